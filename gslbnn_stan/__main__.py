@@ -1,0 +1,8 @@
+"""Entry point of ``python -m gslbnn_stan``."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,5 @@
+"""The ``gslbnn`` command."""
+
+from .main import main
+
+__all__ = ["main"]

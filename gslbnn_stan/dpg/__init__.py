@@ -1,0 +1,1 @@
+"""The dual proximal gradient network in NumPy, and its converged limit."""

@@ -1,0 +1,75 @@
+"""How the package speaks to its user: errors, warnings and notes."""
+
+from __future__ import annotations
+
+import difflib
+import logging
+import numbers
+import sys
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad data, a bad file or a bad option. The message names the cause and the fix."""
+
+
+class RunError(RuntimeError):
+    """The input was good but the run failed: CmdStan is missing, or a chain or a write died."""
+
+
+class GslWarning(UserWarning):
+    """The result stands, but something about it needs the user's attention."""
+
+
+class _FallbackHandler(logging.Handler):
+    """Shows notes on stderr unless the application has set up logging itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.root.handlers:
+            print(self.format(record), file=sys.stderr)
+
+
+logger = logging.getLogger("gslbnn_stan")
+logger.setLevel(logging.INFO)
+logger.addHandler(_FallbackHandler())
+
+
+def note(message: str) -> None:
+    """Tell the user what was assumed or is being done."""
+    logger.info(message)
+
+
+def warn(message: str) -> None:
+    """Issue a `GslWarning` that points at the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GslWarning, stacklevel=level)
+
+
+def check_choice(what: str, value: Any, choices: Collection[str]) -> None:
+    """Refuse a value that is not among the choices, and list them."""
+    if isinstance(value, str) and value in choices:
+        return
+    near = difflib.get_close_matches(str(value), choices, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def check_count(what: str, value: Any, minimum: int = 1, maximum: int | None = None) -> int:
+    """Return the value as an int, or refuse it unless it is a whole number in range."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if whole and value >= minimum and (maximum is None or value <= maximum):
+        return int(value)
+    allowed = f"of at least {minimum}" if maximum is None else f"from {minimum} to {maximum}"
+    raise InputError(f"{what} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_between(what: str, value: Any, low: float, high: float) -> float:
+    """Return the value as a float, or refuse it unless ``low < value < high``."""
+    if isinstance(value, numbers.Real) and low < float(value) < high:
+        return float(value)
+    upper = "" if high == float("inf") else f" and below {high:g}"
+    raise InputError(f"{what} must be a number above {low:g}{upper}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Priors, and their calibration to a belief about sparsity."""

@@ -1,0 +1,1 @@
+"""The global scan of theta that places the knots and the starts."""

@@ -1,0 +1,1 @@
+"""Checks, cross-validation, decisions, plots and the report."""
