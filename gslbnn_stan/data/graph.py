@@ -39,6 +39,10 @@ class Graph:
         Observations behind the distances, if they came from signals.
     covariates : mapping of str to ndarray
         The user's own finite pair covariates.
+    n_missing : int
+        Missing values among the signals.
+    dropped : tuple of str
+        Columns and nodes of the input that were left out.
     """
 
     name: str
@@ -48,6 +52,8 @@ class Graph:
     groups: tuple[str | None, ...] | None = None
     n_observations: int | None = None
     covariates: Mapping[str, Floats] = field(default_factory=dict)
+    n_missing: int = 0
+    dropped: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:

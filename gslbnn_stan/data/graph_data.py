@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .graph import Graph, Preprocessing
-from .pairs import Floats, Ints, pair_count
+from .pairs import Floats, Ints, pair_count, pair_ends
+from .reading import Reading, counted, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GraphData:
     """Distances, and any labels, for one or more graphs.
+
+    Build it with `from_signals`, `from_distances` or `from_pairs`.
 
     Attributes
     ----------
@@ -29,6 +36,158 @@ class GraphData:
     preprocessing: Preprocessing | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def from_signals(
+        cls,
+        signals: Any,
+        *,
+        transforms: str | Sequence[str] = (),
+        metric: str = "sqeuclidean",
+        adjacency: Any = None,
+        edges: Any = None,
+        groups: Any = None,
+        covariates: Any = None,
+        nodes: Any = None,
+        names: Sequence[str] | None = None,
+        nodes_in_rows: bool = False,
+        drop: str | Iterable[str | int] = (),
+        decimal: str | None = None,
+        header: bool | None = None,
+    ) -> GraphData:
+        """Compute distances from observations of each node.
+
+        Parameters
+        ----------
+        signals : DataFrame, array, sparse matrix or path; or a list, dict or stack of them
+            One table of observations × nodes for each graph. NaN is a missing observation.
+            A dict's keys name the graphs.
+        transforms : sequence of str
+            Applied in order: ``log``, ``difference``, ``log-returns``, ``rank`` and
+            ``standardize`` to each node, and ``center`` to each observation.
+        metric : {"sqeuclidean", "correlation", "abs-correlation"}
+            The mean squared difference, 1 - r, or 1 - abs(r).
+        adjacency : matrix, DataFrame, networkx graph or path, optional
+            Labels: 1 for an edge, 0 for none, NaN for unknown.
+        edges : pairs, triples, DataFrame, networkx graph or path, optional
+            Labels. Unlisted pairs are absent, or unknown if each pair comes with a 0 or 1.
+        groups : dict, Series, DataFrame, sequence in node order or path, optional
+            Labels: an edge joins the nodes of one group. Give at most one kind of labels:
+            one source for all the graphs, or a list or dict with one for each.
+        covariates : mapping, DataFrame or path, optional
+            A mapping from a name to a square matrix or a flat vector (or a list with one for
+            each graph), or a table with ``source, target[, graph]`` and one column each.
+        nodes : sequence, optional
+            Names for nodes that have none; or one such sequence for each graph.
+        names : sequence of str, optional
+            The graphs' names. By default, file names or numbers.
+        nodes_in_rows : bool
+            Whether the tables are nodes × observations.
+        drop : sequence of str
+            Columns or nodes to leave out.
+        decimal : {".", ","}, optional
+            The decimal mark in text files, where it cannot be told.
+        header : bool, optional
+            Whether files start with a row of names, where it cannot be told.
+
+        Returns
+        -------
+        GraphData
+
+        Raises
+        ------
+        InputError
+            For any input that cannot be used; the message names the cause and the fix.
+
+        Examples
+        --------
+        >>> signals = [[0.0, 1.0, 4.0], [2.0, 3.0, 0.0]]
+        >>> data = GraphData.from_signals(signals, nodes=["a", "b", "c"], edges=[("a", "b")])
+        >>> data.distances.tolist(), data.labels.tolist()
+        ([1.0, 10.0, 9.0], [1.0, 0.0, 0.0])
+        """
+        from .build import Request, graphs_from_signals
+        from .signals import check_preprocessing
+
+        preprocessing = check_preprocessing(transforms, metric)
+        reading = Reading(decimal=decimal, header=header)
+        labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
+        request = Request(reading, labels, covariates, nodes, names, drop)
+        graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
+        return cls(graphs, preprocessing, *reading.report())
+
+    @classmethod
+    def from_distances(
+        cls,
+        matrices: Any,
+        *,
+        adjacency: Any = None,
+        edges: Any = None,
+        groups: Any = None,
+        covariates: Any = None,
+        nodes: Any = None,
+        names: Sequence[str] | None = None,
+        drop: str | Iterable[str | int] = (),
+        decimal: str | None = None,
+        header: bool | None = None,
+    ) -> GraphData:
+        """Take square matrices of dissimilarities, which are small for nodes that are alike.
+
+        Parameters
+        ----------
+        matrices : DataFrame, array, sparse matrix or path; or a list, dict or stack of them
+            Symmetric and finite. The diagonal is not used.
+        adjacency, edges, groups, covariates, nodes, names, drop, decimal, header
+            As in `from_signals`.
+
+        Returns
+        -------
+        GraphData
+        """
+        from .build import Request, graphs_from_distances
+
+        reading = Reading(decimal=decimal, header=header)
+        labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
+        request = Request(reading, labels, covariates, nodes, names, drop)
+        return cls(graphs_from_distances(matrices, request), None, *reading.report())
+
+    @classmethod
+    def from_pairs(
+        cls,
+        pairs: Any,
+        *,
+        labels: Any = None,
+        adjacency: Any = None,
+        edges: Any = None,
+        groups: Any = None,
+        covariates: Any = None,
+        nodes: Any = None,
+        names: Sequence[str] | None = None,
+    ) -> GraphData:
+        """Take flattened dissimilarities, in the order of ``scipy.spatial.distance.pdist``.
+
+        Parameters
+        ----------
+        pairs : vector or path; or a list, dict or (graphs, pairs) array of them
+            N (N - 1) / 2 values for a graph of N nodes.
+        labels : like `pairs`, optional
+            1 for an edge, 0 for none, NaN for unknown.
+        adjacency, edges, groups, covariates, nodes, names
+            As in `from_signals`.
+
+        Returns
+        -------
+        GraphData
+        """
+        from .build import Request, graphs_from_pairs
+
+        reading = Reading()
+        given = {"labels": labels, "adjacency": adjacency, "edges": edges, "groups": groups}
+        request = Request(reading, given, covariates, nodes, names)
+        return cls(graphs_from_pairs(pairs, request), None, *reading.report())
+
+    def __repr__(self) -> str:
+        return f"<GraphData: {self.describe()}>"
 
     def __len__(self) -> int:
         return len(self.graphs)
@@ -73,3 +232,47 @@ class GraphData:
         parts = np.split(np.array(labels, dtype=float), self.offsets[1:-1])
         graphs = (replace(g, labels=part) for g, part in zip(self.graphs, parts, strict=True))
         return replace(self, graphs=tuple(graphs))
+
+    def describe(self) -> str:
+        """Return one line that says what the data hold."""
+        if not self.graphs:
+            return "no graphs"
+        parts = [f"{counted(len(self), 'graph')} of {_span(self.sizes, 'node')}"]
+        if observations := [g.n_observations for g in self if g.n_observations is not None]:
+            parts.append(_span(observations, "observation"))
+            parts.append(counted(sum(graph.n_missing for graph in self), "missing value"))
+        pairs = counted(int(self.offsets[-1]), "pair")
+        labelled = sum(np.count_nonzero(~np.isnan(graph.labels)) for graph in self)
+        if labelled:
+            parts.append(f"{labelled:,} of {pairs} labelled, density {self.density:.3g}")
+        else:
+            parts.append(f"{pairs}, no labels")
+        if covariates := self.graphs[0].covariates:
+            parts.append(f"covariates {listing(covariates)}")
+        if dropped := dict.fromkeys(name for graph in self for name in graph.dropped):
+            parts.append(f"dropped {listing(dropped)}")
+        return ", ".join(parts)
+
+    def pair_frame(self) -> pd.DataFrame:
+        """Return each pair's ``graph``, ``source`` and ``target``, in the flat arrays' order."""
+        import pandas as pd
+
+        codes: dict[str | int, int] = {}
+        node_codes = np.array(
+            [codes.setdefault(node, len(codes)) for graph in self for node in graph.nodes],
+            dtype=np.int32,
+        )
+        ends, nodes = pair_ends(self.sizes), pd.Index(list(codes))
+        graphs = pd.Categorical([graph.name for graph in self], ordered=False)
+        return pd.DataFrame(
+            {
+                "graph": graphs.repeat(np.diff(self.offsets)),
+                "source": pd.Categorical.from_codes(node_codes[ends[:, 0]], nodes),
+                "target": pd.Categorical.from_codes(node_codes[ends[:, 1]], nodes),
+            }
+        )
+
+
+def _span(counts: Sequence[int], noun: str) -> str:
+    least, most = min(counts), max(counts)
+    return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"

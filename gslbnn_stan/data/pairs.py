@@ -35,3 +35,16 @@ def pair_ends(sizes: Sequence[int]) -> NDArray[np.int32]:
     local = {n: np.column_stack(np.triu_indices(n, 1)).astype(np.int32) for n in set(sizes)}
     firsts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
     return np.concatenate([local[n] + first for n, first in zip(sizes, firsts, strict=True)])
+
+
+def pair_index(first: Ints, second: Ints, nodes: int) -> Ints:
+    """Return where pairs of different nodes, in either order, lie in the flattened triangle."""
+    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
+    return low * (2 * nodes - low - 3) // 2 + high - 1
+
+
+def pair_nodes(index: int, nodes: int) -> tuple[int, int]:
+    """Return the two nodes of one flattened pair."""
+    row_ends = np.cumsum(np.arange(nodes - 1, 0, -1))
+    first = int(np.searchsorted(row_ends, index, side="right"))
+    return first, int(nodes - row_ends[first] + index)
