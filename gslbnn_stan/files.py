@@ -67,3 +67,16 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def make_folder(path: PathLike) -> Path:
+    """Return an output folder, created if need be, or refuse it if it cannot be written."""
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {path}: {error.strerror}. Choose another path."
+        ) from None
+    check_writable(_partial_beside(folder / "probe"))
+    return folder
