@@ -1,0 +1,122 @@
+"""Pair covariates: the built-in ones, which come from the distances alone, and their scaling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.graph import Graph
+from ..data.graph_data import GraphData
+from ..data.pairs import Floats, flatten, to_square
+from ..errors import InputError
+from ..parallel import thread_map
+
+BUILT_IN = ("distance", "partial_correlation", "shared_neighbours", "heat_kernel")
+
+# Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
+_RIDGE = 0.1  # as a share of the mean eigenvalue
+_DIFFUSION_TIME = 8.0
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A covariate's name, and the centre and scale that standardise it."""
+
+    name: str
+    built_in: bool
+    centre: float
+    scale: float
+
+
+def _cosines(gram: Floats) -> Floats:
+    lengths = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+    return flatten(gram / lengths / lengths[:, None])
+
+
+def _partial_correlation(distances: Floats) -> Floats:
+    """Treat the distances as squared lengths, recover their Gram matrix and invert it."""
+    means = distances.mean(axis=0)
+    eigenvalues, vectors = np.linalg.eigh(means + means[:, None] - means.mean() - distances)
+    eigenvalues = np.maximum(eigenvalues, 0)
+    precision = (vectors / (eigenvalues / (eigenvalues.mean() or 1) + _RIDGE)) @ vectors.T
+    # Centring removed the constant direction; the ridge must not bring it back.
+    return -_cosines(precision - 1 / (_RIDGE * len(distances)))
+
+
+def _soft_neighbours(distances: Floats) -> Floats:
+    """Return weights that fade with a neighbour's rank, over about sqrt(N) / 2 neighbours."""
+    from scipy.stats import rankdata
+
+    size = len(distances)
+    # Rounding keeps ties tied when the distances change units.
+    ranks = rankdata(distances.astype(np.float32) + np.diag(np.full(size, np.inf)), axis=1)
+    weights = np.exp(-2 * ranks / np.sqrt(size))
+    np.fill_diagonal(weights, 0)
+    return (weights + weights.T) / 2
+
+
+def built_in_covariates(graph: Graph) -> Floats:
+    """Return the `BUILT_IN` covariates of one graph, as (covariates, pairs)."""
+    scaled = graph.distances / graph.distances.std()
+    # Dissimilarities may be negative; a node is still no further from itself than from another.
+    distances = to_square(scaled, graph.size, diagonal=min(0.0, scaled.min()))
+    distances -= distances[0, 0]
+    neighbours = _soft_neighbours(distances)
+    with_self = neighbours + np.eye(graph.size)
+    roots = np.sqrt(neighbours.sum(axis=1))
+    eigenvalues, vectors = np.linalg.eigh(neighbours / roots / roots[:, None])
+    heat = (vectors * np.exp(_DIFFUSION_TIME * (eigenvalues - 1))) @ vectors.T
+    return np.array(
+        [
+            scaled - scaled.mean(),
+            _partial_correlation(distances),
+            _cosines(with_self @ with_self),
+            _cosines(heat),
+        ]
+    )
+
+
+def _raw(data: GraphData, own: list[str], auto: bool) -> Floats:
+    def of_graph(graph: Graph) -> Floats:
+        if missing := [name for name in own if name not in graph.covariates]:
+            raise InputError(
+                f"The fit uses the covariates {', '.join(missing)}, which graph {graph.name!r} "
+                "lacks. Give them as in training (covariates= or --covariates)."
+            )
+        rows = [graph.covariates[name] for name in own]
+        rows += list(built_in_covariates(graph)) if auto else []
+        return np.array(rows).reshape(len(rows), len(graph.distances))
+
+    return np.concatenate(thread_map(of_graph, data, at_most=2 if auto else 1), axis=1)
+
+
+def learn_covariates(data: GraphData, auto: bool) -> tuple[tuple[Covariate, ...], Floats]:
+    """Return the training data's covariates with their scaling, and their standardised values."""
+    own = list(data.graphs[0].covariates)
+    names = own + list(BUILT_IN if auto else ())
+    if clashes := [name for name in own if names.count(name) > 1]:
+        raise InputError(f"A built-in covariate is also named {clashes[0]!r}. Rename yours.")
+    values = _raw(data, own, auto)
+    covariates = []
+    for index, (name, row) in enumerate(zip(names, values, strict=True)):
+        built_in = index >= len(own)
+        constant = row.std() <= 1e-12 * np.abs(row).max()
+        if constant and not built_in:
+            raise InputError(f"The covariate {name!r} is the same for every pair. Leave it out.")
+        scale = 1.0 if constant else float(row.std())
+        covariates.append(Covariate(name, built_in, float(row.mean()), scale))
+    return tuple(covariates), _standardise(values, covariates)
+
+
+def design_matrix(data: GraphData, covariates: tuple[Covariate, ...]) -> Floats:
+    """Return any data's covariates on the training scale, as (covariates, pairs)."""
+    own = [covariate.name for covariate in covariates if not covariate.built_in]
+    return _standardise(_raw(data, own, len(own) < len(covariates)), list(covariates))
+
+
+def _standardise(values: Floats, covariates: list[Covariate]) -> Floats:
+    for row, covariate in zip(values, covariates, strict=True):
+        row -= covariate.centre
+        row /= covariate.scale
+    return values
