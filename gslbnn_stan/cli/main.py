@@ -11,13 +11,24 @@ from importlib import import_module
 from typing import Any
 
 from .. import __version__
+from ..backend.processes import sigterm_unwinds
 from ..errors import GslWarning, InputError, RunError
 
 DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
 
 #: Each command is the module ``cli/<name>.py``, with ``configure(parser)`` and ``run(args)``.
 COMMANDS = {
+    "demo": "fit and predict simulated graphs, and draw the result",
     "inspect": "show what is understood of the input, without fitting",
+    "fit": "learn from labelled graphs how distances turn into edges",
+    "summary": "show a fit's convergence verdict and parameters",
+    "predict": "write each pair's edge probability and its uncertainty",
+    "evaluate": "score a fit on labelled graphs",
+    "learn": "estimate a weighted graph without any labels",
+    "report": "write a fit's checks and pictures as one HTML page",
+    "export": "write a fit's Stan program and data for other Stan interfaces",
+    "batch": "run, or resume, the many fits of a manifest",
+    "doctor": "report on CmdStan and the cache, and how to mend them",
 }
 
 
@@ -34,7 +45,10 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     for name, purpose in COMMANDS.items():
         # Abbreviations are off: a later flag could make a script's abbreviation ambiguous.
         subparser = commands.add_parser(
-            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            allow_abbrev=False,
         )
         if name == command:
             module = import_module(f".{name}", __package__)
@@ -51,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), sigterm_unwinds():
             warnings.simplefilter("always", GslWarning)
             warnings.showwarning = _show_warning
             args = build_parser(words[0] if words else None).parse_args(words)

@@ -1,0 +1,69 @@
+"""``gslbnn doctor``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+from importlib.metadata import PackageNotFoundError, version
+
+from .. import __version__
+from ..backend import build
+from ..backend.cache import CACHE_VARIABLE, cache_dir
+from ..backend.install import install_obstacle
+from ..backend.toolchain import Toolchain, managed_toolchain, user_toolchains
+from .main import DONE, FAILED
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's flags."""
+    parser.add_argument(
+        "--install", action="store_true", help="install CmdStan and compile now, if need be"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    """Report what was found. Exit 1 if a fit could not run."""
+    if args.install:
+        build.get_program()
+    libraries = ", ".join(f"{name} {_installed(name)}" for name in ("cmdstanpy", "arviz", "numpy"))
+    print(f"gslbnn_stan {__version__} on Python {platform.python_version()}; {libraries}")
+    existing = next(path for path in (cache_dir(), *cache_dir().parents) if path.exists())
+    writable = existing.is_dir() and os.access(existing, os.W_OK)
+    print(f"Cache: {cache_dir()}{'' if writable else ' (not writable)'}; {CACHE_VARIABLE} moves it")
+
+    code, managed = build.stan_code(), managed_toolchain()
+    chosen = None
+    for toolchain in [*user_toolchains(), *([managed] if managed else [])]:
+        problem = toolchain.problem()
+        if not problem and managed and toolchain != managed:
+            problem = build.earlier_failure(code, toolchain)
+        state = f"unusable: {problem}" if problem else f"version {toolchain.version}"
+        print(f"CmdStan at {toolchain.path} (from {toolchain.origin}): {state}")
+        chosen = chosen or (None if problem else toolchain)
+    ready, advice = _outlook(code, chosen, writable)
+    print(advice)
+    return DONE if ready else FAILED
+
+
+def _installed(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return "MISSING (reinstall gslbnn_stan)"
+
+
+def _outlook(code: str, chosen: Toolchain | None, writable: bool) -> tuple[bool, str]:
+    """Return whether a fit can run, and what will happen or what to do."""
+    if chosen and build.starts(build.executable_path(code, chosen)):
+        return True, f"Ready: the model is compiled, at {build.executable_path(code, chosen)}"
+    if not writable:
+        return False, f"Not ready: set {CACHE_VARIABLE} to a writable folder."
+    if chosen and (failure := build.earlier_failure(code, chosen)):
+        return False, f"Not ready: {failure}"
+    now = "`gslbnn doctor --install` does it now."
+    if chosen:
+        return True, f"Ready: the first fit will compile the model, in about a minute. {now}"
+    if obstacle := install_obstacle():
+        return False, f"Not ready: no working CmdStan was found, and {obstacle}"
+    return True, f"No CmdStan yet: the first fit will download it from conda-forge (210 MB). {now}"

@@ -1,0 +1,45 @@
+"""``gslbnn predict``."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..errors import note
+from . import new_graphs
+from .main import DONE
+from .paths import check_output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's flags."""
+    new_graphs.add_arguments(parser, labels_required=False)
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help="a .csv, .tsv, .parquet or .graphml"
+    )
+    parser.add_argument(
+        "--interval", type=float, default=0.95, help="the intervals' mass (%(default)s)"
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", help="also draw the first graph, as a .png, .pdf or .svg"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    """Write each pair's probability."""
+    from ..data.writers import check_table_path
+    from ..workflow.figures import check_figure_path, save_figure
+
+    check_table_path(args.output)
+    check_output(args)
+    if args.plot:
+        check_figure_path(args.plot)
+    prediction = new_graphs.predict(args, args.interval)
+    prediction.save(args.output)
+    note(f"Wrote {len(prediction.probability):,} pairs to {args.output}.")
+    if args.plot:
+        from ..workflow.matrices import plot_prediction
+
+        save_figure(
+            lambda figure: plot_prediction(prediction, 0, ax=figure.subplots(1, 3)), args.plot
+        )
+    return DONE

@@ -1,0 +1,148 @@
+"""One run of inference: scan, run Stan, test the table, and refine it until it passes."""
+
+from __future__ import annotations
+
+import platform
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from . import __version__, arviz_compat
+from .audit import Audit, check_layers, check_modes, check_table, signal_warnings
+from .backend.build import Program
+from .backend.methods import LAPLACE_STRETCH
+from .backend.run import run_program
+from .backend.stan_data import stan_data
+from .data.pairs import Floats
+from .errors import RunError, note
+from .priors.prior import PARAMETERS
+from .scan import charts, knots
+from .scan.conditional import Posterior
+from .scan.profile import Profile
+from .settings import Settings
+
+_REFINEMENTS = 3
+# Beyond so many labelled pairs, each chart makes a gradient with covariates noticeably dearer.
+_MANY_PAIRS = 20_000
+# A posterior this narrow in every coordinate is close to normal, and takes long steps.
+_NARROW = 0.15
+
+_SAMPLE_STATS = {
+    "lp__": ("lp", float),
+    "accept_stat__": ("acceptance_rate", float),
+    "stepsize__": ("step_size", float),
+    "treedepth__": ("tree_depth", int),
+    "n_leapfrog__": ("n_steps", int),
+    "divergent__": ("diverging", bool),
+    "energy__": ("energy", float),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """Draws as (chains, draws, parameters), the sampler's statistics, and the fit's audit."""
+
+    points: Floats
+    statistics: dict[str, np.ndarray]
+    settings: Settings
+    audit: Audit
+
+
+def choose_charts(
+    posterior: Posterior, profile: Profile, *, method: str = "nuts", exact: bool = False
+) -> charts.Charts:
+    """Return charts that cover every mode for NUTS, or the heaviest mode for other methods."""
+    modes = profile.modes()
+    if method != "nuts":
+        chart = charts.around(profile.cells, modes[0])
+        return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
+    costly = exact or (len(posterior.design) and len(posterior.labels) > _MANY_PAIRS)
+    return charts.cover(profile.cells, modes, most=2 if costly else 5)
+
+
+def build_stan_data(posterior: Posterior, profile: Profile, *, exact: bool) -> dict[str, Any]:
+    """Return the data that a first attempt with NUTS would use."""
+    table = None if exact else knots.place(posterior, profile)
+    return stan_data(posterior, choose_charts(posterior, profile, exact=exact), table)
+
+
+def infer(
+    program: Program, posterior: Posterior, profile: Profile, settings: Settings, progress: bool
+) -> Result:
+    """Run the method. A table that fails its test is refined, and the run repeated."""
+    chosen = choose_charts(posterior, profile, method=settings.method, exact=settings.exact)
+    if settings.method == "nuts" and settings.adapt_delta is None:
+        narrow = len(chosen.mass) == 1 and np.diag(chosen.scale[0]).max() < _NARROW
+        settings = replace(settings, adapt_delta=0.8 if narrow else 0.95)
+    check, visited = None, None
+    for refinement in range(_REFINEMENTS + 1):
+        table = None
+        if not settings.exact:
+            table = knots.place(posterior, profile, refinement=refinement, include=visited)
+        columns = run_program(
+            program,
+            stan_data(posterior, chosen, table),
+            settings,
+            progress=progress,
+            meanwhile=arviz_compat.arviz,
+        )
+        columns, pareto_k = _weigh_approximation(columns, settings)
+        points = _points(columns, len(posterior.design))
+        flat = points.reshape(-1, points.shape[-1])
+        if table is None:
+            break
+        check = check_table(posterior, profile, table, refinement, flat, columns["log_lik"].ravel())
+        if check.passed or refinement == _REFINEMENTS:
+            break
+        visited = np.log(flat[:, 0])
+        note(
+            f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} draws "
+            "beyond its knots. Refining it and running again."
+        )
+    layer_gap, layer_warnings = check_layers(posterior, profile)
+    audit = Audit(
+        table=check,
+        modes=check_modes(profile, flat[:, 0]),
+        layer_gap=layer_gap,
+        pareto_k=pareto_k,
+        warnings=(*signal_warnings(posterior, profile), *layer_warnings),
+    )
+    statistics = {"log_lik_total": columns["log_lik"]}
+    if settings.method == "nuts":
+        statistics |= {ours: columns[name].astype(t) for name, (ours, t) in _SAMPLE_STATS.items()}
+    return Result(points, statistics, settings, audit)
+
+
+def _points(columns: dict[str, Floats], covariates: int) -> Floats:
+    names = [*PARAMETERS, *(f"beta[{j + 1}]" for j in range(covariates))]
+    points = np.stack([columns[name] for name in names], axis=-1)
+    if not (np.isfinite(points).all() and (points[..., 0] > 0).all()):
+        raise RunError("Stan returned draws that are not finite. Use NUTS, or a narrower prior.")
+    return points
+
+
+def _weigh_approximation(
+    columns: dict[str, Floats], settings: Settings
+) -> tuple[dict[str, Floats], float | None]:
+    """Return the draws and their Pareto k. Pathfinder's are resampled, as its algorithm says."""
+    if "log_ratio" not in columns:
+        return columns, None
+    log_weights, pareto_k = arviz_compat.smooth_log_weights(columns["log_ratio"][0])
+    if settings.method == "pathfinder":
+        weights = np.exp(log_weights - log_weights.max())
+        rng = np.random.default_rng(settings.seed)
+        kept = rng.choice(len(weights), settings.draws, p=weights / weights.sum())
+        columns = {name: values[:, kept] for name, values in columns.items()}
+    return columns, pareto_k
+
+
+def software_versions(program: Program) -> dict[str, str]:
+    """Return the versions that a fit records."""
+    return {
+        "gslbnn_stan": __version__,
+        "cmdstan": str(program.toolchain.version),
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("cmdstanpy", "arviz", "numpy", "scipy")},
+    }

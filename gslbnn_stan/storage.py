@@ -1,0 +1,194 @@
+"""The fit file: ArviZ's netCDF groups, the training data, and JSON in the root's attributes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .audit import Audit
+from .data.graph import Graph
+from .data.graph_data import GraphData
+from .data.pairs import pair_count
+from .errors import InputError, RunError
+from .files import PathLike, atomic_path
+from .priors.prior import PARAMETERS, Prior
+from .settings import Settings
+from .specification import Specification
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+_VERSION_ATTRIBUTE = "gslbnn_format_version"
+_DATA_GROUP = "constant_data"
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_UNKNOWN_LABEL = -1
+_LARGEST_LOAD = 8 * 2**30
+
+
+def write_fit(
+    path: PathLike,
+    groups: Mapping[str, xr.Dataset],
+    *,
+    data: GraphData,
+    prior: Prior,
+    specification: Specification,
+    settings: Settings,
+    audit: Audit,
+    versions: dict[str, str],
+) -> None:
+    """Write a fit's parts."""
+    import xarray as xr
+
+    described = {
+        "graphs": [_describe_graph(graph) for graph in data],
+        "covariates": list(data.graphs[0].covariates),
+        "notes": data.notes,
+        "warnings": data.warnings,
+    }
+    parts = {
+        "data": described,
+        "prior": prior.to_dict(),
+        "specification": specification.to_dict(),
+        "settings": asdict(settings),
+        "audit": audit.to_dict(),
+        "versions": versions,
+    }
+    root = xr.Dataset(attrs={f"gslbnn_{name}": json.dumps(part) for name, part in parts.items()})
+    root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
+    everything = {**groups, _DATA_GROUP: _pair_arrays(data)}
+    tree = xr.DataTree.from_dict(
+        {"/": root} | {n: g.drop_encoding() for n, g in everything.items()}
+    )
+    # Checksums turn a damaged number into an error instead of a wrong result.
+    encoding = {
+        f"/{name}": {
+            variable: {"fletcher32": True}
+            for variable, values in group.data_vars.items()
+            if values.dtype.kind in "fiub" and values.ndim and values.size
+        }
+        for name, group in everything.items()
+    }
+    # HDF5 can crash the process after a failed write, so it writes to memory only.
+    try:
+        content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+    except (TypeError, ValueError) as error:
+        raise RunError(f"A group added to the fit cannot be saved as netCDF: {error}") from error
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
+def _describe_graph(graph: Graph) -> dict[str, Any]:
+    return {key: getattr(graph, key) for key in ("name", "nodes", "groups", "n_observations")}
+
+
+def _pair_arrays(data: GraphData) -> xr.Dataset:
+    import xarray as xr
+
+    labels = np.nan_to_num(data.labels, nan=_UNKNOWN_LABEL).astype(np.int8)
+    arrays = xr.Dataset({"distance": ("any_pair", data.distances), "label": ("any_pair", labels)})
+    if names := list(data.graphs[0].covariates):
+        rows = [np.concatenate([graph.covariates[name] for graph in data]) for name in names]
+        arrays["own_covariates"] = ("own_covariate", "any_pair"), np.array(rows)
+    return arrays
+
+
+def read_fit(path: PathLike) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
+    """Return a fit's ArviZ groups, and its other parts by the names that `write_fit` takes."""
+    file = Path(path).expanduser()
+    _check_signature(file)
+    try:
+        attributes, groups = _load_groups(file)
+        parts = _decode(attributes, groups.pop(_DATA_GROUP))
+        _check_draws(groups, parts["specification"])
+    except InputError:
+        raise
+    except Exception as error:  # HDF5 reports damage through many kinds of exception.
+        raise InputError(
+            f"{path} is truncated or damaged ({error}). Copy it again, or refit."
+        ) from error
+    return groups, parts
+
+
+def _check_signature(file: Path) -> None:
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(len(_HDF5_SIGNATURE))
+    except OSError as error:
+        raise InputError(f"Cannot read the fit {file}: {error.strerror}. Check the path.") from None
+    if not _HDF5_SIGNATURE.startswith(start):
+        raise InputError(f"{file} is not a gslbnn fit. Give a file written by `gslbnn fit`.")
+    if start != _HDF5_SIGNATURE:
+        raise InputError(f"{file} is empty or truncated. Copy it again, or refit.")
+
+
+def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+    import h5py
+    import xarray as xr
+
+    with h5py.File(file, "r", locking=False) as opened:
+        attributes = dict(opened.attrs)
+    if _VERSION_ATTRIBUTE not in attributes:
+        raise InputError(
+            f"{file} is a netCDF or HDF5 file, but not a gslbnn fit. Give a file written by "
+            "`gslbnn fit` or Fit.save."
+        )
+    if (found := int(np.ravel(attributes[_VERSION_ATTRIBUTE])[0])) > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has the newer format {found}; this release reads up to {FORMAT_VERSION}. "
+            "Upgrade gslbnn_stan."
+        )
+    with file.open("rb") as stream, xr.open_datatree(stream, engine="h5netcdf") as tree:
+        if tree.nbytes > max(_LARGEST_LOAD, 2 * file.stat().st_size):
+            raise ValueError(f"it claims to hold {tree.nbytes / 2**30:.0f} GiB")
+        return attributes, {name: node.to_dataset().load() for name, node in tree.children.items()}
+
+
+def _decode(attributes: dict[str, Any], arrays: xr.Dataset) -> dict[str, Any]:
+    def part(name: str) -> Any:
+        return json.loads(attributes[f"gslbnn_{name}"])
+
+    specification, described = Specification.from_dict(part("specification")), part("data")
+    labels = arrays["label"].values.astype(float)
+    labels[labels == _UNKNOWN_LABEL] = np.nan
+    graphs, first = [], 0
+    for graph in described["graphs"]:
+        pairs = slice(first, first := first + pair_count(len(graph["nodes"])))
+        graphs.append(
+            Graph(
+                name=graph["name"],
+                nodes=tuple(graph["nodes"]),
+                distances=arrays["distance"].values[pairs],
+                labels=labels[pairs],
+                groups=graph["groups"] and tuple(graph["groups"]),
+                n_observations=graph["n_observations"],
+                covariates={
+                    name: arrays["own_covariates"].values[row, pairs]
+                    for row, name in enumerate(described["covariates"])
+                },
+            )
+        )
+    if first != len(labels):
+        raise ValueError("its nodes and its pairs do not match")
+    notes, warnings = tuple(described["notes"]), tuple(described["warnings"])
+    return {
+        "data": GraphData(tuple(graphs), specification.preprocessing, notes, warnings),
+        "prior": Prior(**part("prior")),
+        "specification": specification,
+        "settings": Settings(**part("settings")),
+        "audit": Audit.from_dict(part("audit")),
+        "versions": part("versions"),
+    }
+
+
+def _check_draws(groups: dict[str, xr.Dataset], specification: Specification) -> None:
+    names = [*PARAMETERS, *(["beta"] if specification.covariates else [])]
+    if "sample_stats" not in groups:
+        raise ValueError("it has no sample_stats")
+    if not all(np.isfinite(groups["posterior"][name].values).all() for name in names):
+        raise ValueError("some draws are not finite")

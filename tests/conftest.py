@@ -1,0 +1,29 @@
+"""Fits that many tests share. Each is made once per test process."""
+
+import pytest
+
+import gslbnn_stan as gsl
+
+
+@pytest.fixture(scope="session")
+def geometric():
+    """The paper's benchmark, as (train, test)."""
+    graphs = gsl.simulate_graphs("geometric", graphs=200, seed=50)
+    return graphs[:50], graphs[100:]
+
+
+@pytest.fixture(scope="session")
+def geometric_fit(geometric):
+    return gsl.Model(geometric[0], prior=gsl.Prior.paper()).fit(seed=1)
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Noisy graphs of different sizes, as (train, test)."""
+    graphs = gsl.simulate_graphs(graphs=10, nodes=[14, 12], radius=0.42, observations=40, seed=3)
+    return graphs[:6], graphs[6:]
+
+
+@pytest.fixture(scope="session")
+def small_fit(small):
+    return gsl.Model(small[0], depth=60).fit(seed=1)
