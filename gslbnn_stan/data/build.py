@@ -36,6 +36,8 @@ class Request:
     drop: str | Iterable[str | int] = ()
 
 
+# Overflow and NaN are looked for and named, so NumPy need not warn of them as well.
+@np.errstate(all="ignore")
 def graphs_from_signals(
     signals: Any, preprocessing: Preprocessing, nodes_in_rows: bool, request: Request
 ) -> tuple[Graph, ...]:
@@ -44,7 +46,7 @@ def graphs_from_signals(
     builder = _Builder(split(signals, "signals", deeper_than(2)), request)
     tables = []
     for source in builder.sources:
-        table = to_table(source, reading, header=reading.header)
+        table = to_table(source, reading, header=reading.header, long_rows=nodes_in_rows)
         grid = signal_grid(table, nodes_in_rows, builder.dropper, reading)
         nodes, kept = builder.add_nodes(grid)
         tables.append((grid.values if kept.all() else grid.values[:, kept], nodes))
@@ -62,10 +64,13 @@ def graphs_from_signals(
     )
 
 
+@np.errstate(all="ignore")
 def graphs_from_distances(matrices: Any, request: Request) -> tuple[Graph, ...]:
     """Return the graphs of `GraphData.from_distances`."""
     reading = request.reading
     builder = _Builder(split(matrices, "distances", deeper_than(2)), request)
+    shapes = (getattr(source.content, "shape", ()) for source in builder.sources)
+    check_pairs("The input", sum(pair_count(min(shape, default=0)) for shape in shapes))
     distances = []
     for source in builder.sources:
         table = to_table(source, reading, header=reading.header, square=True)
@@ -76,6 +81,7 @@ def graphs_from_distances(matrices: Any, request: Request) -> tuple[Graph, ...]:
     return builder.graphs_with(distances)
 
 
+@np.errstate(all="ignore")
 def graphs_from_pairs(pairs: Any, request: Request) -> tuple[Graph, ...]:
     """Return the graphs of `GraphData.from_pairs`."""
     builder = _Builder(flat_sources(pairs, "pairs", request.reading), request)
@@ -126,7 +132,7 @@ class _Builder:
         listed = as_names(given or grid.names or range(grid.values.shape[1]))
         kept = np.array([not self.dropper.wants(name) for name in listed], dtype=bool)
         dropped = [name for name, keep in zip(listed, kept, strict=True) if not keep]
-        named = bool(given or grid.names)
+        named = list(map(str, listed)) != list(map(str, range(len(listed))))
         nodes = NodeSet(grid.origin, listed, frozenset(dropped), named, grid.transposed)
         check_size(nodes)
         check_unique(grid.origin, "node", nodes.names)

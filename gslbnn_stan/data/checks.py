@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import InputError
 from .limits import check_nodes
@@ -142,7 +143,9 @@ def check_distances(distances: Floats, nodes: NodeSet, reading: Reading) -> None
         )
 
 
-def _warn_of_duplicates(square: Floats, zero: Floats, nodes: NodeSet, reading: Reading) -> None:
+def _warn_of_duplicates(
+    square: Floats, zero: NDArray[np.bool_], nodes: NodeSet, reading: Reading
+) -> None:
     twins = []
     for at in np.flatnonzero(zero)[:_ZEROS_EXAMINED]:
         first, second = (square[node] for node in pair_nodes(at, len(nodes)))

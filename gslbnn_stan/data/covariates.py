@@ -78,7 +78,7 @@ def _one_covariate(name: str, given: Any, graphs: Graphs, reading: Reading) -> l
     if _is_flat(given, graphs):
         vectors = flat_vectors(given, f"values of {what}", graphs, reading)
         for vector, nodes in zip(vectors, graphs.values(), strict=True):
-            check_finite(vector, nodes, "value", what.capitalize())
+            check_finite(vector, nodes, "value", f"The {what}")
         return vectors
     sources = assign(given, what, list(graphs), deeper_than(2))
     grids = {s: square_grid(to_table(s, reading, square=True), reading) for s in set(sources)}

@@ -35,15 +35,20 @@ def edge_labels(
     if is_network(source.content):
         names = _network_names(source.content, is_node)
         records = _network_records(source, names, as_adjacency, reading)
-        mentioned = dict.fromkeys(names.values())
+        mentioned = dict.fromkeys(filter(None, names.values()))
     else:
         records = to_records(source, ("source", "target"), is_node, reading)
     parts = records.by_graph(list(graphs))
     for part in dict.fromkeys(parts):
         for at in part.ends():
-            mentioned.update(dict.fromkeys(part.names(at)))
-    if "" in mentioned:
-        raise InputError(f"{source.origin} has a row without a source or a target. Complete it.")
+            mentioned.update(dict.fromkeys(end := part.names(at)))
+            if "" in mentioned:
+                raise InputError(
+                    f"Pair number {end.index('') + 1} in {source.origin} lacks its source or "
+                    "target. Complete it or remove it."
+                )
+    if source.from_file and not mentioned:
+        reading.warn("no edges", f"{source.origin} lists no pairs.")
     if strays := [name for name in mentioned if not is_node(name)]:
         _refuse_matrix(records)
         raise node_sets[0].unmatched(source.origin, strays)
@@ -103,7 +108,7 @@ def _label_column(records: Records, reading: Reading) -> int | None:
     if not any(records.titles):
         _refuse_matrix(records)
         return 2 if len(records.columns) == 3 else None
-    if label is not None and not any(records.names(label)):
+    if label is not None and set(records.names(label)) == {""} and "Type" in records.titles:
         label = None  # Gephi exports an empty Label column.
     extra = [at for at, title in enumerate(records.titles) if title and at not in (*ends, label)]
     for at in extra if label is None else ():

@@ -263,7 +263,8 @@ class GraphData:
             dtype=np.int32,
         )
         ends, nodes = pair_ends(self.sizes), pd.Index(list(codes))
-        graphs = pd.Categorical([graph.name for graph in self], ordered=False)
+        names = [graph.name for graph in self]
+        graphs = pd.Categorical(names, categories=list(dict.fromkeys(names)))
         return pd.DataFrame(
             {
                 "graph": graphs.repeat(np.diff(self.offsets)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .edge_lists import node_test
-from .names import NodeSet, is_numbering, loose, name_text, with_near_matches
+from .names import NodeSet, is_numbering, loose, with_near_matches
 from .pairs import Floats, flatten
 from .readers.rows import Rows
 from .reading import Reading, listing, quoted
@@ -20,6 +20,7 @@ from .sources import Source, depth, is_frame, is_instance, is_network
 Groups = tuple[str | None, ...]
 
 _NO_GROUP = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}
+_LONGEST_CODE = 2
 
 
 def holds_several_groupings(given: Any) -> bool:
@@ -60,10 +61,8 @@ def _to_records(source: Source, is_node: Callable[[str], bool], reading: Reading
     if is_frame(content) and content.shape[1] == 1:
         content = content.iloc[:, 0]
     if is_instance(content, "pandas", "Series"):
-        names = [name_text(name) for name in content.index]
-        if is_numbering(names) and not any(map(is_node, names)):
-            return Records(origin, [""], [content.tolist()])
-        return Records(origin, ["node", "group"], [names, content.tolist()])
+        title = "" if content.index.name is None else "node"
+        return Records(origin, [title, "group"], [list(content.index), content.tolist()])
     if isinstance(content, Mapping):
         content = list(content.items())
     elif is_network(content) or not (depth(content) or isinstance(content, Rows)):
@@ -117,12 +116,19 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
             values.insert(0, records.titles[0])  # What looked like a header is the first group.
         positions = nodes.in_order(origin, len(values))
     else:
-        names, values = map(records.names, _columns(records, nodes))
+        node, group = _columns(records, nodes)
+        names, values = records.names(node), records.names(group)
         positions = nodes.locate(names, reading, distinct=True)
-        if np.unique(positions[positions >= 0]).size < 2:
+        matched = np.unique(positions[positions >= 0]).size
+        # Numbers that miss a node count from another start, and would shift every group by one.
+        shifted = is_numbering(names) and len(names) == len(nodes) > matched
+        row_numbers = any(records.titles) or (records.delimiter == " " and not matched)
+        if shifted and row_numbers and not records.titles[node]:
+            positions = nodes.in_order(origin, len(names))
+        elif matched < 2 or (shifted and is_numbering(nodes.listed)):
             raise nodes.unmatched(origin, _strays(names, positions) or names)
     groups: list[str | None] = [None] * len(nodes)
-    for at, value in zip(positions, values, strict=True):
+    for at, value in zip(positions, _one_spelling(values, origin, reading), strict=True):
         if at < 0 or (value in _NO_GROUP and (records.delimiter is not None or not value)):
             continue
         if groups[at] not in (None, value):
@@ -139,7 +145,6 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
             f"{origin} gives no group (or a blank or NA) for {with_near_matches(lacking, strays)}"
             f" of {nodes.origin}, so their pairs are unknown.",
         )
-    _warn_of_near_groups(groups, origin, reading)
     return tuple(groups)
 
 
@@ -147,14 +152,21 @@ def _strays(names: Sequence[str], positions: Any) -> list[str]:
     return list(dict.fromkeys(name for name, at in zip(names, positions, strict=True) if at < 0))
 
 
-def _warn_of_near_groups(groups: Sequence[str | None], origin: str, reading: Reading) -> None:
-    spellings: dict[str, list[str]] = {}
-    for group in filter(None, dict.fromkeys(groups)):
-        spellings.setdefault(loose(group).rstrip("."), []).append(group)
-    for alike in spellings.values():
-        if len(alike) > 1:
+def _one_spelling(groups: Sequence[str], origin: str, reading: Reading) -> list[str]:
+    """Return the groups with retyped names ("Energy", "ENERGY") merged.
+
+    Short codes are left alone, since there the case often is the difference (Aa, aa).
+    """
+    first: dict[str, str] = {}
+    spelling = {}
+    for group in dict.fromkeys(groups):
+        key = loose(group).rstrip(".")
+        is_code = sum(map(str.isalpha, key)) <= _LONGEST_CODE or group in _NO_GROUP
+        spelling[group] = group if is_code else first.setdefault(key, group)
+        if spelling[group] != group:
             reading.warn(
                 "group spelling",
-                f"{origin} has the groups {listing(alike)}, which count as different. If they are "
-                "one group, spell it one way.",
+                f"{quoted(group)} and {quoted(spelling[group])} in {origin} are taken to be one "
+                "group. If they are two, name them more differently.",
             )
+    return [spelling[group] for group in groups]

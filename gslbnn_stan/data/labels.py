@@ -33,7 +33,7 @@ def read_labels(
     if kind == "labels":
         vectors = flat_vectors(value, "labels", graphs, reading)
         for vector, nodes in zip(vectors, graphs.values(), strict=True):
-            _check_binary(vector, nodes, "the flattened labels")
+            _check_binary(vector, nodes, "`labels`")
         return [(vector, None) for vector in vectors]
     several = {
         "adjacency": deeper_than(2),
@@ -113,7 +113,7 @@ def _adjacency_labels(source: Source, graphs: Sequence[NodeSet], reading: Readin
     if grid.names:
         strays = np.flatnonzero(np.all([positions == UNKNOWN for positions in located], axis=0))
         if strays.size:
-            raise graphs[0].unmatched(grid.origin, [str(grid.names[at]) for at in strays])
+            raise graphs[0].unmatched(grid.origin, [str(grid.names[at]) for at in strays.tolist()])
     if loops := np.count_nonzero(np.nan_to_num(np.diagonal(grid.values))):
         reading.note("loops", f"Ignored {counted(int(loops), 'self-loop')} in {grid.origin}.")
     labels = []

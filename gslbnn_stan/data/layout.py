@@ -18,6 +18,10 @@ from .readers.numbers import is_date
 from .readers.table import Table
 from .reading import Reading, counted, listing, quoted
 
+# A shorter column could count 1, 2, 3 by chance.
+_COUNTS_ROWS_FROM = 10
+_MEASURED = r"\W{0,2}\d[\d.,]*(\s+\S+|\W*)|\([-+\d.e]+j\)"
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -102,11 +106,27 @@ def signal_grid(table: Table, nodes_in_rows: bool, dropper: Dropper, reading: Re
         check_nodes(table.origin, len(values))
         return Grid(table.origin, values.T, row_names, dropped, _texts(header, len(data)))
     _warn_of_totals(values, header, table.origin, reading)
+    if header and row_names and _are_times(header) and _are_words(row_names):
+        reading.warn(
+            "transposed",
+            f"The columns of {table.origin} look like times and its rows like nodes "
+            f"({listing(row_names, 3)}). If so, say --nodes-in-rows (in Python, nodes_in_rows=).",
+        )
     return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)))
 
 
+def _are_times(names: Sequence[Any]) -> bool:
+    return all(is_date(name) or re.fullmatch(r"(1[89]|20)\d\d", name) for name in map(str, names))
+
+
+def _are_words(names: Sequence[Any]) -> bool:
+    return str(names[0])[:1].isalpha() and not is_date(str(names[0]))
+
+
 def _texts(names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
-    return () if count > MAX_NODES else tuple(map(str, names)) if names else ("",) * count
+    if count > MAX_NODES:
+        return ()
+    return tuple(map(str, names)) if names and not is_numbering(names) else ("",) * count
 
 
 def _labelling_columns(table: Table, unwanted: Sequence[int]) -> list[int]:
@@ -114,7 +134,7 @@ def _labelling_columns(table: Table, unwanted: Sequence[int]) -> list[int]:
     found: list[int] = []
     leading = True
     for at in range(table.values.shape[1]):
-        if _is_text(table, at, leading) or (table.header and _is_index(table, at, leading)):
+        if _is_text(table, at, leading) or _is_index(table, at, leading):
             found.append(at)
         elif at not in unwanted:
             leading = False
@@ -127,14 +147,19 @@ def _is_text(table: Table, at: int, leading: bool) -> bool:
     unread = table.unread[at]
     numbers = np.count_nonzero(~np.isnan(table.values[:, at]))
     if leading and table.header and is_index_word(str(table.header[at])):
-        return unread.count >= numbers or not table.header[at] or at == 0
+        return bool(unread.count >= numbers or not table.header[at] or at == 0)
     # "12 kg" is a measurement that could not be read, and dropping it would lose a node.
-    measured = re.fullmatch(r"\W{0,2}\d[\d.,]*(\s+\S+|\W*|[ij]\)?)", unread.cell.strip())
-    return unread.count > numbers and (is_date(unread.cell) or not measured)
+    measured = re.fullmatch(_MEASURED if leading else r"\W{0,2}\d.*", unread.cell.strip())
+    mostly_text = unread.count > numbers if leading else not numbers
+    return bool(mostly_text) and (is_date(unread.cell) or not measured)
 
 
 def _is_index(table: Table, at: int, leading: bool) -> bool:
-    title = str(table.header[at]) if table.header else ""
+    if not table.header:
+        # Only files have `text`; the columns of an array are all nodes.
+        first = table.text.get(0, ()) if at == 0 else ()
+        return len(first) >= _COUNTS_ROWS_FROM and is_numbering(first)
+    title = str(table.header[at])
     if not (leading or is_index_word(title)) or at in table.unread:
         return False
     column = table.values[:, at]
@@ -143,13 +168,22 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     steps = np.diff(column)
     regular = len(steps) >= 2 and steps[0] != 0 and np.allclose(steps, steps[0], 1e-6, 0)
     ordered = bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
-    # T is a ticker and ID a state, so a name alone never decides.
+    whole = bool((column == np.round(column)).all() and steps.any())
+    # ID is a state and "reaction time" a measurement, so a name alone never decides.
     if not leading:
-        return bool(title) and (regular or (ordered and bool(re.search("date|time", loose(title)))))
+        is_id = whole and (title == "id" or loose(title).endswith(" id"))
+        return bool(title) and (regular or is_id or (ordered and "date" in loose(title)))
     if is_index_word(title):
-        return not title or ordered or bool((column == np.round(column)).all() and steps.any())
-    counts_rows = regular and len(column) >= 10 and steps[0] == 1 and column[0] in (0, 1)
-    return bool(counts_rows and not title.isdigit()) or (regular and title == "t")
+        if loose(title) in ("year", "month", "date") and not steps.any():
+            return True
+        return not title or ordered or (whole and not loose(title).endswith(" time"))
+    codes = table.text.get(at, ())
+    if all(map(str.isdigit, codes)) and any(len(code) > 1 and code[0] == "0" for code in codes):
+        return True
+    counts_rows = (
+        regular and len(column) >= _COUNTS_ROWS_FROM and steps[0] == 1 and column[0] in (0, 1)
+    )
+    return bool(counts_rows and not title.isdigit()) or (regular and title in ("t", "No"))
 
 
 def _naming_column(table: Table, candidates: Sequence[int]) -> int | None:
@@ -172,8 +206,7 @@ def _warn_of_totals(values: Floats, header: Any, origin: str, reading: Reading) 
     if header is None or min(values.shape) < 3:
         return
     for lines, which in ((values, "row"), (values.T, f"column, {quoted(header[-1])},")):
-        with np.errstate(all="ignore"):
-            is_sum = np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-6, atol=0)
+        is_sum = np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-6, atol=0)
         if is_sum and lines[-1].any() and len(lines) > 3:
             reading.warn(
                 "totals",
@@ -189,12 +222,14 @@ def square_grid(table: Table, reading: Reading, dropper: Dropper | None = None) 
     if dropper:
         dropper.respell(map(table.title, range(width)))
     aside = [at for at in table.unread if _is_text(table, at, at == 0)]
-    if width - len(aside) > rows and dropper and table.header:
-        titles = {name for cells in table.text.values() for name in cells}
-        extra = [at for at in range(width) if at not in aside and table.title(at) not in titles]
-        unwanted = [at for at in extra if dropper.wants(table.title(at))]
-    else:
-        unwanted = []
+    # Dropped nodes have a row too and leave later; only columns without one go here.
+    unwanted = [at for at in range(width) if dropper and dropper.wants(table.title(at))]
+    with_rows = {str(name) for names in (*table.text.values(), table.index or ()) for name in names}
+    unwanted = [
+        at
+        for at in unwanted
+        if width - len(aside) > rows and at not in aside and table.title(at) not in with_rows
+    ]
     # Row names that are numbers show only by the shape.
     if width - len(aside) - len(unwanted) == rows + 1 and 0 not in aside and _may_name_rows(table):
         aside.insert(0, 0)
@@ -233,7 +268,8 @@ def _reconcile(
     # R rewrites column names that are not identifiers: 007 becomes X007, and A&B becomes A.B.
     mangled = (re.sub(r"[^\w.]", ".", str(name)) for name in rows)
     if all(
-        str(ours) in (theirs, f"X{theirs}") for ours, theirs in zip(header, mangled, strict=True)
+        str(ours) in (theirs, f"X{theirs}", f"{theirs}.")
+        for ours, theirs in zip(header, mangled, strict=True)
     ):
         return rows, None
     if is_numbering(rows):

@@ -54,7 +54,7 @@ def _mean_squared_differences(values: Floats) -> Floats:
     if seen.all():
         shifted = values - np.median(values, axis=1, keepdims=True)
         squares = np.einsum("ij,ij->j", shifted, shifted)
-        totals, overlaps = flatten(squares[:, None] + squares), np.float64(len(values))
+        totals, overlaps = flatten(squares[:, None] + squares), np.array(len(values))
     else:
         shifted = np.where(seen, values - column_means(values.T)[:, None], 0)
         weights = seen.astype(float)

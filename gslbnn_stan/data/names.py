@@ -174,7 +174,7 @@ class NodeSet:
             reading.note(
                 "spelling",
                 f"Names were matched to the nodes of {self.origin} whatever their case and "
-                f"spacing, such as {quoted(respelt[0])} to {quoted(self.names[found[respelt[0]]])}.",
+                f"spacing, as {quoted(respelt[0])} to {quoted(self.names[found[respelt[0]]])}.",
             )
         return np.fromiter(map(found.__getitem__, names), np.int64, len(names))
 

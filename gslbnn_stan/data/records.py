@@ -14,7 +14,7 @@ from ..errors import InputError
 from .names import loose, name_text, unescape_formula, with_near_matches
 from .pairs import Floats
 from .readers.header import TOTAL
-from .readers.numbers import NumberParser, choose_decimal
+from .readers.numbers import NumberParser, choose_decimal, is_dash
 from .readers.rows import Row, Rows, filled
 from .reading import Reading, counted, listing, quoted
 from .sources import Source, is_frame, is_sparse
@@ -161,7 +161,11 @@ def has_titles(cells: Sequence[str], roles: Sequence[str]) -> bool:
 def _file_records(
     rows: Rows, roles: tuple[str, str], is_node: Callable[[str], bool], reading: Reading
 ) -> Records:
-    sample = list(islice(rows, _SAMPLE))
+    sample = rows.head(_SAMPLE)
+    if not sample:
+        raise InputError(f"{rows.origin} is empty. Check how it was saved.")
+    if rows.assumed:
+        reading.note("assumed", rows.assumed)
     start, titles = _find_header(sample, roles, is_node)
     if skipped := sample[: start - bool(titles)]:
         reading.note(
@@ -184,7 +188,7 @@ def _file_records(
                 "Put names that contain the separator in double quotes."
             )
         if width > 1 and _is_remark(cells, is_node):
-            reading.note("footer", f"Skipped line {line} of {rows.origin}: {quoted(cells[0])}.")
+            reading.note("footer", f"Skipped line {line} of {rows.origin}: {listing(cells)}.")
             continue
         for column, cell in zip(columns, cells + [""] * (width - len(cells)), strict=False):
             if cell not in tidy:
@@ -198,8 +202,10 @@ def _file_records(
 
 
 def _is_remark(cells: Sequence[str], is_node: Callable[[str], bool]) -> bool:
-    """Tell whether a row is a comment, a footnote or a total."""
+    """Tell whether a row is a comment, a footnote, a total, or dashes under the header."""
     first = cells[0].strip()
+    if not first or is_dash(first):
+        return all(is_dash(cell) for cell in cells if cell.strip())
     looks_so = (
         first.startswith("#") or TOTAL.fullmatch(first) or (" " in first and filled(cells) == 1)
     )
@@ -212,7 +218,8 @@ def _find_header(
     """Return the number of rows before the data, and the titles if there are any."""
     counts = sorted(filled(cells) for _, cells in sample)
     usual = min(2, counts[len(counts) // 2]) if counts else 0
-    start, titles = 0, []
+    start = 0
+    titles: list[str] = []
     for at, (_, cells) in enumerate(sample):
         cells = [name_text(unescape_formula(cell.strip())) for cell in cells]
         if has_titles(cells, roles):
@@ -224,7 +231,7 @@ def _find_header(
             return 1, []  # pandas' titles for columns that have none
         elif (cells[0] and any(map(is_node, cells))) or (titles and any(map(is_node, cells))):
             break
-        elif not titles and at == start:
+        elif not titles and at == start and not cells[0].isdigit():
             start, titles = at + 1, _trimmed(cells)
     return start, titles
 

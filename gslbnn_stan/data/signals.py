@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import InputError, check_choice
 from .graph import Preprocessing
@@ -18,7 +18,7 @@ from .reading import Reading, counted, listing, quoted
 _CONSTANT = 1e-12
 
 
-def _refuse_nodes(bad: NDArray[np.bool_], nodes: NodeSet, problem: str, other: str = "") -> None:
+def _refuse_nodes(bad: Any, nodes: NodeSet, problem: str, other: str = "") -> None:
     if bad.any():
         names = [nodes.names[at] for at in np.flatnonzero(bad)]
         raise InputError(
@@ -92,9 +92,9 @@ def signal_distances(
     _check_not_a_matrix(values, nodes)
     missing = np.isnan(values)
     _refuse_nodes(missing.all(axis=0), nodes, "empty")
-    _refuse_nodes(
-        np.isinf(values).any(axis=0), nodes, "infinite somewhere", ", or leave those cells blank"
-    )
+    if (infinite := np.isinf(values)).any():
+        problem = f"infinite somewhere (first at observation {infinite.any(axis=1).argmax() + 1})"
+        _refuse_nodes(infinite.any(axis=0), nodes, problem, ", or leave those cells blank")
     if len(values) > 1:
         _check_varies(values, nodes)
     if missing.any():
@@ -104,19 +104,17 @@ def signal_distances(
             f"{nodes.origin} has {counted(int(missing.sum()), 'missing value')} (in "
             f"{listing(holed)}). Each pair's distance uses the observations that both nodes have.",
         )
-    # Overflow shows as a distance that is not finite, which is refused with its pair's name.
-    with np.errstate(all="ignore"):
-        for step in preprocessing.transforms:
-            values = TRANSFORMS[step](values, nodes)
-            _refuse_nodes(np.isnan(values).all(axis=0), nodes, f"empty after {step!r}")
-        if preprocessing.metric != "sqeuclidean":
-            if len(values) < 3:
-                raise InputError(
-                    f"{nodes.origin} has {counted(len(values), 'observation')} after the "
-                    "transforms, and a correlation needs 3. Use the metric 'sqeuclidean'."
-                )
-            _check_varies(values, nodes, " after the transforms")
-        return pair_distances(values, preprocessing.metric, nodes, reading)
+    for step in preprocessing.transforms:
+        values = TRANSFORMS[step](values, nodes)
+        _refuse_nodes(np.isnan(values).all(axis=0), nodes, f"empty after {step!r}")
+    if preprocessing.metric != "sqeuclidean":
+        if len(values) < 3:
+            raise InputError(
+                f"{nodes.origin} has {counted(len(values), 'observation')} after the "
+                "transforms, and a correlation needs 3. Use the metric 'sqeuclidean'."
+            )
+        _check_varies(values, nodes, " after the transforms")
+    return pair_distances(values, preprocessing.metric, nodes, reading)
 
 
 def _check_not_a_matrix(values: Floats, nodes: NodeSet) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .limits import check_graphs
+from .limits import check_graphs, check_shape
 from .names import name_text, with_near_matches
 from .readers.formats import load, stem
 from .reading import counted
@@ -82,8 +83,8 @@ def split(given: Any, what: str, holds_several: Callable[[Any], bool]) -> list[S
     if isinstance(given, Iterable) and not hasattr(given, "__len__") and not is_sparse(given):
         given = list(given)
     if not holds_several(given):
-        return [Source(given, f"the {what}")]
-    check_graphs(f"The {what}", len(given))
+        return [Source(given, f"`{what}`")]
+    check_graphs(f"`{what}`", len(given))
     if not len(given):
         raise InputError(f"No {what} were given: the collection is empty.")
     if not isinstance(given, Mapping) and all(map(is_path, given)):
@@ -94,15 +95,17 @@ def split(given: Any, what: str, holds_several: Callable[[Any], bool]) -> list[S
         if is_path(item):
             sources.append(Source(load(item), os.fspath(item), name, from_file=True))
         else:
-            sources.append(Source(item, f"the {what} of graph {name}", name))
+            sources.append(Source(item, f"`{what}[{key!r}]`", name))
     return sources
 
 
 def _file_sources(paths: Sequence[Any], holds_several: Callable[[Any], bool]) -> list[Source]:
     stems = Counter(map(stem, paths))
-    sources = []
+    sources, cells = [], 0
     for path in paths:
         content, origin = load(path), os.fspath(path)
+        cells += math.prod(getattr(content, "shape", ()))
+        check_shape(f"The input up to {origin}", (cells,))
         name = stem(path) if stems[stem(path)] == 1 else origin
         if isinstance(content, np.ndarray) and holds_several(content):
             check_graphs(origin, len(content))

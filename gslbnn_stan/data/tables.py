@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from dataclasses import replace
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .limits import MAX_NODES, check_shape
+from .limits import MAX_NODES, check_nodes, check_pairs, check_shape
 from .names import as_names, is_blank, name_text
 from .pairs import Floats
 from .readers.numbers import NumberParser, choose_decimal
-from .readers.rows import Rows
+from .readers.rows import Rows, filled
 from .readers.table import Table, read_table
 from .reading import Reading
 from .sources import Source, deeper_than, is_frame, is_network, is_sparse, split
+
+_SPARE_COLUMNS = 40
 
 
 def to_floats(content: Any, origin: str) -> Floats:
@@ -39,10 +42,20 @@ def to_floats(content: Any, origin: str) -> Floats:
 
 
 def to_table(
-    source: Source, reading: Reading, *, header: bool | None = None, square: bool = False
+    source: Source,
+    reading: Reading,
+    *,
+    header: bool | None = None,
+    square: bool = False,
+    long_rows: bool = False,
 ) -> Table:
-    """Return one graph's input as a table. `square` says that a matrix is expected."""
+    """Return one graph's input as a table.
+
+    `square` says that a matrix is expected, and `long_rows` that the columns are not nodes.
+    """
     content, origin = source.content, source.origin
+    if not long_rows:
+        _check_width(content, origin)
     if is_network(content):
         raise InputError(f"{origin} is a graph, not a table. Give it as labels, with --edges.")
     if isinstance(content, Rows):
@@ -62,6 +75,17 @@ def to_table(
             "columns. Flattened distances go to GraphData.from_pairs."
         )
     return Table(origin, values)
+
+
+def _check_width(content: Any, origin: str) -> None:
+    if isinstance(content, Rows):
+        width = max((filled(cells) for _, cells in content.head(5)), default=0)
+    else:
+        width = (0, *getattr(content, "shape", ()))[-1]
+    # A table with names may have columns that turn out not to be nodes.
+    has_names = isinstance(content, Rows) or is_frame(content)
+    if width > MAX_NODES + _SPARE_COLUMNS * has_names:
+        check_nodes(origin, width)
 
 
 def _frame_table(frame: Any, origin: str, reading: Reading) -> Table:
@@ -102,10 +126,11 @@ def _cell(value: Any, decimal: str) -> str:
 def to_vectors(source: Source, reading: Reading) -> Floats:
     """Return flattened input: one vector, or one row per graph."""
     if isinstance(source.content, Rows):
-        table = to_table(source, reading)
+        table = to_table(source, reading, long_rows=True)
         table.check_numbers(range(table.values.shape[1]))
         values = table.values
     else:
+        check_pairs(source.origin, math.prod(getattr(source.content, "shape", ())))
         values = to_floats(source.content, source.origin)
     if values.ndim == 2 and 1 in values.shape:
         return values.ravel()
@@ -130,5 +155,5 @@ def flat_sources(given: Any, what: str, reading: Reading) -> list[Source]:
             continue
         prefix = f"{source.name}/" if len(sources) > 1 else ""
         for at, row in enumerate(values):
-            flat.append(Source(row, f"row {at} of {source.origin}", f"{prefix}{at}"))
+            flat.append(Source(row, f"{source.origin}[{at}]", f"{prefix}{at}"))
     return flat

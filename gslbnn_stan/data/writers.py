@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -109,7 +109,7 @@ def _csv_text(value: Any) -> str:
     return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
-def _blocks(frame: pd.DataFrame, spell: Any) -> Iterator[list[list[str]]]:
+def _blocks(frame: pd.DataFrame, spell: Callable[[Any], str]) -> Iterator[list[list[str]]]:
     """Yield the cells as text, by column, a block of rows at a time.
 
     ``DataFrame.to_csv`` formats every cell; here each distinct value of a block is formatted
@@ -120,6 +120,10 @@ def _blocks(frame: pd.DataFrame, spell: Any) -> Iterator[list[list[str]]]:
     for start in range(0, len(frame), _ROWS_PER_BLOCK):
         columns = []
         for _, column in frame.iloc[start : start + _ROWS_PER_BLOCK].items():
+            if column.dtype == object:
+                # Cell by cell: lists cannot be hashed, and 1 and True would count as one value.
+                columns.append(list(map(spell, column)))
+                continue
             codes, distinct = pd.factorize(column)
             # repr gives the fewest digits that read back as the same float.
             write = repr if column.dtype.kind in "fiu" else spell
@@ -188,15 +192,12 @@ def read_edge_table(path: PathLike) -> pd.DataFrame:
         elif suffix == ".parquet":
             frame = content
         else:
-            titles = next(iter(content))[1]
-            frame = pd.read_csv(
-                path,
-                sep="\t" if suffix.startswith(".tsv") else ",",
-                dtype=dict.fromkeys(KEYS, str),
-                keep_default_na=False,
-                na_values={title: [""] for title in titles if title not in KEYS},
-                float_precision="round_trip",
-            )
+            delimiter = "\t" if suffix.startswith(".tsv") else ","
+            frame = pd.read_csv(path, sep=delimiter, dtype=object, na_filter=False)
+            # Python's float reads every digit; pandas' own parser, in some versions, does not.
+            for title in frame.columns.difference(KEYS):
+                cells = frame[title].to_numpy()
+                frame[title] = np.where(cells == "", "nan", cells).astype(float)
     if not set(KEYS) <= set(frame.columns):
         raise InputError(f"{path} lacks the columns {', '.join(KEYS)}. Give a file of predictions.")
     spell = str if suffix in (".graphml", ".parquet") else unescape_formula

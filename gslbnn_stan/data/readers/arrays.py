@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from ...errors import InputError
 from ..limits import check_bytes, check_shape
 from .parts import choose_part
 from .text import Opener
+
+_MAPPED_FROM = 2**26
 
 
 def _header(opener: Opener) -> tuple[tuple[int, ...], np.dtype]:
@@ -32,15 +35,13 @@ def read_npy(opener: Opener, origin: str) -> np.ndarray:
             "Save it with array.astype(float), and graphs of different sizes in separate files."
         )
     check_shape(origin, shape)
-    check_bytes(origin, math.prod(shape) * dtype.itemsize)
+    size = math.prod(shape) * dtype.itemsize
+    check_bytes(origin, size)
     with opener() as stream:
-        # NumPy would read a decompressing stream's file descriptor, and get the packed bytes.
-        return npy.read_array(_ReadOnly(stream), allow_pickle=False)
-
-
-class _ReadOnly:
-    def __init__(self, stream: Any) -> None:
-        self.read = stream.read
+        if size > _MAPPED_FROM and type(stream) is io.BufferedReader:
+            # Mapped, it takes no memory until its nodes and pairs have been counted.
+            return np.asarray(np.load(stream.name, mmap_mode="r", allow_pickle=False))
+        return npy.read_array(stream, allow_pickle=False)
 
 
 def read_npz(members: Mapping[str, Opener], origin: str, part: str | None) -> Any:

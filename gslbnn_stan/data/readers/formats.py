@@ -13,16 +13,16 @@ from typing import IO, Any
 
 from ...errors import InputError
 from ...files import PathLike
-from ..limits import MAX_BYTES, check_bytes
+from ..limits import check_bytes
 from .parts import choose_part
 from .text import Opener, read_text
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ\0": "lzma"}
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as xlsx or CSV",
     b"\x80\x04": "a pickle, which can run code and is never opened. Save it as CSV or .npy",
     b"\x80\x05": "a pickle, which can run code and is never opened. Save it as CSV or .npy",
-    b"RDX": "R's own format. Save it with write.csv",
+    b"RDX3\n": "R's own format. Save it with write.csv",
     b"X\n\0\0": "R's own format. Save it with write.csv",
     b"\x89HDF": "an HDF5 or netCDF file, such as a saved fit. Give data as CSV, .npy or .mat",
     b"ARROW1": "a Feather file. Save it as Parquet or CSV",
@@ -93,7 +93,7 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
         head = stream.read(1024)
     for mark, module in _COMPRESSIONS.items():
         if head.startswith(mark) and not nested:
-            return _read(_decompressing(opener, module, origin), origin, part, nested=True)
+            return _read(_decompressing(opener, module), origin, part, nested=True)
     for mark, what in _REFUSED.items():
         if head.startswith(mark):
             raise InputError(f"{origin} is {what}.")
@@ -109,7 +109,8 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
         from .arrays import read_npy
 
         return read_npy(opener, origin)
-    if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t _":
+    # PAR1 is also a gene, so it could be the first name of a header.
+    if head.startswith(b"PAR1") and b"\0" in head:
         from .parquet import read_parquet
 
         return read_parquet(opener, origin)
@@ -121,33 +122,31 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
     return read_text(opener, origin)
 
 
-def _decompressing(opener: Opener, module: str, origin: str) -> Opener:
-    if module == "gzip":
-        # The trailer gives the size at once. It can understate, so readers count as well.
-        with opener() as stream:
-            size = stream.seek(-4, os.SEEK_END)
-            declared = int.from_bytes(stream.read(4), "little")
-        # Deflate expands at most 1032-fold; more than that is the end of a truncated file.
-        if MAX_BYTES < declared <= 1032 * size < 64 * MAX_BYTES:
-            check_bytes(origin, declared)
+def _decompressing(opener: Opener, module: str) -> Opener:
+    """Return an opener of the expanded bytes. Each reader checks their number as it goes."""
 
     def open_expanded() -> IO[bytes]:
         raw = opener()
-        return _closing_both(import_module(module).open(raw), [raw])
+        return _Expanded(import_module(module).open(raw), [raw])
 
     return open_expanded
 
 
-def _closing_both(stream: Any, beneath: Sequence[Any]) -> IO[bytes]:
-    """Make closing a stream close what it reads from, as the standard library does not."""
+class _Expanded(io.BufferedReader):
+    """A decompressing stream that closes what it reads from, as the standard ones do not."""
 
-    class Stream(io.BufferedReader):
-        def close(self) -> None:
-            super().close()
-            for other in beneath:
-                other.close()
+    def __init__(self, stream: Any, beneath: Sequence[Any]) -> None:
+        super().__init__(stream)
+        self._beneath = beneath
 
-    return Stream(stream)
+    def close(self) -> None:
+        super().close()
+        for other in self._beneath:
+            other.close()
+
+    def fileno(self) -> int:
+        # NumPy would read through the descriptor, and get the packed bytes.
+        raise io.UnsupportedOperation("fileno")
 
 
 def _read_zip(opener: Opener, origin: str, part: str | None) -> Any:
@@ -160,7 +159,7 @@ def _read_zip(opener: Opener, origin: str, part: str | None) -> Any:
         def open_member() -> IO[bytes]:
             raw = opener()
             archive = zipfile.ZipFile(raw)
-            return _closing_both(archive.open(name), [archive, raw])
+            return _Expanded(archive.open(name), [archive, raw])
 
         return open_member
 

@@ -11,13 +11,13 @@ from itertools import pairwise
 from ...errors import InputError
 from ..names import is_numbering, loose
 from ..reading import listing
-from .numbers import any_number, is_date
+from .numbers import any_number, is_dash, is_date
 from .rows import Row, filled
 
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.I)
 _INDEX_WORD = re.compile(
     r"|#|(.+ )?(id|date|datetime|time|timestamp)|(date|time)\b.*|unnamed: \d+|\.\.\.1|level 0|"
-    r"index|idx|row( ?names?)?|no\.?|nr\.?|obs|observation|sample|subject|trial|step|frame|epoch|"
+    r"index|idx|row( ?names?)?|no\.|nr\.?|obs|observation|sample|subject|trial|step|frame|epoch|"
     r"year|quarter|month|week|day|hour|minute|period|datum|fecha|jahr|zeit|"
     r"name|node|symbol|ticker|gene|sensor|station"
 )
@@ -50,16 +50,22 @@ def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
         return Top(start, None)
     # Group names, units and the like may lie around the names.
     end = start
-    while end < len(rows) and _is_all_text(rows[end]):
+    while end < len(rows) and (_is_all_text(rows[end]) or _is_names(rows[end], rows[end + 1 :])):
         end += 1
     if end > start:
         names = max(rows[start:end], key=_merit_as_header)
-        return Top(end, [re.sub(r"^#\s+", "", names[0]), *names[1:]])
+        if end < len(rows) and all(is_dash(cell) for cell in rows[end] if cell.strip()):
+            end += 1  # A row of units, where no column has one.
+        return Top(end, _without_comment_mark(names))
     body = rows[start + 1 :]
     if header or _is_header(rows[start], body, origin):
-        names = [re.sub(r"^#\s+", "", rows[start][0]), *rows[start][1:]]
+        names = _without_comment_mark(rows[start])
         return Top(start + 1, names, guessed=not header and not any(map(_is_text, names)))
     return Top(start, None)
+
+
+def _without_comment_mark(names: Sequence[str]) -> list[str]:
+    return [re.sub(r"^#\s+", "", names[0]), *names[1:]]
 
 
 def _is_text(cell: str) -> bool:
@@ -87,6 +93,18 @@ def _is_all_text(cells: Sequence[str]) -> bool:
         return False
     # A date or a name with nothing after it is a row of missing values.
     return any(map(_is_text, cells[1:])) or (bool(cells[0].strip()) and is_index_word(cells[0]))
+
+
+def _is_names(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a row is mostly names over numbers, though a few (007) are digits."""
+    if not below:
+        return False
+    over_numbers = zip(cells[:_COLUMNS_EXAMINED], below[len(below) // 2], strict=False)
+    names = [cell.strip() for cell, under in over_numbers if _is_value(under)]
+    values = list(filter(_is_value, names))
+    return len(set(names)) == len(names) > 2 * len(values) > 0 and (
+        all(map(str.isdigit, values)) and sum(map(_is_text, names)) > len(values)
+    )
 
 
 def _merit_as_header(cells: Sequence[str]) -> tuple[bool, int]:
@@ -119,12 +137,7 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], origin: str)
     if not whole or len(written) < 2 or len(set(written)) < len(written):
         return False
     steps = {float(after) - float(before) for before, after in pairwise(written)}
-    fractions = _mostly([c for at in numbers for c in below[at]], lambda c: not c.isdigit())
-    fractions = fractions and any(
-        (value := any_number(cell)) and math.isfinite(value) and value % 1
-        for at in numbers
-        for cell in below[at]
-    )
+    fractions = _mostly([cell for at in numbers for cell in below[at]], _is_fraction)
     if fractions or steps == {1} or any(re.match(r"0\d", cell) for cell in written):
         return True
     strange = sum(not _lies_among(cells[at], below[at]) for at in numbers)
@@ -134,6 +147,10 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], origin: str)
             "with --header or --no-header (in Python, header=)."
         )
     return False
+
+
+def _is_fraction(cell: str) -> bool:
+    return (any_number(cell) or 0) % 1 > 0
 
 
 def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
@@ -147,6 +164,6 @@ def _are_labels(column: Sequence[str], row: Sequence[str]) -> bool:
 
 
 def _lies_among(cell: str, column: Sequence[str]) -> bool:
-    values = [value for value in map(any_number, column) if value is not None and value == value]
+    values = [any_number(cell) or 0 for cell in column if _is_value(cell)]
     reach = max(values) - min(values)
     return min(values) - reach <= float(cell) <= max(values) + reach

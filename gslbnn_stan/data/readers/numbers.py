@@ -17,10 +17,7 @@ from ..reading import Reading, quoted
 
 _MISSING = ("", "na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "missing", "#n/a")
 _PLACEHOLDERS = ("-", "--", "–", "—", ".", "..", "...", "?")
-_WORDS = dict.fromkeys(_MISSING + _PLACEHOLDERS, math.nan) | {
-    **dict.fromkeys(("true", "yes"), 1.0),
-    **dict.fromkeys(("false", "no"), 0.0),
-}
+_WORDS = dict.fromkeys(_MISSING + _PLACEHOLDERS, math.nan) | {"true": 1.0, "false": 0.0}
 _CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{4}[-/ ]?[QMW]?\d\d?$|\d\d?:\d\d|"
@@ -39,6 +36,11 @@ def is_date(cell: str) -> bool:
     return bool(_DATE.match(cell.strip()))
 
 
+def is_dash(cell: str) -> bool:
+    """Tell whether a cell holds only a dash or a like mark for "nothing"."""
+    return cell.strip() in _PLACEHOLDERS
+
+
 def _plain(cell: str) -> str:
     """Return a number without currency, and with its sign in front."""
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("’", "'")
@@ -54,9 +56,9 @@ class NumberParser:
     def __init__(self, decimal: str) -> None:
         self.decimal = decimal
         self._other = "," if decimal == "." else "."
-        grouped = rf"[1-9]\d{{0,2}}(?:(?:[{self._other} ']\d{{3}})+|(?:,\d\d)+,\d{{3}})"
-        if decimal == ",":
-            grouped = r"[1-9]\d{0,2}(?:[. ']\d{3})+"
+        grouped = rf"[1-9]\d{{0,2}}(?:[{self._other} ']\d{{3}})+"
+        if decimal == ".":
+            grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # India's 12,34,567
         mark = re.escape(decimal)
         self._number = re.compile(
             rf"([+-]?(?:(?:{grouped}|\d+)(?:{mark}\d*)?|{mark}\d+)(?:[eEdD][+-]?\d+)?)( ?%)?"
@@ -103,6 +105,7 @@ def choose_decimal(
     rows: Iterable[Sequence[str]], origin: str, delimiter: str | None, reading: Reading
 ) -> str:
     """Return the decimal mark that the cells show, or refuse cells that could have either."""
+    # A worksheet's numbers reach here with a point, whatever the user's text files have.
     if reading.decimal and delimiter != "":
         return reading.decimal
     votes: Counter[str] = Counter()

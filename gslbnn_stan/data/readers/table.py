@@ -89,9 +89,11 @@ class Table:
 def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: bool) -> Table:
     """Return a file's table. Where it has to be `square`, its shape tells if there is a header."""
     origin = rows.origin
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    sample = rows.head(_SAMPLE_ROWS)
     if not sample:
         raise InputError(f"{origin} is empty. Check how it was saved.")
+    if rows.assumed:
+        reading.note("assumed", rows.assumed)
     if square and header is None:
         header = _header_by_shape(rows, sample)
     top = find_top(sample, origin, header)
@@ -177,7 +179,7 @@ def _without_footer(rows: Iterator[Row], origin: str, reading: Reading) -> Itera
 def _fill(table: Table, rows: Iterator[Row], width: int, parser: NumberParser) -> None:
     # An array grows in place, where joining blocks would hold everything twice.
     numbers, height = array("d"), 0
-    while block := list(islice(rows, max(20, _CELLS_PER_BLOCK // width))):
+    while block := list(islice(rows, max(4, _CELLS_PER_BLOCK // width))):
         check_shape(table.origin, (height + len(block), width))
         cells = [row[1] if len(row[1]) == width else _to_width(row, width, table) for row in block]
         values = np.empty((len(block), width))
@@ -212,7 +214,7 @@ def _to_width(row: Row, width: int, table: Table) -> list[str]:
 
 def _without_blank_columns(table: Table) -> Table:
     """Remove spacer columns: those with neither a name nor any content."""
-    blank = np.isnan(table.values).all(axis=0)
+    blank = np.asarray(np.isnan(table.values).all(axis=0))
     blank[list(table.unread)] = False
     if table.header:
         blank &= np.array([not name for name in table.header])

@@ -8,8 +8,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import IO
+from itertools import chain, islice
+from typing import IO, Any
 
 from ...errors import InputError
 from ..limits import check_bytes, check_shape
@@ -25,6 +25,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_END = "\uffff"
 _BLOCK = 2**20
 _LONGEST_LINE = 32 * _BLOCK
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
@@ -48,19 +49,27 @@ def read_text(opener: Opener, origin: str) -> Rows:
     skipped = int(bool(known))
 
     def scan() -> Iterator[Row]:
-        reader = _split(islice(lines(), skipped, None), delimiter)
+        # An open quote swallows the rest of the file without complaint, and then the end mark too.
+        reader = _split(chain(islice(lines(), skipped, None), [_END]), delimiter)
+        line = skipped + 1
         try:
             for cells in reader:
-                yield reader.line_num + skipped, cells
+                if cells == [_END]:
+                    return
+                if cells and cells[-1].endswith(_END):
+                    raise csv.Error("the file ends inside quotes")
+                yield line, cells
+                line = reader.line_num + skipped + 1
         except UnicodeError:
             raise _not_text(origin) from None
         except csv.Error as error:
             raise InputError(
-                f"Cannot split {origin} into cells at line {reader.line_num + skipped} ({error}). "
+                f"Cannot split {origin} into cells at line {line} ({error}). "
                 "Look for a double quote that is not closed."
             ) from None
 
-    return Rows(origin, scan, delimiter)
+    assumed = f"{origin} is not UTF-8, and is read as Windows-1252."
+    return Rows(origin, scan, delimiter, assumed if encoding == "cp1252" else "")
 
 
 def _not_text(origin: str) -> InputError:
@@ -79,7 +88,8 @@ def _survey(opener: Opener, origin: str) -> str:
         while block:
             size += len(block)
             check_bytes(origin, size)
-            cells += max(map(block.count, b",;\t|")) + max(map(block.count, b"\r\n"))
+            separators, ends = (max(map(block.count, marks)) for marks in (b",;\t|", b"\r\n"))
+            cells += separators + ends if separators else max(ends, len(block.split()))
             check_shape(origin, (cells,))
             line = 0 if b"\n" in block or b"\r" in block else line + len(block)
             if line > _LONGEST_LINE:
@@ -120,7 +130,7 @@ def _sample(lines: Iterable[str]) -> list[str]:
     return sample
 
 
-def _split(lines: Iterable[str], delimiter: str) -> csv._reader:
+def _split(lines: Iterable[str], delimiter: str) -> Any:
     if delimiter == " ":
         # NumPy writes a header as "# a b c"; the mark must stay with the first name.
         lines = (re.sub(r"^# +([^\s\"]+)", r'"# \1"', line.strip()) for line in lines)
@@ -141,7 +151,7 @@ def _choose_delimiter(sample: list[str]) -> str:
             return 0, 0
         width, alike = max(widths.items(), key=lambda item: (item[1], item[0]))
         alike += width - 1 == len(rows[0])  # R's header is one cell short.
-        if 2 * alike < len(rows):
+        if alike < (0.8 if delimiter == " " else 0.5) * len(rows):
             return 0, 0
         # A wrong split leaves the true separator, or stray quotes, inside the cells.
         cells = [cell for row in rows if len(row) == width for cell in row[:20]]
@@ -154,6 +164,7 @@ def _choose_delimiter(sample: list[str]) -> str:
 
     merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
     best = max(_DELIMITERS, key=lambda delimiter: merits[delimiter][0])
+    # "1,5 2,5 3,5" splits evenly at its commas too, but only at its spaces into numbers.
     if best == "," and merits[" "][1] == 1 and merits[","][1] < 1:
         return " "
     return best if merits[best][0] > 0 else ","

@@ -7,19 +7,20 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from ...errors import InputError
 from ..limits import MAX_SHEET_CELLS, check_shape
 from .parts import choose_part, require
-from .rows import Row, Rows
+from .rows import Row, Rows, filled
 from .text import Opener
 
 _UNCOMPUTED = re.compile(rb"<c (?:(?!t=\"str\")[^<>])*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>")
 
 
 def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:
-    """Return the rows of the sheet named `part`, or of the only visible one with content."""
+    """Return the rows of the sheet named `part`, or of the only one that holds a table."""
     openpyxl = require("openpyxl", "excel", origin)
     _check_xml(opener, origin)
     with opener() as stream, warnings.catch_warnings():
@@ -27,15 +28,23 @@ def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:
         warnings.simplefilter("ignore")
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
-        used = [
-            title
-            for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and next(_rows(sheet, origin), None)
-        ]
-        rows = list(_rows(sheets[choose_part(list(sheets), part, origin, "sheet", used)], origin))
+        tables = [] if part else [t for t, sheet in sheets.items() if _holds_table(sheet, origin)]
+        title = choose_part(list(sheets), part, origin, "sheet", tables)
+        rows = list(_rows(sheets[title], origin))
     width = max((len(cells) for _, cells in rows), default=0)
     check_shape(origin, (len(rows), width), MAX_SHEET_CELLS)
-    return Rows(origin, lambda: ((n, cells + [""] * (width - len(cells))) for n, cells in rows))
+
+    def scan() -> Iterator[Row]:
+        return ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
+
+    chosen = f"Read the sheet {title!r} of {origin}, the only one that holds a table."
+    return Rows(origin, scan, assumed=chosen if len(sheets) > 1 and not part else "")
+
+
+def _holds_table(sheet: Any, origin: str) -> bool:
+    """Tell a visible table from a sheet that is empty, hidden, or a few lines of notes."""
+    head = islice(_rows(sheet, origin), 50)
+    return sheet.sheet_state == "visible" and sum(filled(cells) > 1 for _, cells in head) > 1
 
 
 def _check_xml(opener: Opener, origin: str) -> None:
