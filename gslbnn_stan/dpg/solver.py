@@ -6,6 +6,7 @@ The primal is ``min 2 cost.a - sum(log(S a)) + |a|^2`` over ``a >= 0``. Its dual
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,9 @@ from ..data.pairs import Floats
 from .layers import local_start, slack
 
 _MOST_STEPS = 500
+_ROUNDING = 2e-15
+# Costs are raised in stages, by this factor, from where no dual is larger than the easy one.
+_GROWTH, _EASY_DUAL, _STAGE_TOLERANCE = 2.0, 8.0, 0.1
 # With more active pairs per node than this, the Hessian is well conditioned but fills in badly.
 _DIRECT_DEGREE = 6
 
@@ -36,27 +40,50 @@ def solve(
     costs: Floats, ends: NDArray[np.int32], sizes: Sequence[int], tolerance: float = 1e-10
 ) -> Solution:
     """Return the minimiser, or the best that rounding allows: check its `residual`."""
+    # Large costs leave each pair a very narrow range of duals in which it is active, and Newton
+    # would hunt for them one at a time. The active pairs of smaller costs are nearly right.
+    duals = local_start(costs, sizes)
+    stages = max(0, math.ceil(math.log(duals.max() / _EASY_DUAL, _GROWTH)))
+    if stages:
+        duals = local_start(costs / _GROWTH**stages, sizes)
+    slacks = slack(duals, costs / _GROWTH**stages, ends)
+    for _ in range(stages):
+        duals, slacks, _residual = _newton(duals, slacks, ends, _STAGE_TOLERANCE)
+        duals, slacks = _GROWTH * duals, _GROWTH * slacks
+    _, slacks, residual = _newton(duals, slacks, ends, tolerance)
+    return Solution(np.maximum(0, slacks), residual)
+
+
+def _newton(
+    duals: Floats, slacks: Floats, ends: NDArray[np.int32], tolerance: float
+) -> tuple[Floats, Floats, float]:
+    """Return better duals, their slacks and the residual.
+
+    The slacks are updated, never recomputed: a small weight is the difference of a large dual
+    and a large cost, which would lose its digits.
+    """
     from scipy.sparse import csr_array, diags_array
 
-    duals = local_start(costs, sizes)
-    weights = np.maximum(0, slack(duals, costs, ends))
     for step_count in range(_MOST_STEPS + 1):
-        active = np.flatnonzero(weights)
+        active = np.flatnonzero(slacks > 0)
         starts = np.arange(0, 2 * len(active) + 1, 2)
         incidence = csr_array(
             (np.ones(2 * len(active)), ends[active].ravel(), starts), (len(active), len(duals))
         )
-        gradient = incidence.T @ weights[active] - 1 / duals
+        gradient = incidence.T @ slacks[active] - 1 / duals
         residual = float(np.abs(gradient * duals).max())
-        if residual <= tolerance or step_count == _MOST_STEPS:
+        if residual <= max(tolerance, _ROUNDING) or step_count == _MOST_STEPS:
             break
-        hessian = 0.5 * (incidence.T @ incidence) + diags_array(duals**-2)
+        hessian = 0.5 * (incidence.T @ incidence)
+        # On a tree this matrix is singular, and a tiny 1 / dual**2 would round away.
+        hessian += diags_array(np.maximum(duals**-2, _ROUNDING * hessian.diagonal()))
         step = -_solve_linear(hessian, gradient, len(active) < _DIRECT_DEGREE * len(duals))
-        moved = _line_search(duals, weights, step, float(gradient @ step), costs, ends)
-        if moved is None:
+        rise = 0.5 * (step[ends[:, 0]] + step[ends[:, 1]])
+        length = _line_search(slacks, rise, step / duals, float(gradient @ step))
+        if not length:
             break
-        duals, weights = moved
-    return Solution(weights, residual)
+        duals, slacks = duals + length * step, slacks + length * rise
+    return duals, slacks, residual
 
 
 def _solve_linear(hessian: Any, gradient: Floats, direct: bool) -> Floats:
@@ -68,20 +95,17 @@ def _solve_linear(hessian: Any, gradient: Floats, direct: bool) -> Floats:
     return cg(hessian, gradient, rtol=1e-8, M=diags_array(1 / hessian.diagonal()))[0]
 
 
-def _line_search(
-    duals: Floats, weights: Floats, step: Floats, slope: float, costs: Floats, ends: NDArray
-) -> tuple[Floats, Floats] | None:
-    """Return the duals and weights after the longest halving of the step that helps enough."""
-    length = 1 / max(1.0, float((-step / duals).max()) / 0.9)
-    noise = 1e-15 * float(weights @ (weights + np.abs(costs)) + len(duals))
-    for _ in range(40):
-        trial = duals + length * step
-        if np.array_equal(trial, duals):
-            break
-        after = np.maximum(0, slack(trial, costs, ends))
+def _line_search(slacks: Floats, rise: Floats, relative_step: Floats, slope: float) -> float:
+    """Return the longest halving of the step that helps enough, or 0 if there is none."""
+    length = 1 / max(1.0, float(-relative_step.min()) / 0.9)
+    involved = np.flatnonzero((slacks > 0) | (slacks + length * rise > 0))
+    slacks, rise = slacks[involved], rise[involved]
+    weights = np.maximum(0, slacks)
+    for _ in range(60):
         # Summing the changes, not differencing two sums, keeps the last steps measurable.
-        change = (after - weights) @ (after + weights) - np.log1p(length * step / duals).sum()
-        if change <= 1e-4 * length * slope + noise:
-            return trial, after
+        gain = np.maximum(length * rise + np.minimum(0, slacks), -weights)
+        change = gain @ (2 * weights + gain) - np.log1p(length * relative_step).sum()
+        if change <= 1e-4 * length * slope:
+            return length
         length /= 2
-    return None
+    return 0.0
