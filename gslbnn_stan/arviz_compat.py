@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from .data.pairs import Floats
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 
 @cache
@@ -91,3 +93,126 @@ def smooth_log_weights(log_ratios: Floats) -> tuple[Floats, float]:
             # This one takes log likelihoods, and negates them.
             weights, k = array_stats.psislw(-log_ratios)
     return np.asarray(weights), float(k)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Drop ArviZ's warnings, where the caller judges the result in its own words."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def set_group(idata: Any, name: str, group: xr.Dataset) -> None:
+    """Add a group to a container, or replace the one of that name."""
+    if not is_legacy():
+        idata[name] = group
+        return
+    if name in idata.groups():
+        delattr(idata, name)
+    idata.add_groups({name: group})
+
+
+def relative_efficiency(draws: Floats) -> float:
+    """Return the mean ESS per draw of (parameters, chains, draws), as ArviZ's LOO uses it."""
+    if draws.shape[1] == 1:
+        return 1.0
+    with _quietly():
+        ess = np.mean([float(arviz().ess(each, method="mean")) for each in draws])
+    return float(ess / draws[0].size) if ess > 0 else 1.0
+
+
+def leave_out_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
+    """Return one observation's smoothed log weights, and Pareto's k: infinite if no tail fits."""
+    with _quietly():
+        if is_legacy():
+            weights, k = arviz().psislw(-log_lik, efficiency)
+        else:
+            from arviz_stats.base import array_stats
+
+            try:
+                weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
+            except ValueError:  # The tail is one repeated draw.
+                weights, k = -log_lik, np.inf
+    if np.isfinite(k) and np.isfinite(weights).all():
+        return np.asarray(weights), float(k)
+    return -log_lik, np.inf
+
+
+def stacking_weights(pointwise: Floats) -> Floats:
+    """Return each model's stacking weight from its elpd, given as (models, observations)."""
+    import xarray as xr
+
+    # ArviZ exponentiates these, and a whole graph's would underflow. The weights are unchanged.
+    shifted = np.maximum(pointwise - pointwise.max(axis=0), -300)
+    results = {}
+    for index, row in enumerate(shifted):
+        if is_legacy():
+            fields = {"elpd_loo": row.sum(), "se": 0.0, "p_loo": 0.0, "loo_i": xr.DataArray(row)}
+            result = arviz().ELPDData(fields | {"warning": False, "scale": "log"})
+        else:
+            from arviz_stats.utils import ELPDData
+
+            fields = {"elpd": row.sum(), "se": 0.0, "p": 0.0, "elpd_i": xr.DataArray(row)}
+            fields |= {"kind": "loo"} if "kind" in ELPDData.__dataclass_fields__ else {}
+            fields |= {"n_samples": 1, "n_data_points": len(row), "good_k": None}
+            result = ELPDData(**fields, warning=False, scale="log")
+        results[str(index)] = result
+    with _quietly():
+        table = arviz().compare(results, **({} if is_legacy() else {"round_to": "none"}))
+    return np.clip(table.loc[list(results), "weight"].to_numpy(float), 0, 1)
+
+
+def power_sensitivity(groups: Mapping[str, xr.Dataset], component: str) -> dict[str, float]:
+    """Return each scalar's sensitivity to power-scaling the "prior" or the "likelihood"."""
+    with _quietly():
+        if is_legacy():
+            result = arviz().psens(container(groups), component=component)
+        else:
+            result = arviz().psense(container(groups), group=component)
+    return {str(name): float(result[name]) for name in groups["posterior"].data_vars}
+
+
+def uniform_band(count: int, points: Floats, probability: float) -> tuple[Floats, Floats]:
+    """Return the simultaneous band, at these points, of the ECDF of so many uniform values."""
+    if is_legacy():
+        from arviz.stats.ecdf_utils import ecdf_confidence_band
+
+        return ecdf_confidence_band(count, points, points, prob=probability, method="optimized")
+    from arviz_stats.ecdf_utils import get_pointwise_confidence_band, simulate_confidence_bands
+
+    each = simulate_confidence_bands(count, 1, points, probability, 5000, np.random.default_rng(0))
+    return get_pointwise_confidence_band(each, count, points)
+
+
+def chain_figure(groups: Mapping[str, xr.Dataset], kind: str) -> Figure:
+    """Return ArviZ's "trace", "rank" or "pair" plot of the posterior's scalars."""
+    az, idata, count = arviz(), container(groups), len(groups["posterior"].data_vars)
+    columns = min(count, 3)
+    size = (11.0, 3.0 * -(-count // columns))
+    if kind == "pair":
+        size = (2.4 * count, 2.2 * count)
+    with _quietly():
+        if not is_legacy():
+            options: dict[str, Any] = {} if kind == "pair" else {"col_wrap": columns}
+            if kind == "pair" and "sample_stats" in groups:
+                options["visuals"] = {"divergence": True, "scatter": {"size": 4}}
+            shape = {"figsize": size, "layout": "constrained"}
+            plot = getattr(az, f"plot_{kind}")
+            drawn = plot(idata, backend="matplotlib", figure_kwargs=shape, **options)
+            return drawn.viz["figure"].item()
+        by_kind: dict[str, dict[str, Any]] = {
+            "trace": {"compact": False, "figsize": (11, 1.8 * count)},
+            "rank": {"figsize": size, "grid": (-(-count // columns), columns), "kind": "bars"},
+            "pair": {
+                "figsize": size,
+                "marginals": True,
+                "divergences": "sample_stats" in groups,
+                "scatter_kwargs": {"alpha": 0.3, "s": 4},
+                "textsize": 10,
+            },
+        }
+        axes = getattr(az, f"plot_{kind}")(idata, backend="matplotlib", show=False, **by_kind[kind])
+    figure = next(each for each in np.ravel(axes) if each is not None).figure
+    figure.set_layout_engine("tight")
+    return figure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import note
+from ..errors import check_between, note
 from . import new_graphs
 from .main import DONE
 from .paths import check_output
@@ -20,21 +20,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--interval", type=float, default=0.95, help="the intervals' mass (%(default)s)"
     )
     parser.add_argument(
+        "--fdr",
+        type=float,
+        metavar="RATE",
+        help="add a column 'selected': 1 for as many of the most probable pairs, of all the graphs "
+        "together, as keep the expected share of false edges within RATE",
+    )
+    parser.add_argument(
         "--plot", metavar="FILE", help="also draw the first graph, as a .png, .pdf or .svg"
     )
 
 
 def run(args: argparse.Namespace) -> int:
     """Write each pair's probability."""
-    from ..data.writers import check_table_path
+    from ..data.writers import check_table_path, write_edges
     from ..workflow.figures import check_figure_path, save_figure
 
     check_table_path(args.output)
     check_output(args)
     if args.plot:
         check_figure_path(args.plot)
+        check_output(args, "plot")
+    if args.fdr is not None:
+        check_between("--fdr", args.fdr, 0, 1)
     prediction = new_graphs.predict(args, args.interval)
-    prediction.save(args.output)
+    if args.fdr is None:
+        prediction.save(args.output)
+    else:
+        from ..workflow.decisions import select_edges
+
+        selected = select_edges(prediction, fdr=args.fdr)
+        frame = prediction.to_frame().assign(selected=selected.astype(int))
+        write_edges(
+            frame, args.output, nodes={graph.name: graph.nodes for graph in prediction.data}
+        )
+        false = (1 - prediction.probability[selected]).sum()
+        note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
     note(f"Wrote {len(prediction.probability):,} pairs to {args.output}.")
     if args.plot:
         from ..workflow.matrices import plot_prediction

@@ -1,0 +1,212 @@
+"""Prior and posterior predictive checks: do replicated graphs look like the labelled ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.graph_data import GraphData
+from ..data.pairs import Floats
+from ..errors import InputError, check_between, check_count
+from ..logits import Logits
+from ..parallel import serial_blas
+from ..shift import check_comparable
+from ..specification import check_graph_data
+from .draws import (
+    check_fit,
+    check_model_or_fit,
+    choose_draws,
+    labelled_graphs,
+    logits_of,
+    prior_draws,
+    random_numbers,
+    replicate,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..fit import Fit
+    from ..model import Model
+
+#: Each statistic's name, and its title in plots.
+STATISTICS = {
+    "density": "Density",
+    "mean_degree": "Mean degree",
+    "degree_sd": "Standard deviation of degree",
+    "max_degree": "Largest degree",
+    "triangles": "Triangles per graph",
+}
+_CELLS_AT_ONCE = 2**20
+# Below this density, a sparse product counts a large graph's triangles faster than a dense one.
+_SPARSE = 0.04
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck:
+    """The result of `prior_check` or `posterior_check`. Printing it gives `summary`.
+
+    Attributes
+    ----------
+    kind : {"prior", "posterior"}
+    replicated : DataFrame
+        A row per replicated data set, with `density`, `mean_degree`, `degree_sd`, `max_degree`
+        and `triangles` (per graph). Only pairs that have a label are counted.
+    observed : Series
+        The same statistics of the labels.
+    replicated_degrees, observed_degrees : ndarray
+        The share of nodes with each degree from 0 up; the first has a row per replicate.
+    belief : (float, float) or None
+        The range of densities that the prior was calibrated to, in a prior check.
+    """
+
+    kind: str
+    replicated: pd.DataFrame
+    observed: pd.Series
+    replicated_degrees: Floats
+    observed_degrees: Floats
+    belief: tuple[float, float] | None = None
+
+    def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
+        """Compare each observed statistic with its replicates.
+
+        Parameters
+        ----------
+        interval : float
+            The share of replicates between `low` and `high`.
+
+        Returns
+        -------
+        DataFrame
+            `observed`, `low`, `median`, `high`, and `p_value`: the share of replicates above the
+            observed value, with ties counted half. Near 0 or 1, the model misses that feature.
+        """
+        import pandas as pd
+
+        tail = (1 - check_between("interval", interval, 0, 1)) / 2
+        low, median, high = np.quantile(self.replicated, [tail, 0.5, 1 - tail], axis=0)
+        above = (np.sign(self.replicated - self.observed).mean() + 1) / 2
+        columns = {"low": low, "median": median, "high": high, "p_value": above}
+        return pd.DataFrame({"observed": self.observed, **columns})
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="{:.3g}".format)
+        return f"{self.kind.title()} predictive check, {len(self.replicated)} replicates\n{table}"
+
+
+def prior_check(
+    model: Model | Fit, *, draws: int = 500, seed: int | None = None
+) -> PredictiveCheck:
+    """Simulate the training labels from the prior, to see what it believes. Needs no CmdStan.
+
+    Parameters
+    ----------
+    model : Model or Fit
+    draws : int
+        The number of replicated data sets.
+    seed : int, optional
+
+    Returns
+    -------
+    PredictiveCheck
+    """
+    model, rng = check_model_or_fit(model), random_numbers(seed)
+    covariates = len(model.specification.covariates)
+    drawn = prior_draws(model.prior, covariates, check_count("draws", draws, 2), rng)
+    logits = logits_of(model.data, model.specification, drawn)
+    return _check("prior", logits, rng, model.prior.density)
+
+
+def posterior_check(
+    fit: Fit, data: GraphData | None = None, *, draws: int = 500, seed: int | None = None
+) -> PredictiveCheck:
+    """Simulate labels from the posterior, to see which of their features the model misses.
+
+    Parameters
+    ----------
+    fit : Fit
+        For the method ``map``, every replicate uses its one point.
+    data : GraphData, optional
+        Labelled graphs; by default the training graphs. Others make the stricter test.
+    draws : int
+        The number of replicated data sets.
+    seed : int, optional
+
+    Returns
+    -------
+    PredictiveCheck
+    """
+    fit, rng = check_fit(fit), random_numbers(seed)
+    data = fit.data if data is None else check_graph_data(data)
+    check_comparable(fit.specification, data)
+    if not labelled_graphs(data):
+        raise InputError(
+            "These graphs have no labels to check against. Give adjacency, edges or groups, or "
+            "use graph_statistic for the predictive distribution alone."
+        )
+    drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
+    return _check("posterior", logits_of(data, fit.specification, drawn), rng, None)
+
+
+def _check(
+    kind: str, logits: Logits, rng: np.random.Generator, belief: tuple[float, float] | None
+) -> PredictiveCheck:
+    import pandas as pd
+
+    data, graphs = logits.data, labelled_graphs(logits.data)
+    # Row 0 is the labels; the replicates follow.
+    counts = np.zeros((1 + len(logits.draws), max(data.sizes)))
+    triangles, pairs = np.zeros(len(counts)), 0
+    with serial_blas():
+        for index in graphs:
+            graph = data.graphs[index]
+            known = np.flatnonzero(~np.isnan(graph.labels))
+            replicates = replicate(logits, data.offsets[index] + known, rng)
+            edges = np.vstack([graph.labels[known] == 1, replicates])
+            degrees, own_triangles = degrees_and_triangles(edges, known, graph.size)
+            np.add.at(counts, (np.arange(len(counts))[:, None], degrees), 1)
+            triangles += own_triangles
+            pairs += len(known)
+    degree, shares = np.arange(counts.shape[1]), counts / counts[0].sum()
+    # Sums of whole numbers are exact, so equal graphs tie exactly.
+    total, squares, nodes = counts @ degree, counts @ degree**2, counts[0].sum()
+    table = pd.DataFrame(
+        {
+            "density": total / 2 / pairs,
+            "mean_degree": total / nodes,
+            "degree_sd": np.sqrt(np.maximum(0, squares / nodes - (total / nodes) ** 2)),
+            "max_degree": ((counts > 0) * degree).max(axis=1).astype(float),
+            "triangles": triangles / len(graphs),
+        }
+    )
+    replicated, observed = table[1:].reset_index(drop=True), table.iloc[0].rename("observed")
+    return PredictiveCheck(kind, replicated, observed, shares[1:], shares[0], belief)
+
+
+def degrees_and_triangles(
+    edges: np.ndarray, pairs: np.ndarray, size: int
+) -> tuple[np.ndarray, Floats]:
+    """Return the degrees and the triangle count of each row of edges on these pairs of a graph."""
+    from scipy.sparse import csr_array
+
+    sources, targets = (ends[pairs] for ends in np.triu_indices(size, 1))
+    degrees, triangles = np.empty((len(edges), size), dtype=int), np.empty(len(edges))
+    rows = max(1, _CELLS_AT_ONCE // size**2)
+    for start in range(0, len(edges), rows):
+        part = slice(start, start + rows)
+        copy, pair = np.nonzero(edges[part])
+        copies, first, second = len(edges[part]), sources[pair], targets[pair]
+        # All the copies, as the components of one graph.
+        ends = np.array([first, second]) + size * copy
+        degrees[part] = np.bincount(ends.ravel(), minlength=copies * size).reshape(copies, size)
+        if len(pair) < _SPARSE * copies * size**2 / 2:
+            upper = csr_array((np.ones(len(pair)), tuple(ends)), (copies * size,) * 2)
+            closed = (upper @ upper).multiply(upper).sum(axis=1)
+        else:
+            upper = np.zeros((copies, size, size), dtype=np.float32)
+            upper[copy, first, second] = 1
+            closed = (upper @ upper * upper).sum(axis=2, dtype=float)
+        triangles[part] = closed.reshape(copies, size).sum(axis=1)
+    return degrees, triangles

@@ -1,0 +1,216 @@
+"""Leave-one-out by importance sampling, and the comparison of cross-validated fits."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .. import arviz_compat
+from ..data.graph_data import GraphData
+from ..data.pairs import Floats
+from ..diagnosis import MAX_PARETO_K
+from ..errors import InputError, warn
+from ..parallel import serial_blas
+from .draws import (
+    check_fit,
+    check_posterior,
+    choose_unit,
+    graph_log_likelihoods,
+    labelled_graphs,
+    labelled_pairs,
+    logits_of,
+    normal_coordinates,
+    pair_log_likelihoods,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..fit import Fit
+
+# Importance ratios within this many nats of each other have no tail that could matter. The
+# Pareto fit ignores scale, so it would raise false alarms on pairs that are all but certain.
+_FLAT_RATIOS = 0.1
+_FEWEST_DRAWS = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """The result of `loo` or `kfold`.
+
+    Attributes
+    ----------
+    method : {"loo", "kfold"}
+    by : {"graph", "pair", "node"}
+        What was left out.
+    pointwise : DataFrame
+        A row for each of those, with its names and its `elpd`. `loo` adds `p` and `pareto_k`
+        (NaN where the weights are too even to need smoothing); `kfold` adds `fold`.
+    warnings : tuple of str
+        Why the estimate may be unreliable.
+    """
+
+    method: str
+    by: str
+    pointwise: pd.DataFrame
+    warnings: tuple[str, ...]
+    _labels: str = field(kw_only=True)
+
+    @property
+    def elpd(self) -> float:
+        """The expected log predictive density of all the labels: the higher, the better."""
+        return float(self.pointwise["elpd"].sum())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        return standard_error(self.pointwise["elpd"].to_numpy())
+
+    def __repr__(self) -> str:
+        method = "PSIS-LOO" if self.method == "loo" else f"{self.pointwise['fold'].nunique()}-fold"
+        text = (
+            f"{method} over {len(self.pointwise):,} {self.by}s: elpd {self.elpd:.1f}, "
+            f"standard error {self.se:.1f}"
+        )
+        if self.method == "loo":
+            text += f", {self.pointwise['p'].sum():.1f} effective parameters"
+        return "\n".join([text, *(f"Warning: {message}" for message in self.warnings)])
+
+
+def standard_error(pointwise: Floats) -> float:
+    """Return the standard error of a sum of exchangeable terms, as ArviZ defines it."""
+    return float(np.sqrt(len(pointwise) * pointwise.var()))
+
+
+def validation_result(
+    method: str, by: str, data: GraphData, pointwise: pd.DataFrame, messages: list[str]
+) -> CrossValidation:
+    """Issue the warnings, and return a result that remembers which labels it scored."""
+    for message in messages:
+        warn(message)
+    labels = np.nan_to_num(data.labels, nan=-1).astype(np.int8)
+    digest = hashlib.sha256(labels.tobytes() + str(data.sizes).encode()).hexdigest()
+    pointwise = pointwise.reset_index(drop=True)
+    return CrossValidation(method, by, pointwise, tuple(messages), _labels=digest)
+
+
+def unit_names(data: GraphData, by: str) -> pd.DataFrame:
+    """Return a row for each labelled graph or pair."""
+    import pandas as pd
+
+    if by == "graph":
+        return pd.DataFrame({"graph": [data.graphs[i].name for i in labelled_graphs(data)]})
+    pairs = labelled_pairs(data)
+    return data.pair_frame().iloc[pairs].assign(label=data.labels[pairs].astype(int))
+
+
+def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
+    """Estimate leave-one-out performance by Pareto-smoothed importance sampling, with no refit.
+
+    Parameters
+    ----------
+    fit : Fit
+        By any method but ``map``.
+    by : {"graph", "pair"}, optional
+        Leave out a whole graph's labels, to judge predictions of new graphs, or one label, to
+        judge the completion of a graph. By default graphs, if there are several.
+
+    Returns
+    -------
+    CrossValidation
+        Also when Pareto's k is too high; then a `GslWarning` says so.
+    """
+    fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
+    data, draws, by = fit.data, fit.draws, choose_unit(fit.data, by, ("graph", "pair"))
+    if len(draws) < _FEWEST_DRAWS:
+        raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
+    parameters = normal_coordinates(draws, fit.prior)
+    efficiency = arviz_compat.relative_efficiency(
+        parameters.reshape(len(parameters), draws.chains, -1)
+    )
+    with serial_blas():
+        logits = logits_of(data, fit.specification, draws)
+        if by == "graph":
+            results = _leave_out(graph_log_likelihoods(logits), efficiency)
+        else:
+            pairs = labelled_pairs(data)
+            results = np.empty((len(pairs), 3))
+            for own, block in pair_log_likelihoods(logits, pairs):
+                results[np.searchsorted(pairs, own)] = _leave_out(block, efficiency)
+    elpd, p, pareto_k = results.T
+    messages = []
+    good_k = min(MAX_PARETO_K, 1 - 1 / np.log10(len(draws)))
+    if bad := np.count_nonzero(pareto_k > good_k):
+        messages.append(
+            f"Pareto k is above {good_k:.2f} for {bad:,} of {len(elpd):,} {by}s: each sways the "
+            "posterior too much for importance sampling, so elpd may be too high. Use kfold."
+        )
+    if not fit.diagnose().converged:
+        messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")
+    pointwise = unit_names(data, by).assign(elpd=elpd, p=p, pareto_k=pareto_k)
+    return validation_result("loo", by, data, pointwise, messages)
+
+
+def _leave_out(log_lik: Floats, efficiency: float) -> Floats:
+    """Return the elpd, effective parameters and Pareto k of each row, as (rows, 3)."""
+    log_weights, pareto_k = -log_lik, np.full(len(log_lik), np.nan)
+    for row in np.flatnonzero(np.ptp(log_lik, axis=1) > _FLAT_RATIOS):
+        log_weights[row], pareto_k[row] = arviz_compat.leave_out_weights(log_lik[row], efficiency)
+    elpd = logsumexp(log_lik + log_weights, axis=1) - logsumexp(log_weights, axis=1)
+    in_sample = logsumexp(log_lik, axis=1) - np.log(log_lik.shape[1])
+    return np.column_stack([elpd, in_sample - elpd, pareto_k])
+
+
+def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None) -> pd.DataFrame:
+    """Rank fits to the same labels by how well they predict labels that were left out.
+
+    Parameters
+    ----------
+    fits : mapping
+        From a name to a `Fit`, which is scored by `loo`, or to a result of `loo` or `kfold`.
+        They may differ in prior, depth, covariates, transforms or metric.
+    by : {"graph", "pair"}, optional
+        As in `loo`. By default, the unit of any results that were given.
+
+    Returns
+    -------
+    DataFrame
+        Best first, with `elpd`, `se`, `elpd_diff` (from the best, so at most 0), `se_diff`,
+        ArviZ's stacking `weight`, and `reliable`: whether there were no warnings.
+    """
+    import pandas as pd
+
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise InputError('Give two or more fits by name: compare({"plain": a, "deep": b}).')
+    by = by or next((v.by for v in fits.values() if isinstance(v, CrossValidation)), None)
+    results = {
+        name: each if isinstance(each, CrossValidation) else loo(check_fit(each), by=by)
+        for name, each in fits.items()
+    }
+    (first_name, first), *_ = results.items()
+    for name, each in results.items():
+        if each._labels != first._labels:
+            raise InputError(
+                f"{first_name!r} and {name!r} were scored on different labels, so they cannot be "
+                "compared. Fit both to the same labels, with graphs and nodes in the same order."
+            )
+        if each.by != (by or first.by):
+            raise InputError(
+                f"{name!r} was scored by {each.by}, not by {by or first.by}. Use one unit for all."
+            )
+    pointwise = np.array([each.pointwise["elpd"] for each in results.values()])
+    differences = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    columns = {
+        "elpd": [each.elpd for each in results.values()],
+        "se": [each.se for each in results.values()],
+        "elpd_diff": differences.sum(axis=1),
+        "se_diff": [standard_error(row) for row in differences],
+        "weight": arviz_compat.stacking_weights(pointwise),
+        "reliable": [not each.warnings for each in results.values()],
+    }
+    return pd.DataFrame(columns, list(results)).sort_values("elpd", ascending=False, kind="stable")

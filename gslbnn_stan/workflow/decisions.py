@@ -1,0 +1,202 @@
+"""From probabilities to actions: which edges to report, whole graphs, and what to label next."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import entr, expit
+
+from ..data.pairs import Floats
+from ..errors import InputError, check_between, check_choice, check_count
+from ..parallel import serial_blas
+from ..prediction import Prediction, as_networkx
+from .draws import check_kind, choose_draws, random_numbers, replicate
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+
+def check_prediction(value: object) -> Prediction:
+    """Return the value, or refuse it unless it is a `Prediction`."""
+    return check_kind(value, Prediction, "fit.predict(data)")
+
+
+def select_edges(
+    prediction: Prediction, *, fdr: float, per_graph: bool = False, unknown_only: bool = False
+) -> np.ndarray:
+    """Select as many of the most probable pairs as a Bayesian false discovery rate allows.
+
+    The rate is the expected share of selected pairs that are not edges: their mean of
+    ``1 - probability``. Pairs of equal probability are selected together or not at all.
+
+    Parameters
+    ----------
+    prediction : Prediction
+    fdr : float
+        The largest acceptable rate, between 0 and 1.
+    per_graph : bool
+        Keep to the rate within every graph, not only over all of them together.
+    unknown_only : bool
+        Select among the pairs that have no label, as when completing a graph.
+
+    Returns
+    -------
+    ndarray of bool
+        One value per pair, in the order of ``prediction.to_frame()``.
+    """
+    probability, data = check_prediction(prediction).probability, prediction.data
+    fdr = check_between("fdr", fdr, 0, 1)
+    candidates = np.flatnonzero(np.isnan(data.labels) | (not unknown_only))
+    cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
+    selected = np.zeros(len(probability), dtype=bool)
+    for pairs in np.split(candidates, cuts):
+        selected[pairs] = probability[pairs] >= _lowest_allowed(probability[pairs], fdr)
+    return selected
+
+
+def _lowest_allowed(probability: Floats, fdr: float) -> float:
+    levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
+    allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
+    return float(levels[allowed].min(initial=np.inf))
+
+
+def sample_graphs(
+    prediction: Prediction,
+    graph: int | str | None = None,
+    *,
+    draws: int = 100,
+    keep_labels: bool = False,
+    seed: int | None = None,
+) -> list[nx.Graph]:
+    """Draw whole graphs from the posterior predictive distribution.
+
+    Each takes one posterior draw of the parameters, and then every pair independently.
+
+    Parameters
+    ----------
+    prediction : Prediction
+    graph : int or str, optional
+        Its position or name; needed when there are several.
+    draws : int
+        How many graphs.
+    keep_labels : bool
+        Fix the pairs whose label is known, and draw only the others.
+    seed : int, optional
+
+    Returns
+    -------
+    list of networkx.Graph
+        Each has all the nodes, under their names.
+    """
+    return list(_graphs(prediction, graph, draws, keep_labels, seed))
+
+
+def graph_statistic(
+    prediction: Prediction,
+    function: Callable[[nx.Graph], Any],
+    graph: int | str | None = None,
+    *,
+    draws: int = 500,
+    keep_labels: bool = False,
+    seed: int | None = None,
+) -> pd.Series | pd.DataFrame:
+    """Return the posterior predictive distribution of any function of a graph.
+
+    The model has no dependence between pairs beyond its parameters, so intervals tend to be too
+    narrow. `posterior_check` shows by how much, for degrees and triangles.
+
+    Parameters
+    ----------
+    prediction : Prediction
+    function : callable
+        Takes a networkx graph and returns a number, or a mapping such as node to centrality.
+    graph, draws, keep_labels, seed
+        As in `sample_graphs`. The graphs are not kept.
+
+    Returns
+    -------
+    Series or DataFrame
+        A row per draw; for mappings, a column per key.
+    """
+    import pandas as pd
+
+    if not callable(function):
+        raise InputError(f"function must take a graph, as networkx.density does, not {function!r}.")
+    values = [function(each) for each in _graphs(prediction, graph, draws, keep_labels, seed)]
+    if all(isinstance(value, Mapping | pd.Series) for value in values):
+        return pd.DataFrame([dict(value) for value in values]).rename_axis("draw")
+    for value in values:
+        if not isinstance(value, numbers.Number | np.bool_):
+            raise InputError(
+                f"The function returned a {type(value).__name__}. Return a number, or a dict of "
+                "numbers such as dict(graph.degree)."
+            )
+    return pd.Series(values).rename_axis("draw")
+
+
+def _graphs(
+    prediction: Prediction, graph: int | str | None, draws: int, keep_labels: bool, seed: int | None
+) -> Iterator[nx.Graph]:
+    chosen, pairs = check_prediction(prediction).locate(graph)
+    logits, rng = prediction.logits, random_numbers(seed)
+    drawn = choose_draws(logits.draws, check_count("draws", draws), rng)
+    with serial_blas():
+        edges = replicate(logits.with_draws(drawn), np.arange(pairs.start, pairs.stop), rng)
+    if keep_labels:
+        known = ~np.isnan(chosen.labels)
+        edges[:, known] = chosen.labels[known] == 1
+    return (as_networkx(chosen, present, {}) for present in edges)
+
+
+def rank_unknown_pairs(
+    prediction: Prediction, *, by: str = "information", top: int | None = None
+) -> pd.DataFrame:
+    """Rank the pairs that have no label by what labelling one would be worth.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Usually ``fit.predict()``, of partly labelled training data.
+    by : {"information", "entropy"}
+        What the label would tell about the parameters, and so about all other pairs (their
+        mutual information); or how uncertain the pair itself is.
+    top : int, optional
+        Keep only so many.
+
+    Returns
+    -------
+    DataFrame
+        Best first: `graph`, `source`, `target`, `probability`, and `information` and `entropy` in
+        nats. The index is the pair's position in ``prediction.to_frame()``.
+    """
+    logits, data = check_prediction(prediction).logits, prediction.data
+    check_choice("criterion", by, ("information", "entropy"))
+    top = None if top is None else check_count("top", top)
+    unknown = np.flatnonzero(np.isnan(data.labels))
+    if not len(unknown):
+        raise InputError("Every pair has a label already. Predict graphs that have unknown pairs.")
+    if by == "information" and len(logits.draws) == 1:
+        raise InputError(
+            "A point estimate cannot tell what a label would teach. Fit with nuts, or rank "
+            "by='entropy'."
+        )
+    remaining = np.full(len(data.labels), np.nan)
+    if len(logits.draws) > 1:
+        with serial_blas():
+            for pairs, block in logits.blocks(unknown):
+                remaining[pairs] = _entropy(expit(block)).mean(axis=1)
+    entropy = _entropy(prediction.probability)
+    table = data.pair_frame().assign(
+        probability=prediction.probability,
+        information=np.maximum(0, entropy - remaining),
+        entropy=entropy,
+    )
+    return table.iloc[unknown].sort_values(by, ascending=False, kind="stable").iloc[:top]
+
+
+def _entropy(probability: Floats) -> Floats:
+    return entr(probability) + entr(1 - probability)

@@ -1,0 +1,178 @@
+"""ArviZ's optional groups, computed on request because they can be very large."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import arviz_compat
+from ..errors import InputError, check_choice, check_count
+from ..logits import MEMORY_LIMIT, Draws
+from ..parallel import serial_blas
+from ..prediction import pair_coordinates
+from ..priors.prior import normal_form
+from .draws import (
+    check_fit,
+    choose_unit,
+    graph_log_likelihoods,
+    labelled_graphs,
+    labelled_pairs,
+    logits_of,
+    normal_coordinates,
+    pair_log_likelihoods,
+    prior_draws,
+    random_numbers,
+    replicate,
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..fit import Fit
+
+GROUPS = (
+    "prior",
+    "prior_predictive",
+    "posterior_predictive",
+    "log_likelihood",
+    "log_prior",
+    "observed_data",
+)
+
+
+def add_groups(
+    fit: Fit, *groups: str, by: str | None = None, draws: int = 500, seed: int | None = None
+) -> Any:
+    """Add groups to ``fit.idata``, so that ArviZ's own functions work on it.
+
+    Labels and their replicates are the variable `edge`, along the labelled pairs: a dimension
+    `pair` with the coordinates `graph`, `source` and `target`. `Fit.save` keeps the groups.
+
+    Parameters
+    ----------
+    fit : Fit
+    *groups : str
+        Any of ``prior``, ``prior_predictive``, ``posterior_predictive``, ``log_likelihood``,
+        ``log_prior`` and ``observed_data``; by default all. A predictive group brings
+        ``observed_data`` along, and ``prior`` and ``prior_predictive`` are kept in step.
+    by : {"graph", "pair"}, optional
+        The observations of ``log_likelihood``. By default graphs, if there are several.
+    draws : int
+        The size of the two prior groups. The others have a value for every posterior draw.
+    seed : int, optional
+
+    Returns
+    -------
+    InferenceData or DataTree
+        ``fit.idata`` itself.
+
+    Raises
+    ------
+    InputError
+        If a group would take more than 2 GiB. Nothing is added then.
+    """
+    fit, rng = check_fit(fit), random_numbers(seed)
+    for name in groups:
+        check_choice("group", name, GROUPS)
+    wanted, by = set(groups or GROUPS), choose_unit(fit.data, by, ("graph", "pair"))
+    if "prior" in wanted and "prior_predictive" in arviz_compat.groups_of(fit.idata):
+        wanted.add("prior_predictive")
+    if "prior_predictive" in wanted:
+        wanted |= {"prior", "observed_data"}
+    if "posterior_predictive" in wanted:
+        wanted.add("observed_data")
+    pairs, draws = labelled_pairs(fit.data), check_count("draws", draws)
+    _check_size(fit, wanted, by, len(pairs), draws)
+
+    builder = _Builder(fit, pairs)
+    drawn = prior_draws(fit.prior, len(fit.specification.covariates), draws, rng)
+    recipes = {
+        "prior": lambda: builder.parameters(_stacked(drawn), 1),
+        "prior_predictive": lambda: builder.replicates(drawn, rng),
+        "posterior_predictive": lambda: builder.replicates(fit.draws, rng),
+        "log_likelihood": builder.by_graph if by == "graph" else builder.by_pair,
+        "log_prior": builder.log_prior,
+        "observed_data": builder.observed,
+    }
+    with serial_blas():
+        built = {name: recipes[name]() for name in GROUPS if name in wanted}
+    for name, group in built.items():
+        arviz_compat.set_group(fit.idata, name, group)
+    return fit.idata
+
+
+def _check_size(fit: Fit, wanted: set[str], by: str, pairs: int, draws: int) -> None:
+    observations = pairs if by == "pair" else len(fit.data)
+    needs = {
+        "prior_predictive": (pairs * draws, "Ask for fewer draws, or use prior_check"),
+        "posterior_predictive": (pairs * len(fit.draws), "Use posterior_check"),
+        "log_likelihood": (8 * observations * len(fit.draws), "Use by='graph', or loo(fit)"),
+    }
+    for name, (size, fix) in needs.items():
+        if name in wanted and size > MEMORY_LIMIT:
+            raise InputError(
+                f"The group {name} would take {size / 2**30:.1f} GiB, more than the limit of "
+                f"{MEMORY_LIMIT / 2**30:g} GiB. {fix}, which needs far less."
+            )
+
+
+def _stacked(draws: Draws) -> np.ndarray:
+    return np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
+
+
+class _Builder:
+    """Makes each group of one fit."""
+
+    def __init__(self, fit: Fit, pairs: np.ndarray) -> None:
+        self.fit, self.pairs = fit, pairs
+
+    def _pair_coordinates(self) -> dict[str, Any]:
+        return pair_coordinates(self.fit.data.pair_frame().iloc[self.pairs])
+
+    def _edges(self, values: np.ndarray, chains: int, coords: dict[str, Any]) -> xr.Dataset:
+        import xarray as xr
+
+        values = values.reshape(chains, -1, values.shape[-1])
+        sample = {"chain": np.arange(chains), "draw": np.arange(values.shape[1])}
+        return xr.Dataset({"edge": ((*sample, next(iter(coords))), values)}, sample | coords)
+
+    def parameters(self, values: np.ndarray, chains: int) -> xr.Dataset:
+        from ..fit import draws_to_groups
+
+        points = values.T.reshape(chains, -1, len(values))
+        return draws_to_groups(points, {}, self.fit.specification.covariate_names)["posterior"]
+
+    def replicates(self, draws: Draws, rng: np.random.Generator) -> xr.Dataset:
+        edges = replicate(logits_of(self.fit.data, self.fit.specification, draws), self.pairs, rng)
+        return self._edges(edges.view(np.int8), draws.chains, self._pair_coordinates())
+
+    def by_graph(self) -> xr.Dataset:
+        fit = self.fit
+        values = graph_log_likelihoods(logits_of(fit.data, fit.specification, fit.draws))
+        names = np.array([fit.data.graphs[i].name for i in labelled_graphs(fit.data)], object)
+        return self._edges(values.T, fit.draws.chains, {"graph": names})
+
+    def by_pair(self) -> xr.Dataset:
+        fit = self.fit
+        values = np.empty((len(fit.draws), len(self.pairs)))
+        logits = logits_of(fit.data, fit.specification, fit.draws)
+        for own, block in pair_log_likelihoods(logits, self.pairs):
+            values[:, np.searchsorted(self.pairs, own)] = block.T
+        return self._edges(values, fit.draws.chains, self._pair_coordinates())
+
+    def log_prior(self) -> xr.Dataset:
+        from scipy.stats import norm
+
+        fit = self.fit
+        normal = normal_coordinates(fit.draws, fit.prior)
+        mean, sd = normal_form(fit.prior, len(fit.specification.covariates))
+        log_slopes = np.vstack([normal[:3], np.log(fit.prior.beta.scale * np.cosh(normal[3:]))])
+        density = norm.logpdf(normal, mean[:, None], sd[:, None]) - log_slopes
+        return self.parameters(density, fit.draws.chains)
+
+    def observed(self) -> xr.Dataset:
+        import xarray as xr
+
+        labels = self.fit.data.labels[self.pairs].astype(np.int8)
+        return xr.Dataset({"edge": ("pair", labels)}, self._pair_coordinates())
