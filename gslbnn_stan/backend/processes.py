@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+
+from ..errors import RunError
+
+_stop_wanted: ContextVar[Callable[[], bool]] = ContextVar("stop_wanted", default=lambda: False)
 
 
 @contextmanager
@@ -31,12 +37,45 @@ def sigterm_unwinds() -> Iterator[None]:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Put Ctrl-C and SIGTERM off until the end of a short block that must not be cut in two."""
+    held: list[int] = []
+    handlers = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda number, _frame: held.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextmanager
+def stop_when(wanted: Callable[[], bool]) -> Iterator[None]:
+    """Let the block's chains be stopped from another thread, which signals cannot reach."""
+    token = _stop_wanted.set(wanted)
+    try:
+        yield
+    finally:
+        _stop_wanted.reset(token)
+
+
+def check_not_stopped() -> None:
+    """Raise if the condition of the enclosing `stop_when` holds."""
+    if _stop_wanted.get()():
+        raise RunError("The run was stopped.")
+
+
 def run_tool(
     command: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
     """Run a command and return its output. If interrupted, end it and all that it started."""
-    import psutil
-
     with subprocess.Popen(
         command,
         cwd=cwd,
@@ -50,15 +89,34 @@ def run_tool(
         try:
             output, _ = process.communicate()
         except BaseException:
-            with suppress(psutil.Error):
-                parent = psutil.Process(process.pid)
-                for member in [parent, *parent.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        member.kill()
+            with signals_held():
+                _kill_tree(process.pid)
             raise
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command, output)
     return output
+
+
+def _kill_tree(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def kill_group(leader: subprocess.Popen[bytes]) -> None:
+    """End a process that was started in a new session, and all that it started, even orphans.
+
+    Call it before waiting for the process: until then its id cannot pass to another.
+    """
+    if not hasattr(os, "killpg"):
+        _kill_tree(leader.pid)
+    elif leader.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader.pid, signal.SIGKILL)
 
 
 def kill_children_using(folder: Path) -> None:

@@ -20,10 +20,11 @@ from ..parallel import available_cores
 from ..settings import Settings
 from .build import Program
 from .methods import RUNNERS, Columns
-from .processes import kill_children_using
+from .processes import check_not_stopped, kill_children_using, signals_held
 from .stan_data import stan_inits, to_json
 
 _POLL_SECONDS = 0.1
+_KILLED = "it was killed or crashed{}, perhaps for lack of memory. Run it again, on fewer cores."
 
 
 @contextmanager
@@ -93,6 +94,9 @@ def _run_chain(model: Any, settings: Settings, chain: int, output: Path) -> Colu
 
 
 def _cause(output: Path, error: Exception) -> str:
+    # Warm-up reports harmless exceptions, which must not be blamed for a death by signal.
+    if number := re.search(r"retcodes=\[-(\d+)\]", str(error)):
+        return _KILLED.format(f" (signal {number[1]})")
     console = "".join(log.read_text(errors="replace") for log in output.glob("*stdout.txt"))
     said = [
         line.strip()
@@ -101,8 +105,8 @@ def _cause(output: Path, error: Exception) -> str:
     ]
     if said:
         return f"{said[-1]} Try another seed or method; `gslbnn doctor` checks the installation."
-    if console and isinstance(error, RuntimeError):
-        return "it was killed or crashed, perhaps for lack of memory. Run it again, on fewer cores."
+    if isinstance(error, RuntimeError) and (console or str(error).startswith("Error during")):
+        return _KILLED.format("")
     return str(error).strip().splitlines()[0]
 
 
@@ -116,9 +120,12 @@ def _run_together(
     pool = ThreadPoolExecutor(min(len(jobs), available_cores()))
     futures = []
     try:
-        futures += [pool.submit(job) for job in jobs]
+        check_not_stopped()
+        with signals_held():
+            futures += [pool.submit(job) for job in jobs]
         meanwhile()
         while True:
+            check_not_stopped()
             finished, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
             for future in finished:
                 future.result()
@@ -126,11 +133,12 @@ def _run_together(
             if not running:
                 return [future.result() for future in futures]
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # A job may be just about to start its process, so keep looking until all have returned.
-        while started := [future for future in futures if not future.done()]:
-            kill_children_using(folder)
-            wait(started, _POLL_SECONDS)
+        with signals_held():
+            pool.shutdown(wait=False, cancel_futures=True)
+            # A job may be about to start its process, so keep looking until all have returned.
+            while started := [future for future in futures if not future.done()]:
+                kill_children_using(folder)
+                wait(started, _POLL_SECONDS)
 
 
 @contextmanager
