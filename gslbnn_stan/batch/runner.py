@@ -1,0 +1,179 @@
+"""`fit_batch`: handing a manifest's jobs to workers, and gathering what comes back."""
+
+from __future__ import annotations
+
+import secrets
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from ..backend.processes import sigterm_unwinds
+from ..errors import InputError, RunError, check_count, note, warn
+from ..files import PathLike, check_writable
+from .folder import FIT, Folder
+from .inputs import read_input
+from .job import Fingerprints, Job, digest
+from .ledger import Ledger
+from .manifest import read_manifest
+from .plan import Step, plan
+from .summary import OK, tally
+from .task import Outcome, Task
+from .workplaces import Workplace, dask_cluster, local_processes, own_executor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each retry doubles the iterations.
+MAX_RETRIES = 5
+_POLL_SECONDS = 0.5
+
+
+def fit_batch(
+    manifest: PathLike | Mapping[str, Any],
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    retries: int = 0,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Run, or resume, the fits of a manifest. A job that fails does not stop the others.
+
+    Parameters
+    ----------
+    manifest : path or dict
+        A TOML file with ``[defaults]`` and ``[jobs.NAME]`` tables, whose keys are the long flags
+        of ``gslbnn fit``; or a dict of the same shape, with paths from the working folder.
+    output : path
+        The folder for ``NAME.nc``, ``NAME.log``, ``NAME.edges.csv`` and ``summary.csv``. Jobs
+        that it holds, with unchanged data and settings, are skipped.
+    workers : int, optional
+        How many local processes; by default and at most, one a core. With `scheduler` or
+        `executor`, the most jobs that are handed out at once.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then run the jobs.
+    executor : concurrent.futures.Executor, optional
+        Runs the jobs instead. It is left open.
+    retries : int
+        How many more times an unconverged job is fitted, with ever more careful settings.
+    progress : bool, optional
+        Show a bar, or nothing. By default a bar on a terminal, and elsewhere a line a job.
+
+    Returns
+    -------
+    DataFrame
+        ``summary.csv``: a row per job, whose `status` is ``ok``, ``unconverged`` or ``failed``.
+        Unless all are ``ok``, a `GslWarning` says so.
+
+    Raises
+    ------
+    InputError
+        If the manifest is faulty, or another batch is running in the folder. Nothing has run.
+    RunError
+        If CmdStan, the scheduler or the executor cannot be had. Finished jobs are kept.
+    """
+    check_count("retries", retries, 0, MAX_RETRIES)
+    if workers is not None:
+        workers = check_count("workers", workers)
+    if scheduler is not None and executor is not None:
+        raise InputError("Give a scheduler or an executor, not both.")
+    if executor is not None and not (hasattr(executor, "submit") and hasattr(executor, "map")):
+        raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
+    if scheduler is not None and not (isinstance(scheduler, str) and scheduler):
+        raise InputError(f"scheduler must be an address, tcp://HOST:PORT, not {scheduler!r}.")
+    jobs, folder, batch = read_manifest(manifest), Folder(output), secrets.token_hex(8)
+
+    def workplace(left: list[Job]) -> AbstractContextManager[Workplace]:
+        if executor is not None:
+            return own_executor(executor, batch, workers)
+        if scheduler is not None:
+            return dask_cluster(scheduler, batch, workers)
+        return local_processes(left, workers)
+
+    with sigterm_unwinds(), folder.locked():
+        steps = plan(jobs, folder, retries)
+        if (skipped := sum(step.action == "skip" for step in steps)) and progress is not False:
+            note(f"Skipping {skipped:,} of {len(steps):,} jobs: they are finished and unchanged.")
+        ledger = Ledger(folder, steps, int(retries))
+        with ledger.open(progress):
+            for step in steps:
+                if step.action == "fail":
+                    ledger.enter(step, Outcome(step.reason))
+            if left := [step for step in steps if step.action in ("fit", "predict")]:
+                with workplace([step.job for step in left]) as place:
+                    _Dispatcher(batch, folder, ledger, place, retries).run(left)
+    summary = ledger.frame()
+    if (summary["status"] != OK).any():
+        warn(f"Not every job is ok: {tally(summary['status'])}. {folder.summary} says why.")
+    return summary
+
+
+class _Dispatcher:
+    """Keeps the workplace supplied, while holding only the tasks that are out in memory."""
+
+    def __init__(
+        self, batch: str, folder: Folder, ledger: Ledger, place: Workplace, retries: int
+    ) -> None:
+        self._batch, self._folder, self._ledger = batch, folder, ledger
+        self._place, self._retries = place, retries
+        self._out: dict[Future[Outcome], tuple[Step, Fingerprints]] = {}
+
+    def run(self, steps: list[Step]) -> None:
+        waiting = deque(steps)
+        while waiting or self._out:
+            try:
+                room = self._place.room() if waiting else 0
+                while waiting and len(self._out) < room:
+                    self._send(waiting.popleft())
+            except InputError:
+                raise
+            except Exception as error:  # Each kind of executor has its own for being gone.
+                self._collect()
+                raise _workers_lost(error) from error
+            wait(self._out, _POLL_SECONDS, FIRST_COMPLETED)
+            self._collect()
+            self._ledger.refresh_summary()
+
+    def _send(self, step: Step) -> None:
+        job = step.job
+        try:
+            contents = {path: read_input(path) for path in job.paths}
+            check_writable(self._folder.file(job, FIT))
+        except InputError as error:
+            self._ledger.enter(step, Outcome(str(error)))
+            return
+        # Of what is really sent: a file may have changed since the plan was made.
+        sent = job.fingerprints(lambda path: digest(contents[path]))
+        saved_fit = None
+        if step.record and step.record.fit_fingerprint == sent.fit:
+            saved_fit = self._folder.vouched_for(job, step.record, FIT)
+        if saved_fit is None:
+            step = Step(job, "fit")
+        task = Task(self._batch, job, contents, self._place.cores(job), self._retries, saved_fit)
+        self._out[self._place.submit(task)] = step, sent
+
+    def _collect(self) -> None:
+        lost: object = None
+        for future in [future for future in self._out if future.done()]:
+            step, sent = self._out.pop(future)
+            if future.cancelled():
+                lost = "its jobs were cancelled"
+            elif isinstance(error := future.exception(), BrokenExecutor):
+                lost = error
+            elif error:
+                failure = f"Its worker could not run it ({type(error).__name__}: {error})."
+                self._ledger.enter(step, Outcome(failure))
+            else:
+                self._ledger.enter(step, future.result(), sent)
+        if lost:
+            raise _workers_lost(lost)
+
+
+def _workers_lost(cause: object) -> RunError:
+    return RunError(
+        f"The scheduler or executor stopped ({cause}). Finished jobs are saved: run the batch "
+        "again to resume."
+    )
