@@ -146,10 +146,11 @@ class _Builder:
         given, at = self.request.nodes, len(self.node_sets)
         if given is None:
             return None
-        if isinstance(given, Mapping):
+        if isinstance(given, dict):
             given = {name_text(key): nodes for key, nodes in given.items()}.get(self.names[at])
         elif isinstance(given, list | tuple | np.ndarray) and depth(given) > 1:
-            given = given[at] if len(given) == len(self.sources) else None
+            # Otherwise they are tuples that name nodes, as in networkx's grids.
+            given = given[at] if len(given) == len(self.sources) else given
         size = grid.values.shape[1]
         names = as_names(given) if isinstance(given, Iterable) else ()
         if len(names) != size or isinstance(given, set | frozenset):

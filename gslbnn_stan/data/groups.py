@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .pairs import Floats, flatten
 from .readers.rows import Rows
 from .reading import Reading, listing, quoted
 from .records import Records, to_records
-from .sources import Source, depth, is_frame, is_instance, is_network
+from .sources import Source, depth, is_frame, is_instance, is_network, is_sparse
 
 Groups = tuple[str | None, ...]
 
@@ -25,7 +26,13 @@ _LONGEST_CODE = 2
 
 def holds_several_groupings(given: Any) -> bool:
     """Tell a collection of groupings from a single one."""
-    if is_frame(given) or is_network(given) or not depth(given) or not len(given):
+    if (
+        is_frame(given)
+        or is_network(given)
+        or is_sparse(given)
+        or not depth(given)
+        or not len(given)
+    ):
         return False
     first = next(iter(given.values() if isinstance(given, Mapping) else given))
     if isinstance(given, np.ndarray):
@@ -107,6 +114,10 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
     origin = records.origin
     if not records.columns or not len(records.columns[0]):
         raise InputError(f"There are no groups in {origin}. Give a row for each node.")
+    if records.find("source") is not None and records.find("target") is not None:
+        raise InputError(f"{origin} is an edge list. Give it with --edges (in Python, edges=).")
+    if len(records.columns) > 2 and len(records.columns[0]) == 1 and not any(records.titles):
+        records = replace(records, titles=[""], columns=[[row[0] for row in records.columns]])
     if len(records.columns) == 1:
         if records.find("node") is not None:
             raise InputError(f"{origin} has no column of groups. Give the columns node and group.")
@@ -162,8 +173,9 @@ def _one_spelling(groups: Sequence[str], origin: str, reading: Reading) -> list[
     for group in dict.fromkeys(groups):
         key = loose(group).rstrip(".")
         is_code = sum(map(str.isalpha, key)) <= _LONGEST_CODE or group in _NO_GROUP
-        spelling[group] = group if is_code else first.setdefault(key, group)
-        if spelling[group] != group:
+        # 1 and 1.0 are one number.
+        spelling[group] = group if is_code and not key.isdigit() else first.setdefault(key, group)
+        if spelling[group] != group and not is_code:
             reading.warn(
                 "group spelling",
                 f"{quoted(group)} and {quoted(spelling[group])} in {origin} are taken to be one "

@@ -165,14 +165,15 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     column = table.values[:, at]
     if not np.isfinite(column).all():
         return leading and not title
-    steps = np.diff(column)
-    regular = len(steps) >= 2 and steps[0] != 0 and np.allclose(steps, steps[0], 1e-6, 0)
+    steps, regular = np.diff(column), _is_regular(column)
     ordered = bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
     whole = bool((column == np.round(column)).all() and steps.any())
     # ID is a state and "reaction time" a measurement, so a name alone never decides.
     if not leading:
         is_id = whole and (title == "id" or loose(title).endswith(" id"))
-        return bool(title) and (regular or is_id or (ordered and "date" in loose(title)))
+        return bool(title) and (
+            regular or is_id or (ordered and bool(re.search("date|stamp", loose(title))))
+        )
     if is_index_word(title):
         if loose(title) in ("year", "month", "date") and not steps.any():
             return True
@@ -180,10 +181,14 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     codes = table.text.get(at, ())
     if all(map(str.isdigit, codes)) and any(len(code) > 1 and code[0] == "0" for code in codes):
         return True
-    counts_rows = (
-        regular and len(column) >= _COUNTS_ROWS_FROM and steps[0] == 1 and column[0] in (0, 1)
-    )
-    return bool(counts_rows and not title.isdigit()) or (regular and title in ("t", "No"))
+    # Even steps beside columns that have none are a clock or a counter, whatever their name.
+    stands_out = regular and not _is_regular(table.values[:, -1]) and not title.isdigit()
+    return stands_out and (len(column) >= _COUNTS_ROWS_FROM or title in ("t", "X", "No"))
+
+
+def _is_regular(column: Floats) -> bool:
+    steps = np.diff(column)
+    return bool(len(steps) >= 2 and steps[0] != 0 and np.allclose(steps, steps[0], 1e-6, 0))
 
 
 def _naming_column(table: Table, candidates: Sequence[int]) -> int | None:

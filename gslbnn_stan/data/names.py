@@ -58,6 +58,14 @@ def name_text(value: Any) -> str:
     return unicodedata.normalize("NFC", str(value).strip())
 
 
+def cell_name(cell: str) -> str:
+    """Return the name in a file's cell, without the guards that keep it text in a spreadsheet."""
+    text = cell.strip()
+    if text.startswith('="') and text.endswith('"') and text[2:-1].isalnum():
+        return text[2:-1]
+    return name_text(unescape_formula(text))
+
+
 def loose(text: str) -> str:
     """Return a name without what retyping changes: case, width, and what joins its words."""
     text = re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .names import loose, name_text, unescape_formula, with_near_matches
+from .names import cell_name, is_numbering, loose, name_text, with_near_matches
 from .pairs import Floats
 from .readers.header import TOTAL
 from .readers.numbers import NumberParser, choose_decimal, is_dash
@@ -177,7 +177,9 @@ def _file_records(
         )
     width = max((len(cells) for _, cells in sample[start:]), default=len(titles))
     if titles and all(len(cells) == len(titles) + 1 and cells[-1] for _, cells in sample[start:]):
-        titles = ["", *titles]  # R's write.table gives row names no title.
+        firsts = [cell_name(cells[0]) for _, cells in sample[start:]]
+        if firsts and (is_numbering(firsts) or not all(map(is_node, firsts))):
+            titles = ["", *titles]  # R's write.table gives row names no title.
     width = len(titles) or width
     columns: list[list[str]] = [[] for _ in range(width)]
     tidy: dict[str, str] = {}
@@ -185,17 +187,20 @@ def _file_records(
         if filled(cells[width:]):
             raise InputError(
                 f"{rows.origin}, line {line}, has {len(cells)} cells where the table has {width}. "
-                "Put names that contain the separator in double quotes."
+                "Give each column a title, and put names with the separator in double quotes."
             )
         if width > 1 and _is_remark(cells, is_node):
             reading.note("footer", f"Skipped line {line} of {rows.origin}: {listing(cells)}.")
             continue
         for column, cell in zip(columns, cells + [""] * (width - len(cells)), strict=False):
             if cell not in tidy:
-                tidy[cell] = unescape_formula(cell.strip())
+                tidy[cell] = cell_name(cell)
             column.append(tidy[cell])
     titles = titles or [""] * width
-    used = [at for at in range(width) if titles[at] or any(columns[at])]
+    # "{}" is networkx's way of writing that an edge has no attributes.
+    used = [
+        at for at in range(width) if titles[at] or any(c not in ("", "{}") for c in columns[at])
+    ]
     return Records(
         rows.origin, [titles[at] for at in used], [columns[at] for at in used], rows.delimiter
     )
@@ -221,7 +226,7 @@ def _find_header(
     start = 0
     titles: list[str] = []
     for at, (_, cells) in enumerate(sample):
-        cells = [name_text(unescape_formula(cell.strip())) for cell in cells]
+        cells = [cell_name(cell) for cell in cells]
         if has_titles(cells, roles):
             cells[0] = cells[0].removeprefix("#").strip()
             return at + 1, _trimmed(cells)

@@ -77,6 +77,9 @@ def test_python_labels(given):
         ("groups", "a,x\nNA,y\n007,x\nNew York,y\n"),
         ("groups", "List\nGroup;Name;Node\nx;A, Inc.;a\ny;B;NA\nx;C;007\ny;D;New York\nTotal;4;"),
         ("groups", ",0\na,x\nNA,y\n007,x\nNew York,y\n"),
+        ("edges", 'a 007 {}\nNA "New York" {}\n'),
+        ("groups", "1,2,1.0,2\n"),
+        ("adjacency", ADJACENCY.mask(np.tri(4, dtype=bool)).to_csv()),
         ("groups", "cluster\n1\n2\n1\n2\n"),
         ("groups", "1\n2\n1\n2\n"),
         ("groups", "Real Estate\nOil and Gas\nReal Estate\nOil and Gas\n"),
@@ -133,6 +136,12 @@ def test_numbers_match_as_text_and_never_shift_by_one(save):
         read(None, edges=save("1,2\n2,3\n"))
 
 
+def test_networkx_nodes_of_any_kind():
+    grid = nx.grid_2d_graph(2, 2)
+    for nodes in (grid.nodes, list(grid)):
+        assert read(nodes, adjacency=grid).labels.tolist() == [1, 1, 0, 0, 1, 1]
+
+
 def test_names_that_differ_only_in_case_stay_apart():
     data = read(["x", "X", "y", "Y"], edges=[("x", "y"), ("X", "Y")])
     assert data.labels.tolist() == LABELS
@@ -172,6 +181,8 @@ def test_self_loops_are_ignored_with_a_note(given):
         ({"edges": squareform(LABELS)}, "--adjacency"),
         ({"groups": [*GROUPS.items(), ("a", "Health")]}, "contradictory.*'a'"),
         ({"groups": pd.DataFrame({"n": NODES, "u": 1, "v": 2})}, "which column"),
+        ({"groups": pd.DataFrame(EDGES, columns=["source", "target"])}, "is an edge list"),
+        ({"groups": sparse.eye_array(4)}, "Cannot read"),
         ({"groups": GROUPS, "edges": EDGES}, "one kind"),
         ({"labels": LABELS[:5]}, "5 labels for the 6 pairs"),
         ({"edges": [EDGES, EDGES]}, "1 graph, but there are 2"),

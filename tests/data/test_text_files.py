@@ -92,6 +92,18 @@ FORMS = {
     "dashes for units": lambda f: with_line(csv(dated(f)), 1, ",-,-,-,-,-"),
     "groups above names": lambda f: "North,North,North,South,South\n" + csv(f),
     "total row": lambda f: csv(dated(f)) + "Total," + ",".join(map(str, f.sum())),
+    "subtotals and statistics": lambda f: (
+        with_line(csv(dated(f)), 7, "Subtotal,1,2,3,4,5") + "\nStd,1,2,3,4,5"
+    ),
+    "footnote of two cells": lambda f: csv(f) + "Source:,own survey\n",
+    "title with many commas": lambda f: (
+        "Prices, in USD, daily, adjusted, 2024, EU, draft\n" + csv(f)
+    ),
+    "title as wide as the table": lambda f: "Prices, in USD, daily, adjusted, EU\n\n" + csv(f),
+    "names guarded for Excel": lambda f: csv(f).replace("007", '="007"', 1),
+    "a clock": lambda f: csv(with_column(f, "t_s", np.arange(12) / 4)),
+    "timestamps at the end": lambda f: csv(with_column(f, "timestamp", np.arange(12) ** 2, at=5)),
+    "ids in camel case": lambda f: csv(with_column(f, "SampleID", np.arange(12) * 7 % 12)),
     "footnote": lambda f: csv(f) + "\nSource: own survey\n",
     "trailing separator": lambda f: csv(f).replace("\n", ",\n"),
     "offset table": lambda f: ",,,,,\n" + csv(with_column(f, "", np.nan)),
@@ -216,6 +228,11 @@ def test_nodes_in_rows(title, names, times, frame, save):
 def test_a_table_that_looks_transposed_gets_a_warning(frame, save):
     with pytest.warns(GslWarning, match="--nodes-in-rows"):
         GraphData.from_signals(save(frame.set_axis(range(1990, 2002)).T.to_csv()))
+
+
+def test_two_rows_that_could_be_names_get_a_warning(frame, save):
+    with pytest.warns(GslWarning, match="if 'kg', 'm', 's'"):
+        assert_clean(GraphData.from_signals(save(with_line(csv(frame), 1, "kg,m,s,K,A"))), frame)
 
 
 def test_an_unlabelled_total_gets_a_warning(frame):

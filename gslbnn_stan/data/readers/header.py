@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from itertools import pairwise
 from ...errors import InputError
 from ..names import is_numbering, loose
 from ..reading import listing
-from .numbers import any_number, is_dash, is_date
+from .numbers import any_number, is_dash, is_date, is_value
 from .rows import Row, filled
 
-TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.I)
+TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean):?", re.I)
 _INDEX_WORD = re.compile(
     r"|#|(.+ )?(id|date|datetime|time|timestamp)|(date|time)\b.*|unnamed: \d+|\.\.\.1|level 0|"
     r"index|idx|row( ?names?)?|no\.|nr\.?|obs|observation|sample|subject|trial|step|frame|epoch|"
@@ -27,7 +26,8 @@ _COLUMNS_EXAMINED = 60
 
 def is_index_word(title: str) -> bool:
     """Tell whether a column's title is blank, or one that dates and ids go by."""
-    return bool(_INDEX_WORD.fullmatch(loose(title.strip())))
+    words = re.sub(r"(?<=[a-z])(?=(ID|Id|Date)$)", " ", title.strip())
+    return bool(_INDEX_WORD.fullmatch(loose(words)))
 
 
 @dataclass(frozen=True)
@@ -37,26 +37,40 @@ class Top:
     rows: int
     header: list[str] | None
     guessed: bool = False
+    #: Another row that would serve as well as the header.
+    rival: list[str] | None = None
 
 
 def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
     """Return the top of a table, given its first rows. `header` overrides the guess."""
     rows = [cells for _, cells in sample]
-    widest = max(map(filled, rows))
+    # Titles may split into more cells than the table has, so the later rows set its width.
+    width = max(map(len, rows[len(rows) // 2 :]))
+    widest = min(width, max(map(filled, rows)))
     start = 0
-    while start < len(rows) - 1 and _is_title(rows[start], widest):
+
+    def holds_names(at: int) -> bool:
+        return _is_all_text(rows[at]) or _is_names(rows[at], rows[at + 1 :])
+
+    while start < len(rows) - 1 and (
+        _is_title(rows[start], widest) or (filled(rows[start]) > width and holds_names(start + 1))
+    ):
         start += 1
     if header is False:
         return Top(start, None)
     # Group names, units and the like may lie around the names.
     end = start
-    while end < len(rows) and (_is_all_text(rows[end]) or _is_names(rows[end], rows[end + 1 :])):
+    while end < len(rows) and holds_names(end):
         end += 1
     if end > start:
-        names = max(rows[start:end], key=_merit_as_header)
+        # An empty line parts a title from the table.
+        gaps = [at for at in range(start + 1, end) if sample[at][0] > sample[at - 1][0] + 1]
+        candidates = rows[max([start, *gaps]) : end]
+        names = max(candidates, key=_merit_as_header)
+        rivals = [row for row in candidates if _merit_as_header(row) == _merit_as_header(names)]
         if end < len(rows) and all(is_dash(cell) for cell in rows[end] if cell.strip()):
             end += 1  # A row of units, where no column has one.
-        return Top(end, _without_comment_mark(names))
+        return Top(end, _without_comment_mark(names), rival=rivals[1] if rivals[1:] else None)
     body = rows[start + 1 :]
     if header or _is_header(rows[start], body, origin):
         names = _without_comment_mark(rows[start])
@@ -72,24 +86,19 @@ def _is_text(cell: str) -> bool:
     return any_number(cell) is None
 
 
-def _is_value(cell: str) -> bool:
-    value = any_number(cell)
-    return value is not None and not math.isnan(value)
-
-
 def _is_title(cells: Sequence[str], widest: int) -> bool:
     first = next(cell for cell in cells if cell.strip())
     if first.startswith("#") and _is_text(first) and filled(cells) != widest:
         return first.strip() != "#" or len(cells) < widest
     short = filled(cells) <= max(widest / 2, 2) and filled(cells) < widest
     # R's write.table has a header one cell short, and a row of data may be mostly missing.
-    values = sum(map(_is_value, cells[:_COLUMNS_EXAMINED])) if short else 0
+    values = sum(map(is_value, cells[:_COLUMNS_EXAMINED])) if short else 0
     return short and _is_text(first) and not (values and is_date(first)) and values < 2
 
 
 def _is_all_text(cells: Sequence[str]) -> bool:
     cells = cells[:_COLUMNS_EXAMINED]
-    if any(map(_is_value, cells)):
+    if any(map(is_value, cells)):
         return False
     # A date or a name with nothing after it is a row of missing values.
     return any(map(_is_text, cells[1:])) or (bool(cells[0].strip()) and is_index_word(cells[0]))
@@ -100,8 +109,8 @@ def _is_names(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     if not below:
         return False
     over_numbers = zip(cells[:_COLUMNS_EXAMINED], below[len(below) // 2], strict=False)
-    names = [cell.strip() for cell, under in over_numbers if _is_value(under)]
-    values = list(filter(_is_value, names))
+    names = [cell.strip() for cell, under in over_numbers if is_value(under)]
+    values = list(filter(is_value, names))
     return len(set(names)) == len(names) > 2 * len(values) > 0 and (
         all(map(str.isdigit, values)) and sum(map(_is_text, names)) > len(values)
     )
@@ -119,9 +128,9 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], origin: str)
         return True
     cells = [cell.strip() for cell in first[:_COLUMNS_EXAMINED]]
     below = [[row[at].strip() for row in body if at < len(row)] for at in range(len(cells))]
-    numeric = [at for at, column in enumerate(below) if _mostly(column, _is_value)]
+    numeric = [at for at, column in enumerate(below) if _mostly(column, is_value)]
     titled = [at for at in numeric if _is_text(cells[at])]
-    numbers = [at for at in numeric if _is_value(cells[at])]
+    numbers = [at for at in numeric if is_value(cells[at])]
     whole = all(re.fullmatch(r"\d+", cells[at]) for at in numbers)
     if titled:
         # One stray word among fractions is a damaged row of data.
@@ -154,7 +163,7 @@ def _is_fraction(cell: str) -> bool:
 
 
 def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
-    present = [cell for cell in cells if _is_value(cell) or _is_text(cell)]
+    present = [cell for cell in cells if is_value(cell) or _is_text(cell)]
     return 2 * sum(map(test, present)) > len(present)
 
 
@@ -164,6 +173,6 @@ def _are_labels(column: Sequence[str], row: Sequence[str]) -> bool:
 
 
 def _lies_among(cell: str, column: Sequence[str]) -> bool:
-    values = [any_number(cell) or 0 for cell in column if _is_value(cell)]
+    values = [any_number(cell) or 0 for cell in column if is_value(cell)]
     reach = max(values) - min(values)
     return min(values) - reach <= float(cell) <= max(values) + reach

@@ -101,6 +101,12 @@ def any_number(cell: str) -> float | None:
     return COMMA.cell(cell) if value is None else value
 
 
+def is_value(cell: str) -> bool:
+    """Tell whether a cell holds a number, as opposed to text or a missing value."""
+    value = any_number(cell)
+    return value is not None and not math.isnan(value)
+
+
 def choose_decimal(
     rows: Iterable[Sequence[str]], origin: str, delimiter: str | None, reading: Reading
 ) -> str:

@@ -12,11 +12,11 @@ import numpy as np
 
 from ...errors import InputError
 from ..limits import MAX_NODES, check_shape
-from ..names import drop_advice, is_numbering, name_text, unescape_formula
+from ..names import cell_name, drop_advice, is_numbering, name_text
 from ..pairs import Floats
 from ..reading import Reading, counted, listing, quoted
 from .header import TOTAL, Top, find_top
-from .numbers import NumberParser, any_number, choose_decimal, is_date
+from .numbers import NumberParser, any_number, choose_decimal, is_date, is_value
 from .rows import Row, Rows, filled
 
 _SAMPLE_ROWS = 60
@@ -107,7 +107,7 @@ def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: boo
     body = (cells for _, cells in islice(rows, top.rows, None))
     parser = NumberParser(choose_decimal(body, origin, rows.delimiter, reading))
     table = Table(origin, np.empty(0), names)
-    _fill(table, _without_footer(islice(rows, top.rows, None), origin, reading), width, parser)
+    _fill(table, _without_remarks(islice(rows, top.rows, None), table, reading), width, parser)
     return _without_blank_columns(table)
 
 
@@ -124,7 +124,7 @@ def _header_by_shape(rows: Rows, sample: Sequence[Row]) -> bool | None:
 def _columns(top: Top, body: Sequence[list[str]]) -> tuple[list[str] | None, int]:
     if top.header is None:
         return None, max(map(len, body))
-    names = [name_text(unescape_formula(cell.strip())) for cell in top.header]
+    names = [cell_name(cell) for cell in top.header]
     longer = [row for row in body if len(row) == len(names) + 1]
     # R's write.table gives row names no title. A separator at the end of each row is not that.
     if 2 * len(longer) > len(body) and any(row[-1].strip() for row in longer):
@@ -134,7 +134,16 @@ def _columns(top: Top, body: Sequence[list[str]]) -> tuple[list[str] | None, int
 
 def _note_top(top: Top, sample: Sequence[Row], square: bool, origin: str, reading: Reading) -> None:
     if (skipped := top.rows - (top.header is not None)) > 0:
-        reading.note("titles", f"Skipped {counted(skipped, 'line')} above the data in {origin}.")
+        names = f" The names are {listing(filter(None, top.header), 3)}." if top.header else ""
+        reading.note(
+            "titles", f"Skipped {counted(skipped, 'line')} above the data in {origin}.{names}"
+        )
+    if top.rival and top.header:
+        reading.warn(
+            "headers",
+            f"{origin} has several rows that could name the columns. {listing(top.header, 3)} "
+            f"were taken; if {listing(top.rival, 3)} are the names, remove the lines above them.",
+        )
     if square or reading.header is not None:
         return
     if top.header is None:
@@ -151,29 +160,34 @@ def _note_top(top: Top, sample: Sequence[Row], square: bool, origin: str, readin
         )
 
 
-def _without_footer(rows: Iterator[Row], origin: str, reading: Reading) -> Iterator[Row]:
+def _without_remarks(rows: Iterator[Row], table: Table, reading: Reading) -> Iterator[Row]:
     """Yield the rows without comments, and without the totals and footnotes that end a table."""
     held: list[Row] = []
+    skipped: list[Row] = []
+    names = set(table.header or ())
+    dated = None
     for row in rows:
-        cells = row[1]
-        first = cells[0].strip()
-        if first[:1].isdigit() and len(cells) > 1:
-            remark = False
-        elif first.startswith("# ") and not any(map(any_number, cells[1:])):
-            continue
-        else:
-            alone = not any(map(str.strip, cells[1:]))
-            footnote = alone and any_number(first) is None and not is_date(first)
-            remark = footnote or bool(TOTAL.fullmatch(first))
-        if remark and len(held) < _FOOTER_ROWS:
-            held.append(row)
-            continue
+        first, rest = row[1][0].strip(), row[1][1:]
+        dated = is_date(first) if dated is None else dated
+        if first and not first[0].isdigit() and any_number(first) is None and first not in names:
+            no_numbers = not any(map(is_value, rest))
+            total = TOTAL.fullmatch(first)
+            if (first.startswith("# ") and no_numbers) or (total and dated):
+                skipped = [*skipped[:_FOOTER_ROWS], row]
+                continue
+            is_footer = not is_date(first) and (no_numbers or total or dated)
+            if is_footer and len(held) < _FOOTER_ROWS:
+                held.append(row)
+                continue
         yield from held
         held.clear()
         yield row
-    if held:
-        shown = listing(cells[0] for _, cells in held)
-        reading.note("footer", f"Skipped the end of {origin}, from line {held[0][0]}: {shown}.")
+    if skipped := skipped + held:
+        reading.note(
+            "footer",
+            f"Skipped comments, totals or footnotes in {table.origin}, from line {skipped[0][0]}: "
+            f"{listing(cells[0] for _, cells in skipped)}.",
+        )
 
 
 def _fill(table: Table, rows: Iterator[Row], width: int, parser: NumberParser) -> None:
@@ -190,7 +204,7 @@ def _fill(table: Table, rows: Iterator[Row], width: int, parser: NumberParser) -
             may_name = at < _NAME_COLUMNS or 2 * len(unread) > len(column)
             if height <= MAX_NODES and (at in table.text or (may_name and not height)):
                 kept = column[: MAX_NODES + 1 - height]
-                written = (name_text(unescape_formula(cell.strip())) for cell in kept)
+                written = (cell_name(cell) for cell in kept)
                 table.text.setdefault(at, []).extend(written)
         numbers.frombytes(values.tobytes())
         height += len(block)
