@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 import struct
 import zlib
@@ -91,7 +92,9 @@ def _read_classic(stream: IO[bytes], origin: str, part: str | None) -> Any:
     shapes.pop("__function_workspace__", None)
     name = _choose(shapes, origin, part)
     stream.seek(0)
-    return checked_sparse(loadmat(stream, variable_names=[name])[name])
+    # Newer SciPy warns unless the kind of sparse result is chosen; older has no such option.
+    kind = {"spmatrix": False} if "spmatrix" in inspect.signature(loadmat).parameters else {}
+    return checked_sparse(loadmat(stream, variable_names=[name], **kind)[name])
 
 
 def _read_hdf5(stream: IO[bytes], origin: str, part: str | None) -> Any:
