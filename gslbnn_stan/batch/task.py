@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import tempfile
 import threading
 import time
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from ..data.graph_data import GraphData
     from ..fit import Fit
 
-_importing = threading.Lock()
+_importing, _saving = threading.Lock(), threading.Lock()
 _stopped_batches: set[str] = set()
 
 
@@ -154,7 +156,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     test = scratch.read(test_args, train.preprocessing) if task.job.test else None
     if fit is None:
         fit, attempts = _fit(args, train, task.retries)
-        fit.save(fit_file)
+        _save(fit, fit_file)
         outcome.columns = fit_columns(fit, attempts)
         outcome.fit = fit_file.read_bytes()
         note(f"{fit.diagnose().verdict}\n{fit.summary().to_string()}\n{fit.settings}")
@@ -164,6 +166,14 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
         outcome.scores = prediction.score() if labelled else {}
         prediction.save(edges_file)
         outcome.edges = edges_file.read_bytes()
+
+
+def _save(fit: Fit, path: Path) -> None:
+    # Near a Dask client, xarray asks the scheduler for a lock, which fails for a file in memory.
+    with _saving:
+        dask = sys.modules.get("dask")
+        with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+            fit.save(path)
 
 
 def _fit(args: argparse.Namespace, train: GraphData, retries: int) -> tuple[Fit, int]:
@@ -187,5 +197,5 @@ def _more_careful(last: Settings) -> dict[str, Any]:
         "warmup": max(2 * last.warmup, 1000),
         "draws": max(2 * last.draws, 1000),
         "adapt_delta": max(last.adapt_delta, 0.99 if last.adapt_delta < 0.99 else 0.999),
-        "max_treedepth": min(last.max_treedepth + 2, 20) if last.max_treedepth > 10 else 12,
+        "max_treedepth": min(max(last.max_treedepth + 2, 12), 20),
     }
