@@ -24,10 +24,12 @@ from .scan.profile import Profile
 from .settings import Settings
 
 _REFINEMENTS = 3
-# Beyond so many labelled pairs, each chart makes a gradient with covariates noticeably dearer.
-_MANY_PAIRS = 20_000
+# Each chart costs a likelihood per gradient. Up to this many terms, that is cheap.
+_CHEAP_TERMS = 10_000
 # A posterior this narrow in every coordinate is close to normal, and takes long steps.
 _NARROW = 0.15
+# When the user leaves adapt_delta open, divergences move it on to the next of these.
+_ADAPT_DELTAS = (0.8, 0.9, 0.99)
 
 _SAMPLE_STATS = {
     "lp__": ("lp", float),
@@ -51,56 +53,68 @@ class Result:
 
 
 def choose_charts(
-    posterior: Posterior, profile: Profile, *, method: str = "nuts", exact: bool = False
+    posterior: Posterior, profile: Profile, table: knots.Table | None, method: str = "nuts"
 ) -> charts.Charts:
     """Return charts that cover every mode for NUTS, or the heaviest mode for other methods."""
-    modes = profile.modes()
+    modes, beta_scale = profile.modes(), posterior.prior.beta.scale
     if method != "nuts":
-        chart = charts.around(profile.cells, modes[0])
+        chart = charts.around(profile.cells, modes[0], beta_scale)
         return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
-    costly = exact or (len(posterior.design) and len(posterior.labels) > _MANY_PAIRS)
-    return charts.cover(profile.cells, modes, most=2 if costly else 5)
+    cheap = table is not None and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
+    return charts.cover(profile.cells, modes, beta_scale, most=8 if cheap else 2)
 
 
-def build_stan_data(posterior: Posterior, profile: Profile, *, exact: bool) -> dict[str, Any]:
-    """Return the data that a first attempt with NUTS would use."""
-    table = None if exact else knots.place(posterior, profile)
-    return stan_data(posterior, choose_charts(posterior, profile, exact=exact), table)
+def build_stan_data(
+    posterior: Posterior, profile: Profile, exact: bool, refinement: int
+) -> dict[str, Any]:
+    """Return the data for NUTS."""
+    table = None if exact else knots.place(posterior, profile, refinement=refinement)
+    return stan_data(posterior, choose_charts(posterior, profile, table), table)
+
+
+def _settings_to_try(settings: Settings, profile: Profile) -> list[Settings]:
+    if settings.method != "nuts" or settings.adapt_delta is not None:
+        return [settings]
+    if settings.exact:  # Too slow to repeat.
+        return [replace(settings, adapt_delta=0.95)]
+    narrow = np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
+    return [replace(settings, adapt_delta=value) for value in _ADAPT_DELTAS[0 if narrow else 1 :]]
 
 
 def infer(
     program: Program, posterior: Posterior, profile: Profile, settings: Settings, progress: bool
 ) -> Result:
-    """Run the method. A table that fails its test is refined, and the run repeated."""
-    chosen = choose_charts(posterior, profile, method=settings.method, exact=settings.exact)
-    if settings.method == "nuts" and settings.adapt_delta is None:
-        narrow = len(chosen.mass) == 1 and np.diag(chosen.scale[0]).max() < _NARROW
-        settings = replace(settings, adapt_delta=0.8 if narrow else 0.95)
-    check, visited = None, None
-    for refinement in range(_REFINEMENTS + 1):
-        table = None
-        if not settings.exact:
-            table = knots.place(posterior, profile, refinement=refinement, include=visited)
+    """Run the method. It is repeated if the table fails its test, or NUTS diverges."""
+    settings, *more_careful = _settings_to_try(settings, profile)
+    table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
+    check, refinement = None, 0
+    while True:
+        data = stan_data(
+            posterior, choose_charts(posterior, profile, table, settings.method), table
+        )
         columns = run_program(
-            program,
-            stan_data(posterior, chosen, table),
-            settings,
-            progress=progress,
-            meanwhile=arviz_compat.arviz,
+            program, data, settings, progress=progress, meanwhile=arviz_compat.arviz
         )
         columns, pareto_k = _weigh_approximation(columns, settings)
         points = _points(columns, len(posterior.design))
         flat = points.reshape(-1, points.shape[-1])
-        if table is None:
+        if table:
+            log_lik = columns["log_lik"].ravel()
+            check = check_table(posterior, profile, table, refinement, flat, log_lik)
+        if check and not check.passed and refinement < _REFINEMENTS:
+            note(
+                f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} "
+                "draws beyond its knots. Refining it and running again."
+            )
+            refinement += 1
+            table = knots.place(posterior, profile, refinement=refinement, include=flat)
+        elif more_careful and columns["divergent__"].any():
+            settings = more_careful.pop(0)
+            note(
+                f"Some transitions diverged. Running again with adapt_delta {settings.adapt_delta}."
+            )
+        else:
             break
-        check = check_table(posterior, profile, table, refinement, flat, columns["log_lik"].ravel())
-        if check.passed or refinement == _REFINEMENTS:
-            break
-        visited = np.log(flat[:, 0])
-        note(
-            f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} draws "
-            "beyond its knots. Refining it and running again."
-        )
     layer_gap, layer_warnings = check_layers(posterior, profile)
     audit = Audit(
         table=check,

@@ -118,7 +118,7 @@ class Model:
             Differentiate through every layer instead of using the table over theta. It is
             hundreds of times slower.
         adapt_delta : float, optional
-            NUTS's target acceptance: 0.8 for a narrow posterior, else 0.95.
+            NUTS's target acceptance. By default 0.8 or 0.9, raised if transitions diverge.
         max_treedepth : int, optional
             10 by default.
         cores : int, optional
@@ -168,10 +168,19 @@ class Model:
         """Return the Stan program, with its includes resolved."""
         return stan_code()
 
-    def stan_data(self, *, exact: bool = False) -> dict[str, Any]:
-        """Return the program's data, for the tabulated or the exact evaluation."""
+    def stan_data(self, *, exact: bool = False, refinement: int = 0) -> dict[str, Any]:
+        """Return the program's data.
+
+        Parameters
+        ----------
+        exact : bool
+            Ask for the exact evaluation instead of the table.
+        refinement : int
+            Each step makes the table about four times as accurate.
+        """
+        check_count("refinement", refinement, 0, 10)
         with serial_blas():
-            return build_stan_data(self._posterior, self._profile, exact=exact)
+            return build_stan_data(self._posterior, self._profile, exact, refinement)
 
     def stan_inits(self, *, chains: int = 4, seed: int = 1) -> list[dict[str, Any]]:
         """Return one start per chain, spread around the posterior."""

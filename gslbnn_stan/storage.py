@@ -84,7 +84,8 @@ def write_fit(
 
 
 def _describe_graph(graph: Graph) -> dict[str, Any]:
-    return {key: getattr(graph, key) for key in ("name", "nodes", "groups", "n_observations")}
+    keys = ("name", "nodes", "groups", "n_observations", "n_missing", "dropped")
+    return {key: getattr(graph, key) for key in keys}
 
 
 def _pair_arrays(data: GraphData) -> xr.Dataset:
@@ -167,6 +168,8 @@ def _decode(attributes: dict[str, Any], arrays: xr.Dataset) -> dict[str, Any]:
                 labels=labels[pairs],
                 groups=graph["groups"] and tuple(graph["groups"]),
                 n_observations=graph["n_observations"],
+                n_missing=graph["n_missing"],
+                dropped=tuple(graph["dropped"]),
                 covariates={
                     name: arrays["own_covariates"].values[row, pairs]
                     for row, name in enumerate(described["covariates"])

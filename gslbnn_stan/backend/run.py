@@ -57,7 +57,7 @@ def run_program(
     from cmdstanpy import CmdStanModel
 
     chains = settings.chains or 1
-    starts = stan_inits(len(data["prior_mean"]), chains, settings.seed)
+    starts = stan_inits(data["J"] + 3, chains, settings.seed)
     try:
         with _silent_cmdstanpy(), tempfile.TemporaryDirectory(prefix="gslbnn-") as name:
             folder = Path(name)

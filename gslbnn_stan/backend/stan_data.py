@@ -19,31 +19,35 @@ _START_SPREAD = 2.5
 def stan_data(posterior: Posterior, charts: Charts, table: Table | None) -> dict[str, Any]:
     """Return the program's data. Without a table it asks for the exact evaluation."""
     network = posterior.network
-    table = table or Table(knots=np.empty(0), bin_unit=1.0, bin_growth=1.0, max_bins=2)
+    knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
+    # Stan wants the labelled pairs bin after bin.
+    order = slice(None) if bins is None else np.argsort(bins, kind="stable")
+    bin_size = [] if bins is None else np.bincount(bins)
     return {
         "G": len(network.sizes),
         "nodes": network.sizes,
         "P": len(network.distances),
         "distance": network.distances,
         "L": len(posterior.labelled),
-        "labelled": posterior.labelled + 1,
-        "label": posterior.labels.astype(int),
+        "labelled": posterior.labelled[order] + 1,
+        "label": posterior.labels[order].astype(int),
         "J": len(posterior.design),
-        "covariate": posterior.design,
+        "covariate": posterior.design[:, order],
         "depth": network.depth,
         "accelerated": int(network.layers == "accelerated"),
-        "prior_mean": posterior.prior_mean,
-        "prior_sd": posterior.prior_sd,
+        "prior_mu": posterior.prior_mean[:3],
+        "prior_sigma": posterior.prior_sd[:3],
         "beta_scale": posterior.prior.beta.scale,
-        "K": len(table.knots),
-        "knots": np.exp(table.knots),
-        "bin_unit": table.bin_unit,
-        "bin_growth": table.bin_growth,
-        "max_bins": table.max_bins,
+        "beta_sigma": posterior.prior.beta.sigma,
+        "K": len(knots),
+        "knots": np.exp(knots),
+        "B": len(bin_size),
+        "bin_size": bin_size,
         "M": len(charts.mass),
         "chart_centre": charts.centre,
         "chart_scale": charts.scale,
         "chart_mass": charts.mass,
+        "chart_unit": charts.unit,
     }
 
 

@@ -95,7 +95,7 @@ def input_files(args: argparse.Namespace) -> list[Path]:
     from ..data.readers.formats import split_part
 
     words = [w for option in PATH_OPTIONS[:-1] for w in getattr(args, option, None) or ()]
-    words += [file for _, file in _covariate_files(args.covariates or ())]
+    words += [file for _, file in _covariate_files(getattr(args, "covariates", None) or ())]
     return [split_part(word)[0] for word in words]
 
 

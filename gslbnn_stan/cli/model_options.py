@@ -65,7 +65,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     run.add_argument("--chains", type=int, help="NUTS only (4)")
     run.add_argument("--warmup", type=int, help="iterations a chain; NUTS only (500)")
     run.add_argument("--draws", type=int, help="a chain for NUTS (1000); else in all (4000)")
-    run.add_argument("--adapt-delta", type=float, help="NUTS's target acceptance (0.8 or 0.95)")
+    run.add_argument("--adapt-delta", type=float, help="NUTS's target acceptance (automatic)")
     run.add_argument("--max-treedepth", type=int, help="NUTS only (10)")
     run.add_argument(
         "--exact",

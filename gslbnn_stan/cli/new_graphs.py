@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
 from .inputs import add_input_arguments, add_label_arguments, read_data
 from .model_options import add_belief_arguments
 
@@ -29,11 +28,5 @@ def predict(args: argparse.Namespace, interval: float = 0.95) -> Prediction:
     from ..fit import load_fit
 
     fit = load_fit(args.fit)
-    stored = fit.specification.preprocessing
-    if args.signals and stored is None:
-        raise InputError(
-            f"{args.fit} was fitted to ready-made distances, so it cannot know how to turn "
-            "signals into the same kind. Give --distances."
-        )
-    data = read_data(args, stored=stored)
+    data = read_data(args, stored=fit.specification.preprocessing)
     return fit.predict(data, density=args.density, degree=args.degree, interval=interval)

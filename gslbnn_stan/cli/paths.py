@@ -7,14 +7,13 @@ import os
 
 from ..errors import InputError
 from ..files import check_writable
-from .inputs import PATH_OPTIONS
+from .inputs import input_files
 
 
 def check_output(args: argparse.Namespace, option: str = "output") -> None:
     """Refuse an output path that cannot be written, or that is one of the inputs."""
     target = check_writable(getattr(args, option))
-    for name in (*PATH_OPTIONS, "fit", "prior"):
-        given = getattr(args, name, None) or []
-        for path in given if isinstance(given, list) else [given]:
-            if target.exists() and os.path.exists(path) and target.samefile(path):
-                raise InputError(f"The output {path} is also an input. Choose another path.")
+    others = [getattr(args, name) for name in ("fit", "prior") if hasattr(args, name)]
+    for path in (*input_files(args), *others):
+        if target.exists() and os.path.exists(path) and target.samefile(path):
+            raise InputError(f"The output {path} is also an input. Choose another path.")

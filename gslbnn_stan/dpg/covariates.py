@@ -12,7 +12,7 @@ from ..data.pairs import Floats, flatten, to_square
 from ..errors import InputError
 from ..parallel import thread_map
 
-BUILT_IN = ("distance", "partial_correlation", "shared_neighbours", "heat_kernel")
+BUILT_IN = ("distance", "correlation", "partial_correlation", "shared_neighbours", "heat_kernel")
 
 # Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
 _RIDGE = 0.1  # as a share of the mean eigenvalue
@@ -30,18 +30,20 @@ class Covariate:
 
 
 def _cosines(gram: Floats) -> Floats:
-    lengths = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+    # A point at the very centre has no direction; the floor keeps rounding from giving it one.
+    lengths = np.sqrt(np.maximum(np.diag(gram), 1e-12 * np.diag(gram).mean() or 1))
     return flatten(gram / lengths / lengths[:, None])
 
 
-def _partial_correlation(distances: Floats) -> Floats:
-    """Treat the distances as squared lengths, recover their Gram matrix and invert it."""
+def _correlations(distances: Floats) -> tuple[Floats, Floats]:
+    """Return the plain and partial correlations of the points that have these squared distances."""
     means = distances.mean(axis=0)
     eigenvalues, vectors = np.linalg.eigh(means + means[:, None] - means.mean() - distances)
     eigenvalues = np.maximum(eigenvalues, 0)
     precision = (vectors / (eigenvalues / (eigenvalues.mean() or 1) + _RIDGE)) @ vectors.T
     # Centring removed the constant direction; the ridge must not bring it back.
-    return -_cosines(precision - 1 / (_RIDGE * len(distances)))
+    partial = -_cosines(precision - 1 / (_RIDGE * len(distances)))
+    return _cosines((vectors * eigenvalues) @ vectors.T), partial
 
 
 def _soft_neighbours(distances: Floats) -> Floats:
@@ -70,7 +72,7 @@ def built_in_covariates(graph: Graph) -> Floats:
     return np.array(
         [
             scaled - scaled.mean(),
-            _partial_correlation(distances),
+            *_correlations(distances),
             _cosines(with_self @ with_self),
             _cosines(heat),
         ]

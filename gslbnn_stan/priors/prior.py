@@ -55,8 +55,8 @@ class Shrinkage:
         The weight of the tails.
     """
 
-    scale: float = 0.05
-    sigma: float = 2.0
+    scale: float = 0.2
+    sigma: float = 1.5
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", check_between("Shrinkage's scale", self.scale, 0, 1e6))

@@ -1,4 +1,4 @@
-"""Where the Stan program's table puts its knots, and how fine its bins are."""
+"""Where the Stan program's table puts its knots."""
 
 from __future__ import annotations
 
@@ -8,27 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..data.pairs import Floats
-from .conditional import Posterior, Slice
-from .profile import NEGLIGIBLE, Profile, add_slices
+from ..data.pairs import Floats, Ints
+from .bins import choose_bins
+from .conditional import Posterior, Slice, softplus
+from .profile import NEGLIGIBLE, VISITED, Profile, add_slices
 
 # The error in the log likelihood that placement aims at, well inside what the check accepts.
-_AIM = 0.02
-# Draws seldom come from further below the peak than this. There the table may be rougher.
-_VISITED = 9.0
-# How far apart the logits in a bin may be.
-_BIN_LOGITS = 0.4
-_MOST_KNOTS, _MOST_BINS = 400, 8000
+_AIM = 0.05
+_MOST_KNOTS = 400
 
 
 @dataclass(frozen=True)
 class Table:
-    """The knots, as log theta, and the bins' shape (see ``bin_pairs`` in ``table.stan``)."""
+    """The knots, as log theta, and each labelled pair's bin (None keeps every pair apart)."""
 
     knots: Floats
-    bin_unit: float
-    bin_growth: float
-    max_bins: int
+    bins: Ints | None
 
 
 def place(
@@ -37,14 +32,17 @@ def place(
     """Cover the posterior with as few knots as keep the log likelihood accurate.
 
     Each step of `refinement` makes the table four times as accurate and a little wider.
-    `include` holds log thetas, such as an earlier attempt's draws, that must lie well inside.
+    `include` holds an earlier attempt's draws, as rows (theta, delta, b, beta...), to serve too.
     """
     has_mass = np.flatnonzero(profile.drop < NEGLIGIBLE + 3 * refinement)
     low = profile.log_theta[max(has_mass[0] - 1, 0)]
     high = profile.log_theta[min(has_mass[-1] + 1, len(profile.slices) - 1)]
     if include is not None:
-        margin = 0.25 * np.ptp(include)
-        low, high = min(low, include.min() - margin), max(high, include.max() + margin)
+        drawn = np.log(include[:, 0])
+        margin = 0.25 * np.ptp(drawn)
+        low, high = min(low, drawn.min() - margin), max(high, drawn.max() + margin)
+    aim = _AIM / 4**refinement
+    bins = choose_bins(posterior, profile, aim / 2, include)
     knots, open_spans = [low, high], [(low, high)]
     while open_spans and len(knots) < _MOST_KNOTS:
         # Each span is tested at the scan's slices inside it, and always near its middle.
@@ -53,11 +51,11 @@ def place(
         failed = [
             (span, middle)
             for span, middle in zip(open_spans, middles, strict=True)
-            if not _accurate(posterior, profile, *span, aim=_AIM / 4**refinement)
+            if not _accurate(posterior, profile, *span, aim)
         ]
         knots += [middle for _, middle in failed]
         open_spans = [half for (a, b), m in failed for half in ((a, m), (m, b)) if b - a > 1e-7]
-    return Table(np.sort(knots), *_bin_shape(posterior, profile, refinement))
+    return Table(np.sort(knots), bins)
 
 
 def _near_middle(profile: Profile, low: float, high: float) -> float:
@@ -76,7 +74,7 @@ def _accurate(posterior: Posterior, profile: Profile, low: float, high: float, a
         at = profile.slices[index]
         t = math.expm1(at.log_theta - low) / math.expm1(high - low)
         drop = (profile.drop[index] + least_drop) / 2
-        allowed = aim + 0.1 * max(0.0, drop - _VISITED)
+        allowed = aim + 0.1 * max(0.0, drop - VISITED)
         if _interpolation_error(posterior, at, left + t * (right - left)) > allowed:
             return False
     return True
@@ -90,17 +88,8 @@ def _interpolation_error(posterior: Posterior, at: Slice, interpolated: Floats) 
     shift = coefficients[0] * (interpolated - weights)
     moved = np.flatnonzero(shift)
     exact, shift, labels = exact[moved], shift[moved], posterior.labels[moved]
-    change = labels * shift - np.logaddexp(0, exact + shift) + np.logaddexp(0, exact)
+    change = labels * shift - softplus(exact + shift) + softplus(exact)
+    probability = expit(exact)
     # Errors of both signs can cancel at the mode and not at the draws around it.
-    by_chance = math.sqrt(float((expit(exact) * expit(-exact) * shift**2).sum()))
+    by_chance = math.sqrt(float((probability * (1 - probability) * shift**2).sum()))
     return abs(float(change.sum())) + by_chance
-
-
-def _bin_shape(posterior: Posterior, profile: Profile, refinement: int) -> tuple[float, float, int]:
-    visited = [s for s, drop in zip(profile.slices, profile.drop, strict=True) if drop < _VISITED]
-    upper = [s.mode[:2] + 2 * np.sqrt(np.diag(s.covariance)[:2]) for s in visited]
-    delta, b = np.exp(np.minimum(np.max(upper, axis=0), 40))
-    heaviest = max(posterior.weights(s.log_theta).max() for s in (visited[0], visited[-1]))
-    span = math.log1p(2 * delta * max(heaviest, 1.0))
-    growth = max(_BIN_LOGITS / 2**refinement / (b + 1), span / _MOST_BINS)
-    return float(1 / delta), float(growth), int(span / growth) + 3

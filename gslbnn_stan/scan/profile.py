@@ -13,6 +13,8 @@ from .conditional import Posterior, Slice
 
 #: Where the density is this many nats below its peak, the posterior has no mass to speak of.
 NEGLIGIBLE = 14.0
+#: Draws seldom come from further below the peak than this. There the table may be rougher.
+VISITED = 8.0
 # An interval is resolved when the curve can bulge no more than this above its chord.
 _BULGE = 0.12
 _ROUNDS, _MOST_SLICES = 24, 400

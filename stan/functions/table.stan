@@ -33,60 +33,37 @@ real beyond_knots(real log_theta, vector knots) {
 }
 
 /**
- * Groups the pairs whose weights are nearly equal throughout one interval.
+ * The moments of each bin's features. A bin is a run of pairs whose logits are nearly equal
+ * wherever the posterior has mass.
  *
- * Pruned pairs share the first bin. The others widen geometrically, which keeps the logits
- * in the bin that straddles probability 1/2 close together whatever delta is.
- *
- * @param weight One row per pair: its weight at the left and at the right knot
- * @param unit The weight below which bins are about evenly spaced
- * @param growth The log of the ratio between neighbouring bins' widths
- * @param most The largest number of bins
- * @return One row per non-empty bin: the count; the mean left and right weight;
- *   the left variance, the covariance and the right variance
+ * @param features One row per pair, bin after bin
+ * @return One row per bin: the means of the D features, then their D x D covariance
  */
-matrix bin_pairs(data matrix weight, data real unit, data real growth, int most) {
-  array[rows(weight)] int bin;
-  matrix[most, 6] sums = rep_matrix(0, most, 6);
-  array[most] int used;
-  int n_used = 0;
-  for (p in 1:rows(weight)) {
-    bin[p] = weight[p, 1] + weight[p, 2] == 0
-             ? 1
-             : to_int(fmin(most, 2 + log1p(0.5 * (weight[p, 1] + weight[p, 2]) / unit) / growth));
-    sums[bin[p], 1] += 1;
-    sums[bin[p], 2] += weight[p, 1];
-    sums[bin[p], 3] += weight[p, 2];
+matrix bin_moments(matrix features, array[] int bin_size) {
+  int D = cols(features);
+  matrix[size(bin_size), D + D * D] moments;
+  int first = 1;
+  for (i in 1:size(bin_size)) {
+    int n = bin_size[i];
+    matrix[n, D] members = block(features, first, 1, n, D);
+    row_vector[D] means = rep_row_vector(1.0 / n, n) * members;
+    moments[i] = append_col(means, to_row_vector(crossprod(members - rep_matrix(means, n))) / n);
+    first += n;
   }
-  for (p in 1:rows(weight)) {
-    real left = weight[p, 1] - sums[bin[p], 2] / sums[bin[p], 1];
-    real right = weight[p, 2] - sums[bin[p], 3] / sums[bin[p], 1];
-    sums[bin[p], 4] += left * left;
-    sums[bin[p], 5] += left * right;
-    sums[bin[p], 6] += right * right;
-  }
-  for (i in 1:most) {
-    if (sums[i, 1] > 0) {
-      sums[i, 2:6] = sums[i, 2:6] / sums[i, 1];
-      n_used += 1;
-      used[n_used] = i;
-    }
-  }
-  return sums[used[1:n_used]];
+  return moments;
 }
 
 /**
- * The sum over all pairs of log(1 + exp(delta * weight - b)), which is all that the Bernoulli
- * likelihood needs beyond totals. Each bin stands in as two points, at its mean plus and
+ * The sum over all pairs of log(1 + exp(features * slope - b)), which is all that the Bernoulli
+ * likelihood needs beyond totals. Each bin stands in as two points, at its mean logit plus and
  * minus its standard deviation: Gauss's two-point rule.
  *
- * @param bins The result of bin_pairs()
- * @param share The result of knot_shares()
+ * @param moments The result of bin_moments()
  */
-real binned_log_normaliser(data matrix bins, vector share, real delta, real b) {
-  vector[3] products = [square(share[1]), 2 * share[1] * share[2], square(share[2])]';
-  vector[rows(bins)] centre = bins[:, 2:3] * (delta * share) - b;
+real binned_log_normaliser(data matrix moments, data vector bin_size, vector slope, real b) {
+  int D = rows(slope);
+  vector[rows(moments)] centre = moments[:, :D] * slope - b;
   // The floor keeps the gradient of sqrt finite in bins that have no spread.
-  vector[rows(bins)] spread = delta * sqrt(fmax(bins[:, 4:6] * products, 1e-30));
-  return 0.5 * dot_product(bins[:, 1], log1p_exp(centre - spread) + log1p_exp(centre + spread));
+  vector[rows(moments)] spread = sqrt(fmax(moments[:, (D + 1):] * to_vector(slope * slope'), 1e-20));
+  return 0.5 * dot_product(bin_size, log1p_exp(centre - spread) + log1p_exp(centre + spread));
 }
