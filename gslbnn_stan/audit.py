@@ -187,8 +187,8 @@ def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
             "The labels are perfectly separable, so they only bound delta from below: its size "
             "is set by the prior, and so is how close the probabilities come to 0 and 1."
         )
-    # Each parameter beyond the base rate's one would gain about a nat by chance.
-    elif best.log_lik - base < max(2.0 + len(posterior.design), -0.01 * base):
+    # By chance, two further parameters gain 4.6 nats once in a hundred times; each more adds one.
+    elif best.log_lik - base < max(4.6 + len(posterior.design), -0.01 * base):
         found.append(
             f"The model does no better than the base rate of {rate:.3g}: in these labels, close "
             "pairs are not clearly more often edges. Check that small values mean similar nodes, "

@@ -103,7 +103,7 @@ transformed parameters {
       }
       log_prior += beyond_knots(log(theta), knots);
     }
-    chart_log_density[m] = log_prior + chart_log_lik[m] + constrain_log_jacobian(u, chart_unit)
+    chart_log_density[m] = log_prior + chart_log_lik[m] + constrain_log_det(u, chart_unit)
                            + chart_log_weight(u, m, chart_centre, chart_scale, chart_mass);
   }
 }

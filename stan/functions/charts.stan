@@ -22,7 +22,7 @@ vector constrain(vector u, vector unit) {
 /**
  * The log Jacobian determinant of constrain().
  */
-real constrain_log_jacobian(vector u, vector unit) {
+real constrain_log_det(vector u, vector unit) {
   int J = rows(u) - 3;
   return sum(log(unit)) + u[1] + sum(log_inv_logit(u[2:3])) + sum(log(cosh(tail(u, J))));
 }
