@@ -91,9 +91,12 @@ def dask_cluster(address: str, batch: str, at_once: int | None) -> Iterator[Work
     """Connect to a Dask scheduler. It runs the task of a worker that dies again by itself."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("A scheduler needs Dask. Run pip install 'gslbnn-stan[dask]'.") from None
     try:
+        # A client that is given a malformed address takes a minute to go away.
+        resolve_address(address)
         client = Client(address, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(

@@ -1,15 +1,18 @@
 import shutil
 
 import pytest
-from batch.harness import Command, make_project, run_here
+from batch.harness import Command, failures, make_project, run_here
+
+import gslbnn_stan as gsl
 
 
 @pytest.fixture(scope="session")
 def unbroken(tmp_path_factory):
     """A project whose three jobs have run, one after the other, into ``out``."""
     folder = tmp_path_factory.mktemp("unbroken")
-    summary = run_here(make_project(folder), folder / "out")
-    assert list(summary["status"]) == ["ok"] * 3, list(summary["message"])
+    with pytest.warns(gsl.GslWarning, match="unconverged"):
+        summary = run_here(make_project(folder), folder / "out")
+    assert not failures(summary), list(summary["message"])
     return folder
 
 

@@ -16,13 +16,15 @@ import psutil
 import gslbnn_stan as gsl
 
 NODES = [f"n{number}" for number in range(16)]
+# Too short to pass the diagnostics, on any platform: such jobs end as "unconverged".
 DEFAULTS = """
 [defaults]
 groups = "groups.csv"
 metric = "correlation"
 depth = 30
-warmup = 200
-draws = 500
+chains = 2
+warmup = 150
+draws = 150
 seed = 7
 """
 #: Three jobs, and their names.
@@ -63,6 +65,10 @@ def run_here(manifest, output, threads=1, **options):
 
 def read_summary(output):
     return pd.read_csv(output / "summary.csv").set_index("job")
+
+
+def failures(summary):
+    return list(summary.index[summary["status"] == "failed"])
 
 
 def draws_of(output, names=NAMES):

@@ -10,6 +10,7 @@ from batch.harness import (
     ENDLESS,
     SUBJECTS,
     draws_of,
+    failures,
     read_summary,
     wait_for,
     write_manifest,
@@ -53,7 +54,7 @@ def test_a_cluster_gives_the_local_draws_and_survives_a_killed_worker(
     victim.end()
     assert batch.finish() == 1
     summary = read_summary(project / "out")
-    assert list(summary["status"]) == ["ok", "ok", "failed", "ok"]
+    assert failures(summary) == ["s-bad"]
     assert summary["message"]["s-bad"].startswith("data/bad.csv")
     assert draws_of(project / "out") == draws_of(unbroken / "out")
 
@@ -86,4 +87,10 @@ def test_a_lost_scheduler_ends_the_batch_with_advice(project, tmp_path, python, 
         dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}),
         pytest.raises(gsl.RunError, match="Cannot reach a Dask scheduler"),
     ):
+        gsl.fit_batch(project / "jobs.toml", project / "out", scheduler=address)
+
+
+@pytest.mark.parametrize("address", ["nonsense://127.0.0.1:1", "127.0.0.1:port"])
+def test_a_malformed_address_is_refused(project, address):
+    with pytest.raises(gsl.InputError, match="not a scheduler's address"):
         gsl.fit_batch(project / "jobs.toml", project / "out", scheduler=address)

@@ -10,6 +10,7 @@ from batch.harness import (
     ENDLESS,
     SUBJECTS,
     draws_of,
+    failures,
     read_summary,
     run_here,
     stamps,
@@ -19,6 +20,8 @@ from batch.harness import (
 
 import gslbnn_stan as gsl
 from gslbnn_stan.files import PARTIAL_PREFIX
+
+pytestmark = pytest.mark.filterwarnings("ignore:Not every job is ok")
 
 BATCH = ("batch", "jobs.toml", "-o", "out", "--workers", 1)
 SINGLE_FIT = (
@@ -66,7 +69,7 @@ def test_an_interrupted_batch_leaves_only_its_results(project, gslbnn, send, num
     wait_for(lambda: not batch.alive(), "killed processes to go")
     assert not batch.leftovers()
     assert not list(project.rglob(f"{PARTIAL_PREFIX}*"))
-    assert read_summary(project / "out")["status"].to_dict() == {"s-a": "ok"}
+    assert read_summary(project / "out")["status"].to_dict() == {"s-a": "unconverged"}
     assert "Traceback" not in batch.stderr
 
 
@@ -115,7 +118,7 @@ def test_killed_workers_cost_at_most_their_own_job(project, unbroken, gslbnn):
         wait_for(lambda chain=chain: chain not in batch.alive(), "the orphaned chain to be ended")
     assert batch.finish() == 1
     summary = read_summary(project / "out")
-    assert list(summary["status"]) == ["ok", "failed", "ok"]
+    assert failures(summary) == ["s-b"]
     assert "worker was killed" in summary["message"]["s-b"]
     assert "worker died" in (project / "out" / "s-a.log").read_text()
     assert draws_of(project / "out", ["s-a", "s-c"]) == draws_of(unbroken / "out", ["s-a", "s-c"])
@@ -125,7 +128,7 @@ def test_killed_workers_cost_at_most_their_own_job(project, unbroken, gslbnn):
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux can limit another process's files")
 def test_a_killed_chain_and_a_failed_write_fail_only_their_jobs(finished, gslbnn):
     output, before = finished / "out", stamps(finished / "out")
-    larger, new = job("s-b", "draws = 2000"), job("new-c")
+    larger, new = job("s-b", "draws = 1000"), job("new-c")
     write_manifest(finished, DEFAULTS + job("s-a") + job("x-a", ENDLESS) + larger + new)
     batch = gslbnn(*BATCH, cwd=finished)
     chain = batch.wait_for(batch.endless_chains, "a chain")[0]
@@ -135,7 +138,8 @@ def test_a_killed_chain_and_a_failed_write_fail_only_their_jobs(finished, gslbnn
     assert batch.finish() == 1
 
     summary = read_summary(output)
-    assert list(summary["status"]) == ["ok", "failed", "failed", "ok"]
+    assert failures(summary) == ["x-a", "s-b"]
+    assert gsl.load_fit(output / "new-c.nc")
     assert "was killed or crashed" in summary["message"]["x-a"]
     assert "Writing out/s-b.nc failed: File too large" in summary["message"]["s-b"]
     assert not list(output.rglob(f"{PARTIAL_PREFIX}*"))

@@ -41,7 +41,7 @@ def test_keys_mean_what_the_flags_of_fit_mean(project, monkeypatch):
         "--signals data/a.csv data/b.csv --transform rank --transform center --covariates auto "
         "near=data/c.csv --density 0.1 0.3 --prior-b -1 2 --adapt-delta 0.9 --no-header "
         "--nodes-in-rows --drop 3 x --seed 5 --groups groups.csv --metric correlation --depth 30 "
-        "--warmup 200 --draws 500 -o unused"
+        "--chains 2 --warmup 150 --draws 150 -o unused"
     )
     expected = vars(parser.parse_args(flags.split()))
     del expected["output"]
@@ -130,7 +130,7 @@ def test_test_files_are_read_with_the_layout_of_the_training_files(project):
         ("[jobs.j]\nsignals = '**/*.csv'", "one . for each level"),
         (JOB + JOB.replace(".j]", ".J]"), "would write the same files"),
         (JOB + "depth = 0\n[jobs.k]", r"(?s)\[jobs.j\]: .*\[jobs.k\]: "),
-        (JOB + "depth = ?", "not valid TOML.*line 11"),
+        (JOB + "depth = ?", "not valid TOML.*line 12"),
         *[
             (JOB.replace(".j]", f".'{name}']"), "cannot name a job")
             for name in ("../up", "/root", "a/b", r"a\b", "..", ".hidden", "", "C:x")

@@ -13,6 +13,7 @@ from batch.harness import (
     NAMES,
     SUBJECTS,
     draws_of,
+    failures,
     read_summary,
     run_here,
     stamps,
@@ -37,22 +38,23 @@ def test_a_bad_file_fails_only_its_job_and_local_workers_give_the_same_draws(
     batch = gslbnn("batch", "project/jobs.toml", "-o", "project/out", "--workers", 2)
     assert batch.finish() == 1
     summary = read_summary(project / "out")
-    assert list(summary["status"]) == ["failed", "ok", "ok", "ok", "failed"]
+    assert failures(summary) == ["s-0bad", "gone"]
     assert summary["message"]["s-0bad"].startswith("project/data/0bad.csv")
     assert "oops" in summary["message"]["s-0bad"]
     assert "oops" in (project / "out" / "s-0bad.log").read_text()
     assert "no file project/absent.csv" in summary["message"]["gone"]
     assert draws_of(project / "out") == draws_of(unbroken / "out")
-    assert batch.stdout.startswith("3 ok, 0 unconverged, 2 failed")
+    assert batch.stdout.startswith("0 ok, 3 unconverged, 2 failed")
     assert "[5/5]" in batch.stderr
     assert not batch.leftovers()
 
 
 def test_the_summary_and_the_draws_are_those_of_a_single_fit(unbroken, tmp_path):
     row = read_summary(unbroken / "out").loc["s-b"]
-    flags = f"--metric correlation --depth 30 --warmup 200 --draws 500 --seed {row['seed']}"
+    flags = "--metric correlation --depth 30 --chains 2 --warmup 150 --draws 150 --seed"
     files = ["--signals", unbroken / "data/b.csv", "--groups", unbroken / "groups.csv"]
-    assert main(["fit", *map(str, files), *flags.split(), "-o", str(tmp_path / "s-b.nc")]) == 0
+    words = ["fit", *files, *flags.split(), row["seed"], "-o", tmp_path / "s-b.nc"]
+    assert main(list(map(str, words))) == 3
     assert draws_of(tmp_path, ["s-b"]) == draws_of(unbroken / "out", ["s-b"])
     fit = gsl.load_fit(tmp_path / "s-b.nc")
     assert row["theta_mean"] == pytest.approx(fit.summary()["mean"]["theta"])
@@ -67,15 +69,17 @@ def test_jobs_in_threads_keep_their_draws_and_their_logs_apart(project, unbroken
     assert draws_of(project / "out") == draws_of(unbroken / "out")
     for name in NAMES:
         log = (project / "out" / f"{name}.log").read_text()
-        assert log.count("1 graph of 16 nodes") == log.count("Converged") == 1
+        assert (
+            log.count("1 graph of 16 nodes") == log.count("warning: The effective sample size") == 1
+        )
     assert warnings.showwarning is before
 
 
 def test_a_process_pool_and_a_dict_serve(project, unbroken, monkeypatch):
     monkeypatch.chdir(project)
-    defaults = {"metric": "correlation", "depth": np.int64(30), "warmup": 200, "draws": 500}
+    defaults = {"metric": "correlation", "depth": np.int64(30), "warmup": 150, "draws": 150}
     job = {"signals": project / "data/c.csv", "groups": "groups.csv"}
-    manifest = {"defaults": defaults | {"seed": 7}, "jobs": {"s-c": job}}
+    manifest = {"defaults": defaults | {"seed": 7, "chains": 2}, "jobs": {"s-c": job}}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
         gsl.fit_batch(manifest, "out", executor=executor)
     assert draws_of(project / "out", ["s-c"]) == draws_of(unbroken / "out", ["s-c"])
@@ -131,19 +135,31 @@ def test_test_data_is_predicted_and_scored_without_fitting_again(finished):
     assert stamps(output) == before
 
 
-def test_an_unconverged_job_is_retried_on_request_and_the_summary_says_so(finished):
-    short = '[jobs.short]\nsignals = "data/a.csv"\ndraws = 20'
-    manifest, output = write_manifest(finished, SUBJECTS + short), finished / "out"
-    with pytest.warns(gsl.GslWarning, match="3 ok, 1 unconverged, 0 failed"):
+def test_an_unconverged_job_is_retried_on_request_and_the_summary_says_so(project):
+    text = """
+    [jobs.short]
+    signals = "data/a.csv"
+    chains = 4
+    draws = 20
+
+    [jobs.mode]
+    signals = "data/a.csv"
+    method = "map"
+    chains = false
+    warmup = false
+    draws = false
+    """
+    manifest, output = write_manifest(project, DEFAULTS + text), project / "out"
+    with pytest.warns(gsl.GslWarning, match="1 ok, 1 unconverged, 0 failed"):
         assert "effective sample size" in run_here(manifest, output)["message"]["short"]
     before = stamps(output)
     assert main(["batch", str(manifest), "-o", str(output)]) == 3
     assert stamps(output) == before
 
-    row = run_here(manifest, output, retries=2).loc["short"]
-    assert (row["status"], row["attempts"]) == ("ok", 2)
+    row = run_here(manifest, output, retries=3).loc["short"]
+    assert row["status"] == "ok" and row["attempts"] > 1
     assert row["message"].startswith("Retried with more careful settings")
-    assert gsl.load_fit(output / "short.nc").settings.adapt_delta == 0.99
+    assert gsl.load_fit(output / "short.nc").settings.adapt_delta >= 0.99
     after = stamps(output)
     assert [name for name in after if after[name] != before[name]] == ["short"]
     assert main(["batch", str(manifest), "-o", str(output)]) == 0

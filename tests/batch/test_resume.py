@@ -10,6 +10,7 @@ from batch.harness import (
     DEFAULTS,
     NAMES,
     SUBJECTS,
+    failures,
     read_summary,
     run_here,
     stamps,
@@ -44,7 +45,7 @@ def test_a_moved_project_is_skipped_and_its_summary_rebuilt(finished, unbroken):
     "key",
     [
         "depth = 31",
-        "draws = 501",
+        "draws = 151",
         "seed = 1",
         "prior = 'paper'",
         "transform = 'rank'",
@@ -81,7 +82,7 @@ def test_a_job_that_now_fails_keeps_its_earlier_fit_and_says_so(finished):
     assert row["status"] == "failed" and pd.isna(row["theta_mean"])
     assert "s-a.nc in the folder is from an earlier run" in row["message"]
     data.write_bytes(good)
-    assert set(run_here(finished / "jobs.toml", finished / "out")["status"]) == {"ok"}
+    assert not failures(run_here(finished / "jobs.toml", finished / "out"))
     assert stamps(finished / "out") == before
 
 
