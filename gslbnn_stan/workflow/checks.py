@@ -92,7 +92,7 @@ class PredictiveCheck:
         return pd.DataFrame({"observed": self.observed, **columns})
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(float_format="{:.3g}".format)
+        table = self.summary().to_string(float_format="{:.4g}".format)
         return f"{self.kind.title()} predictive check, {len(self.replicated)} replicates\n{table}"
 
 

@@ -83,8 +83,8 @@ class CrossValidation:
 
 
 def standard_error(pointwise: Floats) -> float:
-    """Return the standard error of a sum of exchangeable terms, as ArviZ defines it."""
-    return float(np.sqrt(len(pointwise) * pointwise.var()))
+    """Return the standard error of a sum of exchangeable terms."""
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1)))
 
 
 def validation_result(

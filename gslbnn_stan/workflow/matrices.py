@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_NAMES = 50
 _MOST_GROUPS = 25
+_SHORT_NAME = 6
 
 
 def plot_prediction(
@@ -65,16 +66,19 @@ def plot_prediction(
         )
         panel.figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
         panel.set_title(title)
-        _name_nodes(panel, chosen, order, name_groups=panel is axes[0])
+        _name_nodes(panel, chosen, order, first=panel is axes[0])
     return axes
 
 
-def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, name_groups: bool) -> None:
+def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, first: bool) -> None:
     if graph.size <= _MOST_NAMES:
         names = [short_name(graph.nodes[index]) for index in order]
-        style = {"fontsize": min(9.0, 210 / graph.size), **LITERAL}
+        longest = max(1, *map(len, names))
+        style = {"fontsize": min(9.0, 210 / graph.size, max(5.5, 90 / longest)), **LITERAL}
         panel.set_xticks(range(graph.size), names, rotation=90, **style)
         panel.set_yticks(range(graph.size), names, **style)
+        # Long names beside every panel would leave no room for the matrices.
+        panel.tick_params(labelleft=first or longest <= _SHORT_NAME)
     else:
         panel.set(xticks=[], yticks=[], xlabel=f"{graph.size:,} nodes")
     panel.tick_params(length=0, pad=2)
@@ -85,10 +89,10 @@ def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, name_groups: bo
     for edge in edges[1:-1]:
         panel.axhline(edge, color=VERMILION, linewidth=0.6)
         panel.axvline(edge, color=VERMILION, linewidth=0.6)
-    if name_groups:
+    if first:
         names = ["no group" if name is None else short_name(name) for name in groups]
         side = panel.secondary_yaxis("left")
         side.set_yticks((edges[1:] + edges[:-1]) / 2, names, fontsize=8, **LITERAL)
         # Stand clear of the nodes' own names.
         widths = [len(t.get_text()) * float(t.get_fontsize()) for t in panel.get_yticklabels()]
-        side.tick_params(length=0, pad=6 + 0.7 * max(widths, default=0))
+        side.tick_params(length=0, pad=6 + 0.65 * max(widths, default=0))

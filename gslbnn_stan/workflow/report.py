@@ -14,6 +14,7 @@ from ..data.graph_data import GraphData
 from ..errors import GslWarning, InputError
 from ..files import PathLike, atomic_path, check_writable
 from ..prediction import Prediction
+from ..priors.prior import PARAMETERS
 from . import markup
 from .check_plots import plot_chains, plot_check, plot_prior
 from .checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
@@ -142,7 +143,7 @@ class _Report:
         )
         yield markup.picture(
             lambda figure: plot_prediction(prediction, index, ax=figure.subplots(1, 3)),
-            (13, 4.4),
+            (13, 4.8),
             "Matrices of the labels, the predictive mean and the predictive standard deviation",
             names=True,
         )
@@ -205,7 +206,7 @@ class _Report:
     def cross_validation(self) -> Iterator[str]:
         data = self.fit.data
         if choose_unit(data, None, ()) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
-            raise InputError("PSIS-LOO over so many pairs takes minutes. Call loo(fit) in Python.")
+            raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
         result = loo(self.fit)
         yield markup.paragraph(
             f"{str(result).splitlines()[0]}. The elpd is the log probability of labels that were "
@@ -234,7 +235,8 @@ class _Report:
             "How far each parameter moves when the prior or the likelihood is given a little more "
             "or less weight. Below 0.05 is negligible."
         )
-        if led := list(sensitivity.index[sensitivity["diagnosis"] == "prior dominates"]):
+        # A covariate's prior is meant to prevail when the labels say little.
+        if led := [p for p in PARAMETERS if sensitivity.loc[p, "diagnosis"] == "prior dominates"]:
             yield self._flag(f"The prior, more than the labels, determines {', '.join(led)}.")
         yield markup.table(sensitivity)
 

@@ -29,9 +29,9 @@ def _bin_means(values: Floats, top: float, bins: int, *others: Floats) -> list[F
     """Return the size of each occupied bin of the values, and its mean of them and the others."""
     index = np.minimum((values / top * check_count("bins", bins, 2, 1000)).astype(int), bins - 1)
     counts = np.bincount(index)
-    sums = (np.bincount(index, each)[counts > 0] for each in (values, *others))
-    counts = counts[counts > 0]
-    return [counts.astype(float), *(each / counts for each in sums)]
+    used = counts > 0
+    means = [np.bincount(index, each)[used] / counts[used] for each in (values, *others)]
+    return [counts[used].astype(float), *means]
 
 
 def plot_reliability(prediction: Prediction, *, bins: int = 10, ax: Axes | None = None) -> Axes:
