@@ -16,6 +16,7 @@ from .backend.methods import LAPLACE_STRETCH
 from .backend.run import run_program
 from .backend.stan_data import stan_data
 from .data.pairs import Floats
+from .diagnosis import MAX_R_HAT, MIN_ESS
 from .errors import RunError, note
 from .priors.prior import PARAMETERS
 from .scan import charts, knots
@@ -28,8 +29,10 @@ _REFINEMENTS = 3
 _CHEAP_TERMS = 10_000
 # A posterior this narrow in every coordinate is close to normal, and takes long steps.
 _NARROW = 0.15
-# When the user leaves adapt_delta open, divergences move it on to the next of these.
-_ADAPT_DELTAS = (0.8, 0.9, 0.99)
+# When the user leaves adapt_delta open, each repeat of NUTS takes the next of these.
+_ADAPT_DELTAS = {"narrow": (0.8, 0.95, 0.99), "wide": (0.9, 0.95, 0.99)}
+# A shorter run fails the verdict for want of draws, which no repeat would mend.
+_DRAWS_WORTH_REPEATING = 2000
 
 _SAMPLE_STATS = {
     "lp__": ("lp", float),
@@ -53,7 +56,11 @@ class Result:
 
 
 def choose_charts(
-    posterior: Posterior, profile: Profile, table: knots.Table | None, method: str = "nuts"
+    posterior: Posterior,
+    profile: Profile,
+    table: knots.Table | None,
+    method: str = "nuts",
+    draws: Floats | None = None,
 ) -> charts.Charts:
     """Return charts that cover every mode for NUTS, or the heaviest mode for other methods."""
     modes, beta_scale = profile.modes(), posterior.prior.beta.scale
@@ -61,7 +68,7 @@ def choose_charts(
         chart = charts.around(profile.cells, modes[0], beta_scale)
         return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
     cheap = table is not None and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
-    return charts.cover(profile.cells, modes, beta_scale, most=8 if cheap else 2)
+    return charts.cover(profile.cells, modes, beta_scale, 8 if cheap else 2, draws)
 
 
 def build_stan_data(
@@ -78,20 +85,31 @@ def _settings_to_try(settings: Settings, profile: Profile) -> list[Settings]:
     if settings.exact:  # Too slow to repeat.
         return [replace(settings, adapt_delta=0.95)]
     narrow = np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
-    return [replace(settings, adapt_delta=value) for value in _ADAPT_DELTAS[0 if narrow else 1 :]]
+    ladder = _ADAPT_DELTAS["narrow" if narrow else "wide"]
+    return [replace(settings, adapt_delta=value) for value in ladder]
+
+
+def _struggled(columns: dict[str, Floats], points: Floats) -> bool:
+    """Tell whether NUTS failed in a way that better charts and shorter steps may mend."""
+    if columns["divergent__"].size < _DRAWS_WORTH_REPEATING:
+        return False
+    found = [arviz_compat.chain_statistics(values) for values in np.moveaxis(points, -1, 0)]
+    return bool(columns["divergent__"].any()) or any(
+        each["r_hat"] > MAX_R_HAT or min(each["ess_bulk"], each["ess_tail"]) < MIN_ESS
+        for each in found
+    )
 
 
 def infer(
     program: Program, posterior: Posterior, profile: Profile, settings: Settings, progress: bool
 ) -> Result:
-    """Run the method. It is repeated if the table fails its test, or NUTS diverges."""
+    """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
     settings, *more_careful = _settings_to_try(settings, profile)
     table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
-    check, refinement = None, 0
+    check, refinement, pilot = None, 0, None
     while True:
-        data = stan_data(
-            posterior, choose_charts(posterior, profile, table, settings.method), table
-        )
+        chosen = choose_charts(posterior, profile, table, settings.method, pilot)
+        data = stan_data(posterior, chosen, table)
         columns = run_program(
             program, data, settings, progress=progress, meanwhile=arviz_compat.arviz
         )
@@ -108,10 +126,11 @@ def infer(
             )
             refinement += 1
             table = knots.place(posterior, profile, refinement=refinement, include=flat)
-        elif more_careful and columns["divergent__"].any():
-            settings = more_careful.pop(0)
+        elif more_careful and _struggled(columns, points):
+            settings, pilot = more_careful.pop(0), flat
             note(
-                f"Some transitions diverged. Running again with adapt_delta {settings.adapt_delta}."
+                "The sampler struggled. Running again, shaped by these draws and with "
+                f"adapt_delta {settings.adapt_delta}."
             )
         else:
             break

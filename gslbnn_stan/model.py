@@ -118,7 +118,8 @@ class Model:
             Differentiate through every layer instead of using the table over theta. It is
             hundreds of times slower.
         adapt_delta : float, optional
-            NUTS's target acceptance. By default 0.8 or 0.9, raised if transitions diverge.
+            NUTS's target acceptance. By default 0.8 or 0.9, and a run that struggles is
+            repeated with more.
         max_treedepth : int, optional
             10 by default.
         cores : int, optional

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from . import arviz_compat
 from .data.graph import Graph
+from .data.graph_data import GraphData
 from .data.pairs import Floats, to_square
 from .errors import InputError, check_choice, check_count
 from .files import PathLike
@@ -57,14 +58,7 @@ class Prediction:
 
     def locate(self, graph: int | str | None) -> tuple[Graph, slice]:
         """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
-        names = [each.name for each in self.data]
-        if graph is None and len(names) > 1:
-            raise InputError(f"There are {len(names)} graphs. Choose one: graph=0, or its name.")
-        if isinstance(graph, str):
-            check_choice("graph", graph, names)
-            graph = names.index(graph)
-        index = check_count("graph", graph or 0, -len(names), len(names) - 1) % len(names)
-        return self.data.graphs[index], slice(*self.data.offsets[index : index + 2])
+        return locate_graph(self.data, graph)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target`, and the five arrays."""
@@ -172,6 +166,18 @@ class Prediction:
         from .data.writers import write_edges
 
         write_edges(self.to_frame(), path, nodes={graph.name: graph.nodes for graph in self.data})
+
+
+def locate_graph(data: GraphData, graph: int | str | None) -> tuple[Graph, slice]:
+    """Return a graph, chosen by position or name, and where its pairs are in the flat arrays."""
+    names = [each.name for each in data]
+    if graph is None and len(names) > 1:
+        raise InputError(f"There are {len(names)} graphs. Choose one: graph=0, or its name.")
+    if isinstance(graph, str):
+        check_choice("graph", graph, names)
+        graph = names.index(graph)
+    index = check_count("graph", graph or 0, -len(names), len(names) - 1) % len(names)
+    return data.graphs[index], slice(*data.offsets[index : index + 2])
 
 
 def _summarise(logits: Logits, interval: float) -> Floats:

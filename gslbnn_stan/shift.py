@@ -32,6 +32,11 @@ def check_comparable(specification: Specification, data: GraphData) -> None:
             f"{data.preprocessing}. Build them with transforms={list(trained.transforms)}, "
             f"metric={trained.metric!r}."
         )
+    if data.preprocessing and not trained:
+        warn(
+            "The fit was trained on ready-made distances, but these graphs come from signals. "
+            "Check that the distances are of the same kind and rest on as many observations."
+        )
     used = specification.covariate_names
     if unused := [name for name in data.graphs[0].covariates if name not in used]:
         warn(f"The fit was trained without the covariates {', '.join(unused)}; they are ignored.")

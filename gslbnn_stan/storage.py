@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +32,8 @@ _DATA_GROUP = "constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
 _LARGEST_LOAD = 8 * 2**30
+# Dask's settings belong to the whole process, so threads take turns to change them.
+_dask_setting = threading.Lock()
 
 
 def write_fit(
@@ -76,11 +81,20 @@ def write_fit(
     }
     # HDF5 can crash the process after a failed write, so it writes to memory only.
     try:
-        content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+        with _without_dask():
+            content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
     except (TypeError, ValueError) as error:
         raise RunError(f"A group added to the fit cannot be saved as netCDF: {error}") from error
     with atomic_path(path) as partial:
         partial.write_bytes(content)
+
+
+@contextmanager
+def _without_dask() -> Iterator[None]:
+    """Hide any Dask client: xarray would ask it for a lock, which fails for a file in memory."""
+    dask = sys.modules.get("dask")
+    with _dask_setting, dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        yield
 
 
 def _describe_graph(graph: Graph) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def stan_data(posterior: Posterior, charts: Charts, table: Table | None) -> dict
     knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
     # Stan wants the labelled pairs bin after bin.
     order = slice(None) if bins is None else np.argsort(bins, kind="stable")
-    bin_size = [] if bins is None else np.bincount(bins)
+    bin_size = [] if bins is None else np.bincount(bins).tolist()
     return {
         "G": len(network.sizes),
         "nodes": network.sizes,

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import tempfile
 import threading
 import time
 import traceback
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
     from ..data.graph_data import GraphData
     from ..fit import Fit
 
-_importing, _saving = threading.Lock(), threading.Lock()
+_importing = threading.Lock()
 _stopped_batches: set[str] = set()
 
 
@@ -156,7 +154,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     test = scratch.read(test_args, train.preprocessing) if task.job.test else None
     if fit is None:
         fit, attempts = _fit(args, train, task.retries)
-        _save(fit, fit_file)
+        fit.save(fit_file)
         outcome.columns = fit_columns(fit, attempts)
         outcome.fit = fit_file.read_bytes()
         note(f"{fit.diagnose().verdict}\n{fit.summary().to_string()}\n{fit.settings}")
@@ -166,14 +164,6 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
         outcome.scores = prediction.score() if labelled else {}
         prediction.save(edges_file)
         outcome.edges = edges_file.read_bytes()
-
-
-def _save(fit: Fit, path: Path) -> None:
-    # Near a Dask client, xarray asks the scheduler for a lock, which fails for a file in memory.
-    with _saving:
-        dask = sys.modules.get("dask")
-        with dask.config.set(scheduler="synchronous") if dask else nullcontext():
-            fit.save(path)
 
 
 def _fit(args: argparse.Namespace, train: GraphData, retries: int) -> tuple[Fit, int]:

@@ -16,6 +16,8 @@ from .profile import VISITED, Profile
 
 # A bin costs Stan about as much as this many pairs.
 _PAIRS_PER_BIN = 8
+# Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
+_FEWEST_PAIRS = 700
 _FIRST_WIDTH = 0.5
 _PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
 # Probes are spread wider than the posterior, to reach its tails.
@@ -29,6 +31,8 @@ def choose_bins(
 
     Bins are split until the log likelihood is within `aim` at probes around the posterior.
     """
+    if len(posterior.labels) < _FEWEST_PAIRS:
+        return None
     most = len(posterior.labels) / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 8)
     best = profile.best
     at_mode = posterior.logits(posterior.weights(best.log_theta), posterior.coefficients(best.mode))
@@ -36,7 +40,8 @@ def choose_bins(
     bins = _renumber(np.floor(8 / _FIRST_WIDTH * np.arcsinh(at_mode / 8)))
     if bins.max() >= most:
         return None
-    probes, allowed = [], []
+    probes: list[np.ndarray] = []
+    allowed = []
     for logits in _probe_logits(posterior, profile, draws):
         probes.append(logits.astype(np.float32))
         # The sampler stays away from a probe that fits badly, even if the bins blur that a little.

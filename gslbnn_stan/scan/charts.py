@@ -13,10 +13,9 @@ from .profile import Cells, Mode
 # expected log density by this many nats.
 _WORTHWHILE = 0.04
 _FAINT = 1e-7
-# The units of `constrain` in charts.stan, as multiples of each coefficient's typical size.
-_POSITIVE_UNIT, _SIGNED_UNIT = 1.0, 2.0
+# Fewer draws than this cannot shape a chart.
+_DRAWS_PER_DIMENSION = 25
 # With so large a unit, a positive coefficient stays on the log scale.
-_UNIT_SDS = 1.0
 _LOG_SCALE_UNIT = 1e30
 
 
@@ -59,36 +58,59 @@ def _cost(cells: Cells, members: np.ndarray) -> float:
     return mass * (0.5 * np.linalg.slogdet(covariance)[1] - np.log(mass))
 
 
-def _best_cut(cells: Cells, members: np.ndarray) -> tuple[float, int]:
-    """Return the most that cutting these cells in two can gain, and where."""
-    whole = _cost(cells, members)
-    cuts = np.unique(np.linspace(0, len(members), 50).astype(int))[1:-1]
-    gains = [
-        (whole - _cost(cells, members[:cut]) - _cost(cells, members[cut:]), int(cut))
-        for cut in cuts
-    ]
-    return max(gains, default=(0.0, 0))
+def _best_cut(cells: Cells, members: np.ndarray, axes: int) -> tuple[float, list[np.ndarray]]:
+    """Return the most that cutting these cells in two, along a leading axis, gains, and the parts."""
+    whole, best = _cost(cells, members), (0.0, [members])
+    fewest = 1 if axes == 1 else _DRAWS_PER_DIMENSION * cells.mean.shape[1]
+    if len(members) < 2 * fewest:
+        return best
+    cuts = np.unique(np.linspace(fewest, len(members) - fewest, 50 if axes == 1 else 9).astype(int))
+    for axis in range(axes):
+        ordered = members[np.argsort(cells.mean[members, axis], kind="stable")]
+        for parts in (np.split(ordered, [cut]) for cut in cuts):
+            if (gain := whole - sum(_cost(cells, part) for part in parts)) > best[0]:
+                best = gain, parts
+    return best
 
 
-def cover(cells: Cells, modes: list[Mode], beta_scale: float, most: int) -> Charts:
-    """Give each mode a chart, then cut the stretches that one normal fits badly."""
-    members = np.flatnonzero(cells.mass > _FAINT * cells.mass.max())
+def cover(
+    cells: Cells, modes: list[Mode], beta_scale: float, most: int, draws: Floats | None = None
+) -> Charts:
+    """Give each mode a chart, then cut the stretches that one normal fits badly.
+
+    The scan's cells are normal at each theta, which misses skew and wedges. An earlier run's
+    `draws`, as rows (theta, delta, b, beta...), show those too, and then take the cells' place.
+    """
+    members, axes = np.flatnonzero(cells.mass > _FAINT * cells.mass.max()), 1
+    if draws is not None:
+        cells = _from_draws(cells, draws, beta_scale)
+        members, axes = np.arange(len(draws)), draws.shape[1]
     _, mean, covariance = _moments(cells, members)
-    reach = _UNIT_SDS * np.sqrt(np.diag(covariance))
-    positive = _POSITIVE_UNIT * np.exp(mean[1:3] + reach[1:3])
-    signed = _SIGNED_UNIT * beta_scale * np.cosh(np.abs(mean[3:]) + reach[3:])
-    unit = np.concatenate([[1], positive, signed])
+    # Each unit is a large value of its coefficient. A smaller one would stretch a long tail out;
+    # a larger one would let the likelihood's wall grow too steep.
+    sd = np.sqrt(np.diag(covariance))
+    signed = 2 * beta_scale * np.cosh(np.abs(mean[3:]) + sd[3:])
+    unit = np.concatenate([[1], np.exp(mean[1:3] + 2 * sd[1:3]), signed])
     cells = _in_units(cells, unit, beta_scale)
-    valleys = sorted(mode.high for mode in modes)[:-1]
-    pieces = np.split(members, np.searchsorted(cells.mean[members, 0], valleys))
+    basin = np.searchsorted(sorted(mode.high for mode in modes), cells.mean[members, 0])
+    pieces = [members[basin == index] for index in np.unique(basin)]
+    options = [_best_cut(cells, piece, axes) for piece in pieces]
     while len(pieces) < most:
-        options = [_best_cut(cells, piece) for piece in pieces]
         index = int(np.argmax([gain for gain, _ in options]))
-        gain, cut = options[index]
+        gain, parts = options[index]
         if gain < _WORTHWHILE:
             break
-        pieces[index : index + 1] = np.split(pieces[index], [cut])
+        pieces[index : index + 1] = parts
+        options[index : index + 1] = [_best_cut(cells, part, axes) for part in parts]
     return _charts(cells, pieces, unit)
+
+
+def _from_draws(scanned: Cells, draws: Floats, beta_scale: float) -> Cells:
+    """Return a cell for each draw. A little of the scan's spread keeps any group of them sound."""
+    mean = np.hstack([np.log(draws[:, :3]), np.arcsinh(draws[:, 3:] / beta_scale)])
+    blur = 0.02 * np.tensordot(scanned.mass, scanned.covariance, 1)
+    covariance = np.broadcast_to(blur, (len(draws), *blur.shape))
+    return Cells(np.full(len(draws), 1 / len(draws)), np.zeros(len(draws)), mean, covariance)
 
 
 def around(cells: Cells, mode: Mode, beta_scale: float) -> Charts:

@@ -42,7 +42,7 @@ def place(
         margin = 0.25 * np.ptp(drawn)
         low, high = min(low, drawn.min() - margin), max(high, drawn.max() + margin)
     aim = _AIM / 4**refinement
-    bins = choose_bins(posterior, profile, aim / 2, include)
+    bins = choose_bins(posterior, profile, aim / 3, include)
     knots, open_spans = [low, high], [(low, high)]
     while open_spans and len(knots) < _MOST_KNOTS:
         # Each span is tested at the scan's slices inside it, and always near its middle.
@@ -92,4 +92,6 @@ def _interpolation_error(posterior: Posterior, at: Slice, interpolated: Floats) 
     probability = expit(exact)
     # Errors of both signs can cancel at the mode and not at the draws around it.
     by_chance = math.sqrt(float((probability * (1 - probability) * shift**2).sum()))
-    return abs(float(change.sum())) + by_chance
+    # The error grows with delta, and draws reach well above an uncertain delta's mode.
+    reach = min(4.0, math.exp(2 * math.sqrt(at.covariance[0, 0])))
+    return reach * (abs(float(change.sum())) + by_chance)

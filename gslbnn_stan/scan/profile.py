@@ -96,11 +96,8 @@ class Profile:
 
     def modes(self) -> list[Mode]:
         """Return the peaks that hold real mass, the heaviest first."""
-        from scipy.signal import find_peaks
-
         height, where = self.cells.log_density, self.cells.mean[:, 0]
-        padded = np.pad(height, 1, constant_values=-np.inf)
-        peaks = find_peaks(padded, prominence=_VALLEY)[0] - 1
+        peaks = _peaks(height)
         valleys = [a + int(height[a:b].argmin()) for a, b in pairwise(peaks)]
         limits = [-np.inf, *where[valleys], np.inf]
         found = [
@@ -108,6 +105,22 @@ class Profile:
             for peak, low, high in zip(peaks, limits, limits[1:], strict=False)
         ]
         return sorted((m for m in found if m.mass >= _REAL_MASS), key=lambda m: -m.mass)
+
+
+def _peaks(height: Floats) -> list[int]:
+    """Return the maxima that a deep valley parts from any higher one.
+
+    This is ``scipy.signal.find_peaks`` with a prominence, without its half second of imports.
+    """
+    peaks, lowest_since = [0], height[0]
+    for index, value in enumerate(height):
+        lowest_since = min(lowest_since, value)
+        if min(value, height[peaks[-1]]) - lowest_since >= _VALLEY:
+            peaks.append(index)
+            lowest_since = value
+        elif value > height[peaks[-1]]:
+            peaks[-1], lowest_since = index, value
+    return peaks
 
 
 def scan(posterior: Posterior) -> Profile:

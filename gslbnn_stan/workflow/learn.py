@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.graph import Graph
 from ..data.graph_data import GraphData
 from ..data.pairs import Floats, pair_ends, to_square
 from ..dpg.solver import solve
 from ..errors import InputError, RunError, check_between, warn
 from ..files import PathLike
-from ..prediction import Prediction, as_networkx
+from ..prediction import as_networkx, locate_graph
 from ..priors.sparsity import degree_per_density
 from ..specification import check_graph_data
 
@@ -66,10 +65,6 @@ class LearnedGraph:
     def __repr__(self) -> str:
         return f"<LearnedGraph: {self}>"
 
-    def _locate(self, graph: int | str | None) -> tuple[Graph, slice]:
-        # Graphs are chosen as in a prediction, which needs only `data` for it.
-        return Prediction.locate(cast("Prediction", self), graph)
-
     def to_frame(self) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target` and `weight`."""
         return self.data.pair_frame().assign(weight=self.weight)
@@ -78,13 +73,13 @@ class LearnedGraph:
         """Return the weights of one graph, chosen by position or name, as a symmetric table."""
         import pandas as pd
 
-        chosen, pairs = self._locate(graph)
+        chosen, pairs = locate_graph(self.data, graph)
         nodes = list(chosen.nodes)
         return pd.DataFrame(to_square(self.weight[pairs], chosen.size), nodes, nodes)
 
     def to_networkx(self, graph: int | str | None = None) -> nx.Graph:
         """Return one graph, chosen by position or name, with the edge attribute `weight`."""
-        chosen, pairs = self._locate(graph)
+        chosen, pairs = locate_graph(self.data, graph)
         return as_networkx(chosen, self.weight[pairs] > 0, {"weight": self.weight[pairs]})
 
     def save(self, path: PathLike) -> None:

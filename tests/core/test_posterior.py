@@ -1,0 +1,148 @@
+"""Stan's draws against quadrature and against the exact evaluation, in awkward posteriors."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.signal import find_peaks
+from scipy.stats import ks_2samp, norm
+from support import rescaled, textbook_unroll
+
+import gslbnn_stan as gsl
+from gslbnn_stan.scan import knots
+from gslbnn_stan.scan.profile import _peaks
+
+
+def quadrature(data, prior, depth, log_theta, points=45):
+    """Return the grids of log theta, log delta and log b, and the posterior mass on them."""
+    log_delta, log_b = (
+        p.mu + p.sigma * np.linspace(-4.5, 4.5, points) for p in (prior.delta, prior.b)
+    )
+    known = ~np.isnan(data.labels)
+    sign, log_lik = 1 - 2 * data.labels[known], []
+    for theta in np.exp(log_theta):
+        weights = np.concatenate([textbook_unroll(g.distances, theta, depth) for g in data])[known]
+        logits = np.exp(log_delta)[:, None, None] * weights - np.exp(log_b)[:, None]
+        log_lik.append(-np.logaddexp(0, sign * logits).sum(axis=-1))
+    grids = np.meshgrid(log_theta, log_delta, log_b, indexing="ij")
+    parts = (prior.theta, prior.delta, prior.b)
+    density = (
+        sum(norm.logpdf(g, p.mu, p.sigma) for g, p in zip(grids, parts, strict=True)) + log_lik
+    )
+    mass = np.exp(density - density.max())
+    return grids, mass / mass.sum()
+
+
+def assert_matches(fit, grids, mass):
+    for grid, draws in zip(grids, (fit.draws.theta, fit.draws.delta, fit.draws.b), strict=True):
+        mean = (mass * grid).sum()
+        sd = np.sqrt((mass * (grid - mean) ** 2).sum())
+        assert np.log(draws).mean() == pytest.approx(mean, abs=0.12 * sd)
+        assert np.log(draws).std() == pytest.approx(sd, rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def ten_labels():
+    data = gsl.simulate_graphs(nodes=9, radius=0.5, observations=12, seed=1)
+    labels = np.full(36, np.nan)
+    chosen = np.random.default_rng(0).choice(36, 10, replace=False)
+    labels[chosen] = data.labels[chosen]
+    return data.with_labels(labels)
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels):
+    model = gsl.Model(ten_labels, prior=gsl.Prior.paper(), depth=12)
+    tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True)
+    grids, mass = quadrature(ten_labels, model.prior, 12, np.linspace(-11, 8, 150), points=70)
+    assert np.log(tabulated.draws.theta).std() > 0.5
+    assert_matches(tabulated, grids, mass)
+    assert_matches(exact, grids, mass)
+    assert exact.audit.table is None
+    assert tabulated.audit.table.passed
+    np.testing.assert_allclose(
+        tabulated.predict().probability, exact.predict().probability, atol=0.03
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"layers": "accelerated", "covariates": "auto"}])
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_exact_and_tabulated_agree_on_graphs_of_different_sizes(options):
+    data = gsl.simulate_graphs(graphs=3, nodes=[9, 7], radius=0.5, observations=15, seed=2)
+    model = gsl.Model(data, depth=8, **options)
+    tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True, chains=2, warmup=200)
+    for one, other in zip(
+        *([f.draws.theta, f.draws.delta, f.draws.b, *f.draws.beta.T] for f in (tabulated, exact)),
+        strict=True,
+    ):
+        assert ks_2samp(one, other).statistic < 0.08
+
+
+@pytest.fixture(scope="module")
+def rivals():
+    """Half the graphs have distances in other units, so each half wants its own theta."""
+    graphs = gsl.simulate_graphs(graphs=4, nodes=12, radius=0.45, observations=60, seed=1)
+    other = [replace(graph, name=f"{graph.name}*") for graph in rescaled(graphs, 300)]
+    return replace(graphs, graphs=(*graphs.graphs, *other))
+
+
+def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
+    prior = gsl.Prior(theta=(-8, 1), delta=(2, 1), b=(0, 1))
+    with pytest.warns(gsl.GslWarning, match="rival modes"):
+        fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1)
+    # Each mode is narrow, so the grid is fine and leaves out the empty valley.
+    around_modes = np.concatenate([np.arange(-10.5, -7, 0.1), np.arange(-2.4, -0.7, 0.1)])
+    grids, mass = quadrature(rivals, prior, 60, around_modes, points=120)
+    middle = np.mean([np.log(mode.theta) for mode in fit.audit.modes[:2]])
+    expected = mass[grids[0] < middle].sum()
+    assert 0.02 < expected < 0.98
+    by_chain = (np.log(fit.draws.theta) < middle).reshape(4, -1).mean(axis=1)
+    np.testing.assert_allclose(by_chain, expected, atol=0.06)
+    assert fit.diagnose().converged
+
+    with pytest.warns(gsl.GslWarning, match="describes only one"):
+        assert not gsl.Model(rivals, prior=prior, depth=60).fit(method="laplace").diagnose()
+
+
+def test_the_scan_finds_a_mode_far_out_in_the_priors_tail(small):
+    with pytest.warns(gsl.GslWarning, match="below its prior's centre"):
+        fit = gsl.Model(rescaled(small[0], 1e4), prior=gsl.Prior.paper(), depth=60).fit(seed=1)
+    assert fit.diagnose().converged
+    assert 0.02 < 1e4 * np.median(fit.draws.theta) < 0.5
+
+
+@pytest.mark.parametrize("spoil", ["coarse", "narrow"])
+def test_a_table_that_fails_is_refined(small, small_fit, monkeypatch, spoil):
+    place, centre = knots.place, np.log(np.median(small_fit.draws.theta))
+
+    def first_attempt_spoilt(posterior, profile, *, refinement, include):
+        table = place(posterior, profile, refinement=refinement, include=include)
+        spoilt = table.knots[[0, -1]] if spoil == "coarse" else centre + np.linspace(-0.05, 0.05, 9)
+        return table if refinement else replace(table, knots=spoilt)
+
+    monkeypatch.setattr(knots, "place", first_attempt_spoilt)
+    fit = gsl.Model(small[0], depth=60).fit(seed=2)
+    assert fit.audit.table.refinements == 1
+    assert fit.audit.table.passed
+    assert ks_2samp(fit.draws.theta, small_fit.draws.theta).statistic < 0.06
+
+
+def test_a_table_that_stays_wrong_fails_the_verdict(small, monkeypatch):
+    place = knots.place
+
+    def always_coarse(*arguments, **options):
+        table = place(*arguments, **options)
+        return replace(table, knots=table.knots[[0, -1]])
+
+    monkeypatch.setattr(knots, "place", always_coarse)
+    with pytest.warns(gsl.GslWarning) as said:
+        fit = gsl.Model(small[0], depth=60).fit(seed=1, chains=1)
+    assert any("Use the exact evaluation" in str(warning.message) for warning in said)
+    assert not fit.diagnose().converged
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_peaks_are_those_that_scipy_finds(seed):
+    height = np.random.default_rng(seed).normal(size=200).cumsum()
+    expected = find_peaks(np.pad(height, 1, constant_values=-np.inf), prominence=2)[0] - 1
+    assert _peaks(height) == expected.tolist()

@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cmdstanpy import CmdStanModel
+from scipy.stats import multivariate_normal
+from support import reference, textbook_unroll
+
+from gslbnn_stan.backend.build import get_program, resolve_includes
+from gslbnn_stan.dpg.network import Network
+
+RNG = np.random.default_rng(0)
+LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))
+DATA = {
+    "G": 2,
+    "nodes": [7, 4],
+    "P": 27,
+    "distance": RNG.gamma(2, size=27) - 0.3,
+    "theta": 0.8,
+    "depth": 25,
+    "knots": np.array([1.0, 2, 4, 8]),
+    "probes": np.array([0.5, 1.5, 4, 7, 20]),
+    "L": 3000,
+    "weight": np.column_stack([LEFT, np.maximum(0, LEFT - RNG.uniform(0, 0.02, 3000))]),
+    "B": 51,
+    "bin_size": [1000, 1, 79] + [40] * 48,
+    "u": np.array([0.3, -1.0, 2.0, -0.7]),
+    "unit": np.array([1.0, 30, 4, 0.5]),
+    "centre": RNG.normal(size=(2, 4)),
+    "scale": np.tril(RNG.uniform(0.5, 1.5, (2, 4, 4))),
+    "mass": np.array([0.3, 0.7]),
+}
+
+
+@pytest.fixture(scope="module")
+def call():
+    code = resolve_includes(Path(__file__).with_name("functions.stan").read_text())
+    model = CmdStanModel(exe_file=get_program(code).executable)
+
+    def run(**changes):
+        options = {"chains": 1, "iter_sampling": 1, "sig_figs": 17, "show_progress": False}
+        fit = model.sample(DATA | changes, fixed_param=True, adapt_engaged=False, **options)
+        return {name: value[0] for name, value in fit.stan_variables().items()}
+
+    return run
+
+
+def test_stan_reproduces_the_authors_forward_pass(call):
+    published = reference()["forward_pass"]
+    graph = {"G": 1, "nodes": [5], "P": 10, "distance": published["distances"]}
+    for case in published["cases"]:
+        weights = call(**graph, theta=case["theta"], depth=case["depth"])["plain"]
+        np.testing.assert_allclose(weights, case["weights"], atol=1e-6)
+
+
+@pytest.mark.parametrize("layers", ["plain", "accelerated"])
+@pytest.mark.parametrize(("theta", "depth"), [(0.8, 1), (0.05, 25), (6.0, 200)])
+def test_stan_numpy_and_the_textbook_agree(call, layers, theta, depth):
+    weights = call(theta=theta, depth=depth)[layers]
+    parts = np.split(DATA["distance"], [21])
+    textbook = [textbook_unroll(part, theta, depth, layers != "plain") for part in parts]
+    np.testing.assert_allclose(weights, np.concatenate(textbook), atol=1e-9)
+    ours = Network(DATA["distance"], [7, 4], depth, layers).weights(np.log(theta))
+    np.testing.assert_allclose(weights, ours, atol=1e-10)
+
+
+def test_the_root_keeps_its_digits(call):
+    np.testing.assert_allclose(call()["roots"], [1e-12, 1e12 / 9], rtol=1e-12)
+
+
+def test_interpolation_is_linear_inside_and_walled_outside(call):
+    result = call()
+    expected = np.interp(DATA["probes"], DATA["knots"], DATA["knots"] ** 2)
+    np.testing.assert_allclose(result["interpolated"], expected)
+    assert (result["wall"] < 0).tolist() == [True, False, False, False, True]
+
+
+def test_bins_keep_the_moments_and_the_normaliser(call):
+    result, weight = call(), DATA["weight"]
+    bins = np.split(weight, np.cumsum(DATA["bin_size"])[:-1])
+    expected = [
+        [*part.mean(axis=0), *np.cov(part, rowvar=False, bias=True).flat] for part in bins[2:]
+    ]
+    np.testing.assert_allclose(result["moments"][2:], expected, atol=1e-14)
+    np.testing.assert_allclose(result["moments"][1], [*bins[1][0], 0, 0, 0, 0])
+    exact = np.logaddexp(0, 40 * weight @ [0.3, 0.7] - 4).sum()
+    assert result["normaliser"] == pytest.approx(exact, abs=0.01)
+
+
+def test_the_jacobian_matches_finite_differences(call):
+    # Each parameter depends on its own coordinate alone.
+    slopes = (call(u=DATA["u"] + 1e-6)["point"] - call(u=DATA["u"] - 1e-6)["point"]) / 2e-6
+    assert call()["log_jacobian"] == pytest.approx(np.log(slopes).sum(), abs=1e-7)
+
+
+def test_the_charts_share_out_the_whole_posterior(call):
+    shares = np.exp(call()["chart_weight"]) / np.linalg.det(DATA["scale"])
+    claims = DATA["mass"] * [
+        multivariate_normal.pdf(DATA["u"], centre, scale @ scale.T)
+        for centre, scale in zip(DATA["centre"], DATA["scale"], strict=True)
+    ]
+    np.testing.assert_allclose(shares, claims / claims.sum())

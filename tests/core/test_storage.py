@@ -1,0 +1,97 @@
+import errno
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from support import ROOT
+
+import gslbnn_stan as gsl
+from gslbnn_stan.arviz_compat import arviz
+from gslbnn_stan.storage import FORMAT_VERSION
+
+
+@pytest.fixture
+def saved(small_fit, tmp_path):
+    small_fit.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_a_saved_fit_comes_back_whole(small, small_fit, saved):
+    loaded = gsl.load_fit(saved)
+    loaded.save(saved)  # The file is not held open.
+    for part in ("prior", "specification", "settings", "audit", "versions"):
+        assert getattr(loaded, part) == getattr(small_fit, part)
+    assert loaded.summary().equals(small_fit.summary())
+    assert loaded.diagnose() == small_fit.diagnose()
+    assert loaded.predict(small[1]).to_frame().equals(small_fit.predict(small[1]).to_frame())
+    assert loaded.predict().score() == small_fit.predict().score()
+    assert {"cmdstan", "gslbnn_stan", "arviz"} <= set(loaded.versions)
+
+
+def test_saving_and_loading_work_beside_a_dask_client(small_fit, tmp_path):
+    from distributed import Client
+
+    with Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1"):
+        small_fit.save(tmp_path / "fit.nc")
+        assert gsl.load_fit(tmp_path / "fit.nc").summary().equals(small_fit.summary())
+
+
+def test_arviz_opens_the_file(small_fit, saved):
+    idata = arviz().from_netcdf(saved)
+    np.testing.assert_array_equal(idata.posterior["theta"].values.ravel(), small_fit.draws.theta)
+    assert idata.sample_stats["diverging"].dtype == bool
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_released_format_still_opens_and_predicts_the_same(version):
+    fit = gsl.load_fit(ROOT / f"tests/fixtures/fit-format-{version}.nc")
+    expected = np.loadtxt(ROOT / f"tests/fixtures/fit-format-{version}-probabilities.txt")
+    np.testing.assert_allclose(fit.predict().probability, expected, atol=2e-3)
+    assert fit.data.graphs[0].nodes[:3] == ("NA", "007", "Zürich")
+    assert fit.data.graphs[0].groups[0] == "a"
+    assert np.isnan(fit.data.labels).any()
+    assert "beta[km]" in fit.summary().index
+    assert fit.diagnose().measures["table_error"] < 0.1
+
+
+@pytest.mark.parametrize("kept", [0, 5, 600, 0.5, 0.99])
+def test_a_truncated_file_says_so(saved, kept):
+    content = saved.read_bytes()
+    saved.write_bytes(content[: kept if isinstance(kept, int) else int(kept * len(content))])
+    with pytest.raises(gsl.InputError, match="truncated"):
+        gsl.load_fit(saved)
+
+
+def test_a_changed_draw_is_noticed(small_fit, saved):
+    content = bytearray(saved.read_bytes())
+    content[content.index(small_fit.draws.delta[:4].tobytes()) + 5] ^= 1
+    saved.write_bytes(content)
+    with pytest.raises(gsl.InputError, match="damaged"):
+        gsl.load_fit(saved)
+
+
+def test_foreign_missing_and_newer_files_say_which(saved, tmp_path):
+    (tmp_path / "text.nc").write_text("source,target\n")
+    xr.Dataset({"x": ("i", [1.0])}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    with h5py.File(saved, "r+") as file:
+        file.attrs["gslbnn_format_version"] = FORMAT_VERSION + 1
+    messages = {"text": "not a gslbnn fit", "other": "not a gslbnn fit", "fit": "newer format"}
+    for name, message in (messages | {"absent": "No such file"}).items():
+        with pytest.raises(gsl.InputError, match=message):
+            gsl.load_fit(tmp_path / f"{name}.nc")
+
+
+def test_a_failed_write_leaves_the_old_file(small_fit, saved, monkeypatch):
+    before, write = saved.read_bytes(), Path.write_bytes
+
+    def disk_fills(path, content):
+        write(path, content[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", disk_fills)
+    with pytest.raises(gsl.RunError, match="No space left"):
+        small_fit.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
