@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import rivals
-from harness import Targets, geometric
+from harness import Targets, data_folder, geometric
 from rivals import Study
 
 import gslbnn_stan as gsl
@@ -111,4 +111,4 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gsl.GslWarning)
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared/data"))
+    main(data_folder())

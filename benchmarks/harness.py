@@ -70,6 +70,11 @@ def geometric(observations: int | None = None) -> tuple[gsl.GraphData, gsl.Graph
     return graphs[:50], graphs[100:]
 
 
+def data_folder() -> Path:
+    """Return the folder of published data: the script's argument, or ``../shared/data``."""
+    return Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared/data")
+
+
 class Targets:
     """Prints each target beside its measurement, and remembers whether all were met."""
 

@@ -59,7 +59,7 @@ def _cost(cells: Cells, members: np.ndarray) -> float:
 
 
 def _best_cut(cells: Cells, members: np.ndarray, axes: int) -> tuple[float, list[np.ndarray]]:
-    """Return the most that cutting these cells in two, along a leading axis, gains, and the parts."""
+    """Return the gain and the parts of the best cut in two along any of the first `axes`."""
     whole, best = _cost(cells, members), (0.0, [members])
     fewest = 1 if axes == 1 else _DRAWS_PER_DIMENSION * cells.mean.shape[1]
     if len(members) < 2 * fewest:
