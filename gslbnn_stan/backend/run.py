@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -69,7 +70,9 @@ def run_program(
                 output.mkdir()
                 (output / "inits.json").write_text(to_json(start))
                 jobs.append(partial(_run_chain, model, settings, chain, output))
-            with _progress_bar(folder, settings, progress) as tick:
+            # cmdstanpy mutes warnings while it parses. Two threads that do so at once leave them
+            # muted for good, so the filters are put back here.
+            with warnings.catch_warnings(), _progress_bar(folder, settings, progress) as tick:
                 results = _run_together(jobs, folder, tick, meanwhile)
     except OSError as error:
         raise RunError(
