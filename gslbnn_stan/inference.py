@@ -19,7 +19,7 @@ from .data.pairs import Floats
 from .diagnosis import MAX_R_HAT, MIN_ESS
 from .errors import RunError, note
 from .priors.prior import PARAMETERS
-from .scan import charts, knots
+from .scan import charts, coordinates, knots
 from .scan.conditional import Posterior
 from .scan.profile import Profile
 from .settings import Settings
@@ -29,6 +29,9 @@ _REFINEMENTS = 3
 _CHEAP_TERMS = 10_000
 # A posterior this narrow in every coordinate is close to normal, and takes long steps.
 _NARROW = 0.15
+# Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this,
+# delta's long upper tail leaves the slices' modes behind, and they make a poor spine.
+_MISFIT_THAT_BOUNDS_DELTA = 10
 # When the user leaves adapt_delta open, each repeat of NUTS takes the next of these.
 _ADAPT_DELTAS = {"narrow": (0.8, 0.95, 0.99), "wide": (0.9, 0.95, 0.99)}
 # A shorter run fails the verdict for want of draws, which no repeat would mend.
@@ -63,12 +66,19 @@ def choose_charts(
     draws: Floats | None = None,
 ) -> charts.Charts:
     """Return charts that cover every mode for NUTS, or the heaviest mode for other methods."""
-    modes, beta_scale = profile.modes(), posterior.prior.beta.scale
+    beta_scale = posterior.prior.beta.scale
     if method != "nuts":
-        chart = charts.around(profile.cells, modes[0], beta_scale)
+        chart = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
         return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
     cheap = table is not None and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
-    return charts.cover(profile.cells, modes, beta_scale, 8 if cheap else 2, draws)
+    finest = table.profile if table else profile
+    has_spine = not _is_narrow(profile) and -profile.best.log_lik > _MISFIT_THAT_BOUNDS_DELTA
+    choose = coordinates.along_spine if has_spine else coordinates.straight
+    return charts.cover(finest, choose(finest, beta_scale), 8 if cheap else 2, draws)
+
+
+def _is_narrow(profile: Profile) -> bool:
+    return np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
 
 
 def build_stan_data(
@@ -84,8 +94,7 @@ def _settings_to_try(settings: Settings, profile: Profile) -> list[Settings]:
         return [settings]
     if settings.exact:  # Too slow to repeat.
         return [replace(settings, adapt_delta=0.95)]
-    narrow = np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
-    ladder = _ADAPT_DELTAS["narrow" if narrow else "wide"]
+    ladder = _ADAPT_DELTAS["narrow" if _is_narrow(profile) else "wide"]
     return [replace(settings, adapt_delta=value) for value in ladder]
 
 

@@ -45,7 +45,10 @@ data {
   array[M] vector[3 + J] chart_centre;
   array[M] cholesky_factor_cov[3 + J] chart_scale;
   vector<lower=0>[M] chart_mass;
-  vector<lower=0>[3 + J] chart_unit;
+  vector<lower=0>[1 + J] unit;
+  int<lower=2> H;
+  positive_ordered[H] spine_theta;
+  matrix[3 + 2 * J, H] spine;
 }
 transformed data {
   // Between two knots the logit is linear in 2 + J features: the weights at both knots, and x.
@@ -80,11 +83,12 @@ transformed parameters {
   vector[M] chart_log_density;
   for (m in 1:M) {
     vector[3 + J] u = chart_centre[m] + chart_scale[m] * z;
-    vector[3 + J] point = constrain(u, chart_unit);
+    vector[4 + J] point = constrain(u, unit, spine_theta, spine);
     real theta = point[1];                     // sparsity: the larger, the fewer edges
     real delta = point[2];                     // how much logit a unit of weight is worth
     real b = point[3];                         // minus the logit of a pruned pair
-    vector[J] beta = tail(point, J);
+    vector[J] beta = segment(point, 4, J);
+    real log_jacobian = point[4 + J];
     real log_prior = lognormal_lpdf(head(point, 3) | prior_mu, prior_sigma)
                      + sinh_normal_lpdf(beta | beta_scale, beta_sigma);
 
@@ -103,7 +107,7 @@ transformed parameters {
       }
       log_prior += beyond_knots(log(theta), knots);
     }
-    chart_log_density[m] = log_prior + chart_log_lik[m] + constrain_log_det(u, chart_unit)
+    chart_log_density[m] = log_prior + chart_log_lik[m] + log_jacobian
                            + chart_log_weight(u, m, chart_centre, chart_scale, chart_mass);
   }
 }
@@ -118,11 +122,11 @@ generated quantities {
   real log_lik;                                // of all the labels together
   {
     int m = M == 1 ? 1 : categorical_rng(softmax(chart_log_density));
-    vector[3 + J] point = constrain(chart_centre[m] + chart_scale[m] * z, chart_unit);
+    vector[4 + J] point = constrain(chart_centre[m] + chart_scale[m] * z, unit, spine_theta, spine);
     theta = point[1];
     delta = point[2];
     b = point[3];
-    beta = tail(point, J);
+    beta = segment(point, 4, J);
     log_lik = chart_log_lik[m];
   }
 }

@@ -47,7 +47,10 @@ def stan_data(posterior: Posterior, charts: Charts, table: Table | None) -> dict
         "chart_centre": charts.centre,
         "chart_scale": charts.scale,
         "chart_mass": charts.mass,
-        "chart_unit": charts.unit,
+        "unit": charts.coordinates.unit,
+        "H": len(charts.coordinates.theta),
+        "spine_theta": charts.coordinates.theta,
+        "spine": charts.coordinates.spine.T,
     }
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.pairs import Floats
-from .profile import Cells, Mode
+from .coordinates import Coordinates
+from .profile import Cells, Profile
 
 # A further chart costs a further likelihood per gradient, so it must improve the mixture's
 # expected log density by this many nats.
@@ -15,46 +16,21 @@ _WORTHWHILE = 0.04
 _FAINT = 1e-7
 # Fewer draws than this cannot shape a chart.
 _DRAWS_PER_DIMENSION = 25
-# With so large a unit, a positive coefficient stays on the log scale.
-_LOG_SCALE_UNIT = 1e30
 
 
 @dataclass(frozen=True)
 class Charts:
-    """A mixture of normals (weights, means, lower Cholesky factors) and its coordinates' units."""
+    """A mixture of normals (weights, means, lower Cholesky factors), and its coordinates."""
 
     mass: Floats
     centre: Floats
     scale: Floats
-    unit: Floats
-
-
-def _in_units(cells: Cells, unit: Floats, beta_scale: float) -> Cells:
-    """Return the cells in the coordinates that `constrain` maps to the parameters."""
-
-    def convert(points: Floats) -> Floats:
-        positive = np.exp(np.clip(points[:, 1:3], -300, 300)) / unit[1:3]
-        signed = np.arcsinh(beta_scale * np.sinh(points[:, 3:]) / unit[3:])
-        return np.hstack([points[:, :1], positive + np.log(-np.expm1(-positive)), signed])
-
-    sd = np.sqrt(np.einsum("cii->ci", cells.covariance))
-    stretch = (convert(cells.mean + sd) - convert(cells.mean - sd)) / (2 * sd)
-    covariance = cells.covariance * stretch[:, :, None] * stretch[:, None, :]
-    return replace(cells, mean=convert(cells.mean), covariance=covariance)
-
-
-def _moments(cells: Cells, members: np.ndarray) -> tuple[float, Floats, Floats]:
-    mass = cells.mass[members]
-    share = mass / mass.sum()
-    mean = share @ cells.mean[members]
-    offset = cells.mean[members] - mean
-    covariance = (offset.T * share) @ offset + np.tensordot(share, cells.covariance[members], 1)
-    return float(mass.sum()), mean, covariance
+    coordinates: Coordinates
 
 
 def _cost(cells: Cells, members: np.ndarray) -> float:
     """Return these cells' part of the mixture's cross-entropy, if they share one normal."""
-    mass, _, covariance = _moments(cells, members)
+    mass, _, covariance = cells.moments(members)
     return mass * (0.5 * np.linalg.slogdet(covariance)[1] - np.log(mass))
 
 
@@ -73,26 +49,18 @@ def _best_cut(cells: Cells, members: np.ndarray, axes: int) -> tuple[float, list
     return best
 
 
-def cover(
-    cells: Cells, modes: list[Mode], beta_scale: float, most: int, draws: Floats | None = None
-) -> Charts:
+def cover(profile: Profile, coordinates: Coordinates, most: int, draws: Floats | None) -> Charts:
     """Give each mode a chart, then cut the stretches that one normal fits badly.
 
     The scan's cells are normal at each theta, which misses skew and wedges. An earlier run's
     `draws`, as rows (theta, delta, b, beta...), show those too, and then take the cells' place.
     """
+    cells = coordinates.cells(profile)
     members, axes = np.flatnonzero(cells.mass > _FAINT * cells.mass.max()), 1
     if draws is not None:
-        cells = _from_draws(cells, draws, beta_scale)
+        cells = _from_draws(cells, coordinates.unconstrain(draws))
         members, axes = np.arange(len(draws)), draws.shape[1]
-    _, mean, covariance = _moments(cells, members)
-    # Each unit is a large value of its coefficient. A smaller one would stretch a long tail out;
-    # a larger one would let the likelihood's wall grow too steep.
-    sd = np.sqrt(np.diag(covariance))
-    signed = 2 * beta_scale * np.cosh(np.abs(mean[3:]) + sd[3:])
-    unit = np.concatenate([[1], np.exp(mean[1:3] + 2 * sd[1:3]), signed])
-    cells = _in_units(cells, unit, beta_scale)
-    basin = np.searchsorted(sorted(mode.high for mode in modes), cells.mean[members, 0])
+    basin = np.searchsorted(sorted(mode.high for mode in profile.modes()), cells.mean[members, 0])
     pieces = [members[basin == index] for index in np.unique(basin)]
     options = [_best_cut(cells, piece, axes) for piece in pieces]
     while len(pieces) < most:
@@ -102,28 +70,24 @@ def cover(
             break
         pieces[index : index + 1] = parts
         options[index : index + 1] = [_best_cut(cells, part, axes) for part in parts]
-    return _charts(cells, pieces, unit)
+    return _charts(cells, pieces, coordinates)
 
 
-def _from_draws(scanned: Cells, draws: Floats, beta_scale: float) -> Cells:
+def _from_draws(scanned: Cells, draws: Floats) -> Cells:
     """Return a cell for each draw. A little of the scan's spread keeps any group of them sound."""
-    mean = np.hstack([np.log(draws[:, :3]), np.arcsinh(draws[:, 3:] / beta_scale)])
     blur = 0.02 * np.tensordot(scanned.mass, scanned.covariance, 1)
     covariance = np.broadcast_to(blur, (len(draws), *blur.shape))
-    return Cells(np.full(len(draws), 1 / len(draws)), np.zeros(len(draws)), mean, covariance)
+    return Cells(np.full(len(draws), 1 / len(draws)), np.zeros(len(draws)), draws, covariance)
 
 
-def around(cells: Cells, mode: Mode, beta_scale: float) -> Charts:
-    """Return one chart on one mode, on the scales on which the prior is normal."""
+def around_main_mode(profile: Profile, coordinates: Coordinates) -> Charts:
+    """Return one chart, on the heaviest mode."""
+    cells, mode = coordinates.cells(profile), profile.modes()[0]
     where = cells.mean[:, 0]
-    unit = np.array(
-        [1, _LOG_SCALE_UNIT, _LOG_SCALE_UNIT] + [beta_scale] * (cells.mean.shape[1] - 3)
-    )
     members = np.flatnonzero((where >= mode.low) & (where <= mode.high) & (cells.mass > 0))
-    return _charts(_in_units(cells, unit, beta_scale), [members], unit)
+    return _charts(cells, [members], coordinates)
 
 
-def _charts(cells: Cells, pieces: list[np.ndarray], unit: Floats) -> Charts:
-    moments = [_moments(cells, piece) for piece in pieces]
-    mass, centre, covariance = map(np.array, zip(*moments, strict=True))
-    return Charts(mass / mass.sum(), centre, np.linalg.cholesky(covariance), unit)
+def _charts(cells: Cells, pieces: list[np.ndarray], coordinates: Coordinates) -> Charts:
+    mass, centre, covariance = map(np.array, zip(*map(cells.moments, pieces), strict=True))
+    return Charts(mass / mass.sum(), centre, np.linalg.cholesky(covariance), coordinates)

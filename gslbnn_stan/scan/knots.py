@@ -20,10 +20,14 @@ _MOST_KNOTS = 400
 
 @dataclass(frozen=True)
 class Table:
-    """The knots, as log theta, and each labelled pair's bin (None keeps every pair apart)."""
+    """The knots, as log theta, and each labelled pair's bin (None keeps every pair apart).
+
+    `profile` is the scan with the slices that placing the knots added.
+    """
 
     knots: Floats
     bins: Ints | None
+    profile: Profile
 
 
 def place(
@@ -55,7 +59,7 @@ def place(
         ]
         knots += [middle for _, middle in failed]
         open_spans = [half for (a, b), m in failed for half in ((a, m), (m, b)) if b - a > 1e-7]
-    return Table(np.sort(knots), bins)
+    return Table(np.sort(knots), bins, profile)
 
 
 def _near_middle(profile: Profile, low: float, high: float) -> float:

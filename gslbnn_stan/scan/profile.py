@@ -34,6 +34,15 @@ class Cells:
     mean: Floats
     covariance: Floats
 
+    def moments(self, members: np.ndarray | slice = slice(None)) -> tuple[float, Floats, Floats]:
+        """Return the mass, mean and covariance of these cells together."""
+        mass = self.mass[members]
+        share = mass / mass.sum()
+        mean = share @ self.mean[members]
+        offset = self.mean[members] - mean
+        covariance = (offset.T * share) @ offset + np.tensordot(share, self.covariance[members], 1)
+        return float(mass.sum()), mean, covariance
+
 
 @dataclass(frozen=True)
 class Mode:
@@ -74,6 +83,11 @@ class Profile:
     @cached_property
     def cells(self) -> Cells:
         """The slices, interpolated onto a finer grid."""
+        modes = np.array([each.mode for each in self.slices])
+        return self.interpolate(modes, np.array([each.covariance for each in self.slices]))
+
+    def interpolate(self, modes: Floats, covariances: Floats) -> Cells:
+        """Return the cells, given each slice's mode and covariance in any coordinates."""
         left = np.repeat(np.arange(len(self.slices) - 1), _CELLS)
         t = np.tile((np.arange(_CELLS) + 0.5) / _CELLS, len(self.slices) - 1)
 
@@ -81,10 +95,10 @@ class Profile:
             share = t.reshape(-1, *[1] * (values.ndim - 1))
             return (1 - share) * values[left] + share * values[left + 1]
 
-        points = np.array([[each.log_theta, *each.mode] for each in self.slices])
+        points = np.column_stack([self.log_theta, modes])
         step = np.diff(points, axis=0)[left] / _CELLS
         covariance = step[:, :, None] * step[:, None, :] / 12
-        covariance[:, 1:, 1:] += between(np.array([each.covariance for each in self.slices]))
+        covariance[:, 1:, 1:] += between(covariances)
         log_density = -between(self.drop)
         mass = np.exp(log_density - log_density.max()) * step[:, 0]
         return Cells(mass / mass.sum(), log_density, between(points), covariance)

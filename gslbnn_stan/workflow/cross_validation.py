@@ -24,7 +24,6 @@ from .draws import (
     labelled_graphs,
     labelled_pairs,
     logits_of,
-    normal_coordinates,
     pair_log_likelihoods,
 )
 
@@ -129,7 +128,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     data, draws, by = fit.data, fit.draws, choose_unit(fit.data, by, ("graph", "pair"))
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
-    parameters = normal_coordinates(draws, fit.prior)
+    parameters = np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
     efficiency = arviz_compat.relative_efficiency(
         parameters.reshape(len(parameters), draws.chains, -1)
     )

@@ -8,23 +8,36 @@
 // ordinary change of location and scale.
 
 /**
- * The parameters (theta, delta, b, beta...) at u.
+ * The parameters (theta, delta, b, beta...) at u, followed by the log Jacobian determinant.
  *
  * Delta and b are exponential in u below their units and linear above; beta is linear below its
  * unit and exponential above. Where the likelihood bounds a coefficient, a linear scale keeps
  * that wall from being so steep that the sampler diverges.
+ *
+ * The spine is a path through the posterior, given at some thetas. Measuring from it straightens
+ * the ridge on which b and beta make up for a change in theta or delta.
+ *
+ * @param unit Of b and of each beta
+ * @param spine One column per theta: the log of delta's unit, then the offsets of the
+ *   coordinates of b and beta, then their slopes in delta
  */
-vector constrain(vector u, vector unit) {
-  int J = rows(u) - 3;
-  return unit .* append_row([exp(u[1]), log1p_exp(u[2]), log1p_exp(u[3])]', sinh(tail(u, J)));
-}
-
-/**
- * The log Jacobian determinant of constrain().
- */
-real constrain_log_det(vector u, vector unit) {
-  int J = rows(u) - 3;
-  return sum(log(unit)) + u[1] + sum(log_inv_logit(u[2:3])) + sum(log(cosh(tail(u, J))));
+vector constrain(vector u, data vector unit, data vector spine_theta, data matrix spine) {
+  int n = rows(unit);
+  real theta = exp(u[1]);
+  int k = find_interval(theta, spine_theta);
+  vector[rows(spine)] here = spine[:, k:(k + 1)] * knot_shares(theta, spine_theta, k);
+  real delta = exp(here[1]) * log1p_exp(u[2]);
+  vector[n] v = tail(u, n) + segment(here, 2, n) + delta * tail(here, n);
+  vector[n + 3] result;
+  result[1] = theta;
+  result[2] = delta;
+  result[3] = unit[1] * log1p_exp(v[1]);
+  result[n + 3] = u[1] + here[1] + log_inv_logit(u[2]) + log_inv_logit(v[1]) + sum(log(unit));
+  for (j in 2:n) {
+    result[j + 2] = unit[j] * sinh(v[j]);
+    result[n + 3] += log(cosh(v[j]));
+  }
+  return result;
 }
 
 /**

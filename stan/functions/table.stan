@@ -8,8 +8,14 @@
  */
 int find_interval(real theta, vector knots) {
   int k = 1;
-  while (k < rows(knots) - 1 && theta >= knots[k + 1]) {
-    k += 1;
+  int after = rows(knots);
+  while (after - k > 1) {
+    int middle = (k + after) %/% 2;
+    if (theta >= knots[middle]) {
+      k = middle;
+    } else {
+      after = middle;
+    }
   }
   return k;
 }

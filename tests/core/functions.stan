@@ -18,7 +18,8 @@ data {
   int B;
   array[B] int bin_size;
   vector[4] u;
-  vector[4] unit;
+  vector[2] unit;
+  matrix[5, 4] spine;
   array[2] vector[4] centre;
   array[2] matrix[4, 4] scale;
   vector[2] mass;
@@ -34,8 +35,8 @@ generated quantities {
   vector[5] wall;
   matrix[B, 6] moments = binned;
   real normaliser = binned_log_normaliser(binned, to_vector(bin_size), [12, 28]', 4);
-  vector[4] point = constrain(u, unit);
-  real log_jacobian = constrain_log_det(u, unit);
+  vector[4] point = head(constrain(u, unit, knots, spine), 4);
+  real log_jacobian = constrain(u, unit, knots, spine)[5];
   vector[2] chart_weight;
   for (i in 1:5) {
     int k = find_interval(probes[i], knots);

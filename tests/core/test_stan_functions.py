@@ -8,6 +8,7 @@ from support import reference, textbook_unroll
 
 from gslbnn_stan.backend.build import get_program, resolve_includes
 from gslbnn_stan.dpg.network import Network
+from gslbnn_stan.scan.coordinates import Coordinates
 
 RNG = np.random.default_rng(0)
 LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))
@@ -25,7 +26,8 @@ DATA = {
     "B": 51,
     "bin_size": [1000, 1, 79] + [40] * 48,
     "u": np.array([0.3, -1.0, 2.0, -0.7]),
-    "unit": np.array([1.0, 30, 4, 0.5]),
+    "unit": np.array([4, 0.5]),
+    "spine": np.linspace(-1, 1, 20).reshape(5, 4) ** 3,
     "centre": RNG.normal(size=(2, 4)),
     "scale": np.tril(RNG.uniform(0.5, 1.5, (2, 4, 4))),
     "mass": np.array([0.3, 0.7]),
@@ -88,9 +90,16 @@ def test_bins_keep_the_moments_and_the_normaliser(call):
 
 
 def test_the_jacobian_matches_finite_differences(call):
-    # Each parameter depends on its own coordinate alone.
-    slopes = (call(u=DATA["u"] + 1e-6)["point"] - call(u=DATA["u"] - 1e-6)["point"]) / 2e-6
-    assert call()["log_jacobian"] == pytest.approx(np.log(slopes).sum(), abs=1e-7)
+    u, steps = DATA["u"], 1e-6 * np.eye(4)
+    jacobian = [(call(u=u + step)["point"] - call(u=u - step)["point"]) / 2e-6 for step in steps]
+    assert call()["log_jacobian"] == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-7)
+
+
+@pytest.mark.parametrize("log_theta", [-1, 0.3, 1.5, 3])
+def test_python_inverts_stans_coordinates(call, log_theta):
+    u = np.append(log_theta, DATA["u"][1:])
+    coordinates = Coordinates(DATA["unit"], DATA["knots"], DATA["spine"].T, beta_scale=1.0)
+    np.testing.assert_allclose(coordinates.unconstrain(call(u=u)["point"][None])[0], u)
 
 
 def test_the_charts_share_out_the_whole_posterior(call):

@@ -33,7 +33,8 @@ def test_a_saved_fit_comes_back_whole(small, small_fit, saved):
 def test_saving_and_loading_work_beside_a_dask_client(small_fit, tmp_path):
     from distributed import Client
 
-    with Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1"):
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with Client(processes=False, n_workers=1, **loopback):
         small_fit.save(tmp_path / "fit.nc")
         assert gsl.load_fit(tmp_path / "fit.nc").summary().equals(small_fit.summary())
 
