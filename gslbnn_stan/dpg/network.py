@@ -16,7 +16,9 @@ from ..parallel import thread_map
 from .layers import START_DUAL, slack, unroll
 
 # Small problems run several thetas in one pass, to share Python's overhead per layer.
-_PAIRS_PER_PASS = 40_000
+_PAIRS_PER_PASS = 100_000
+# More pairs than this make each theta dear, and get a coarser lattice.
+_FINE_LATTICE_PAIRS = 40_000
 # Each thread holds several arrays of all the pairs.
 _PAIRS_IN_FLIGHT = 16_000_000
 
@@ -85,7 +87,7 @@ class Network:
         first = math.log(0.02 * typical / (spread * math.sqrt(max(self.sizes))))
         last = min(16.0, math.log(2 * START_DUAL * typical / nearest))
         first = min(max(first, -16.0), -4.0)
-        step = 0.25 if len(self.distances) <= _PAIRS_PER_PASS else 0.5
+        step = 0.25 if len(self.distances) <= _FINE_LATTICE_PAIRS else 0.5
         return step * np.arange(first // step, last // step + 2) - math.log(typical)
 
 
