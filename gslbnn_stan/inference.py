@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,15 +25,20 @@ from .scan.profile import Profile
 from .settings import Settings
 
 _REFINEMENTS = 3
-# Each chart costs a likelihood per gradient. Up to this many terms, that is cheap.
+# Each chart costs a likelihood per gradient. Up to this many terms, and without
+# covariates, that is cheap.
 _CHEAP_TERMS = 10_000
 # A posterior this narrow in every coordinate is close to normal, and takes long steps.
 _NARROW = 0.15
-# Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this,
-# delta's long upper tail leaves the slices' modes behind, and they make a poor spine.
-_MISFIT_THAT_BOUNDS_DELTA = 10
+# Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
+# the posterior is an open wedge with steep walls, which the slices' modes describe poorly.
+_WEDGE_MISFIT = 10
 # When the user leaves adapt_delta open, each repeat of NUTS takes the next of these.
-_ADAPT_DELTAS = {"narrow": (0.8, 0.95, 0.99), "wide": (0.9, 0.95, 0.99)}
+_ADAPT_DELTAS = {
+    "narrow": (0.8, 0.95, 0.99),
+    "wide": (0.9, 0.95, 0.99),
+    "wedge": (0.97, 0.99, 0.999),
+}
 # A shorter run fails the verdict for want of draws, which no repeat would mend.
 _DRAWS_WORTH_REPEATING = 2000
 
@@ -70,15 +75,20 @@ def choose_charts(
     if method != "nuts":
         chart = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
         return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
-    cheap = table is not None and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
+    few_terms = table and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
+    covariates = len(posterior.design) > 0
     finest = table.profile if table else profile
-    has_spine = not _is_narrow(profile) and -profile.best.log_lik > _MISFIT_THAT_BOUNDS_DELTA
-    choose = coordinates.along_spine if has_spine else coordinates.straight
-    return charts.cover(finest, choose(finest, beta_scale), 8 if cheap else 2, draws)
+    shape = _shape(profile)
+    has_ridge = shape == "wide" or (shape == "wedge" and covariates)
+    choose = coordinates.along_spine if has_ridge else coordinates.straight
+    most = 8 if few_terms and not covariates else 2
+    return charts.cover(finest, choose(finest, beta_scale), most, draws)
 
 
-def _is_narrow(profile: Profile) -> bool:
-    return np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
+def _shape(profile: Profile) -> Literal["narrow", "wide", "wedge"]:
+    if np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1:
+        return "narrow"
+    return "wide" if -profile.best.log_lik > _WEDGE_MISFIT else "wedge"
 
 
 def build_stan_data(
@@ -94,8 +104,7 @@ def _settings_to_try(settings: Settings, profile: Profile) -> list[Settings]:
         return [settings]
     if settings.exact:  # Too slow to repeat.
         return [replace(settings, adapt_delta=0.95)]
-    ladder = _ADAPT_DELTAS["narrow" if _is_narrow(profile) else "wide"]
-    return [replace(settings, adapt_delta=value) for value in ladder]
+    return [replace(settings, adapt_delta=value) for value in _ADAPT_DELTAS[_shape(profile)]]
 
 
 def _struggled(columns: dict[str, Floats], points: Floats) -> bool:
@@ -128,21 +137,23 @@ def infer(
         if table:
             log_lik = columns["log_lik"].ravel()
             check = check_table(posterior, profile, table, refinement, flat, log_lik)
-        if check and not check.passed and refinement < _REFINEMENTS:
+        refine = check is not None and not check.passed and refinement < _REFINEMENTS
+        repeat = bool(more_careful) and _struggled(columns, points)
+        if not (refine or repeat):
+            break
+        if check and refine:
             note(
                 f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} "
                 "draws beyond its knots. Refining it and running again."
             )
             refinement += 1
             table = knots.place(posterior, profile, refinement=refinement, include=flat)
-        elif more_careful and _struggled(columns, points):
+        if repeat:
             settings, pilot = more_careful.pop(0), flat
             note(
                 "The sampler struggled. Running again, shaped by these draws and with "
                 f"adapt_delta {settings.adapt_delta}."
             )
-        else:
-            break
     layer_gap, layer_warnings = check_layers(posterior, profile)
     audit = Audit(
         table=check,

@@ -149,7 +149,8 @@ def test_separable_labels_fit_with_a_warning():
     signals = np.random.default_rng(0).normal(size=(200, 18))
     data = gsl.GraphData.from_signals(signals[:, :15] + 3 * signals[:, 15 + groups], groups=groups)
     with pytest.warns(gsl.GslWarning, match="separable.*set by the prior"):
-        fit = gsl.Model(data).fit(seed=1, draws=300)
+        fit = gsl.Model(data).fit(seed=1, adapt_delta=0.99)
+    assert fit.diagnose().measures["max_r_hat"] < 1.03
     assert fit.predict().score()["error"] == 0
 
 
