@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -36,14 +37,22 @@ class Study:
 #: Turns a graph into (pairs, features).
 Features = Callable[[Graph], np.ndarray]
 
+# On very clear data the birth and death rates overflow to NaN. The sample is then counted as half.
 _BDGRAPH = """
 files <- commandArgs(TRUE)
-for (file in files[-1]) {
-  set.seed(1)
-  fit <- BDgraph::bdgraph(as.matrix(read.table(file)), n = as.integer(files[1]), iter = 5000,
-                          cores = 1, verbose = FALSE)
-  write.table(BDgraph::plinks(fit, round = 6), file, row.names = FALSE, col.names = FALSE)
-}
+invisible(parallel::mclapply(files[-1], mc.cores = 2, function(file) {
+  covariance <- unname(as.matrix(read.table(file)))
+  stopifnot(isSymmetric(covariance))
+  for (n in ceiling(as.integer(files[1]) / 2^(0:8))) {
+    set.seed(1)
+    # A symmetric matrix is taken as the sum of squares, not as their mean.
+    fit <- BDgraph::bdgraph(n * covariance, n = n, iter = 4000, threshold = 1e-4, cores = 1,
+                            verbose = FALSE)
+    links <- BDgraph::plinks(fit, round = 6)
+    if (!anyNA(links)) break
+  }
+  write.table(rbind(links, fit$K_hat), paste0(file, ".out"), row.names = FALSE, col.names = FALSE)
+}))
 """
 # Where the number of observations is infinite or unknown, BDgraph is told there are so many.
 _NOMINAL_OBSERVATIONS = 1000
@@ -104,7 +113,12 @@ def _covariances(study: Study) -> list[Callable[[Graph], np.ndarray]]:
 
         return covariance
 
-    sources = [scaled(from_distances, False), scaled(from_distances, True)]
+    def with_common_part(graph: Graph) -> np.ndarray:
+        # Centring makes every pair conditionally dependent. A part that all nodes share undoes it.
+        gram = from_distances(graph)
+        return gram + np.diag(gram).mean()
+
+    sources = [scaled(from_distances, True), scaled(with_common_part, False)]
     return sources + ([scaled(from_signals, True)] if study.signals else [])
 
 
@@ -130,7 +144,7 @@ def lasso(study: Study) -> float:
 
 
 def bdgraph(study: Study) -> float:
-    """BDgraph's edge probabilities, with the preprocessing that trains best. NaN without R."""
+    """BDgraph's edge probabilities and precision matrix, best preprocessed. NaN without R."""
     probe = ["Rscript", "-e", "library(BDgraph)"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         return float("nan")
@@ -143,7 +157,7 @@ def bdgraph(study: Study) -> float:
                 # One R process serves all the graphs of the split that this one is in.
                 graphs = study.train if graph in study.train.graphs else study.test
                 found.update(_run_bdgraph(graphs, covariance))
-            return np.column_stack([found[graph.name], logit(0.001 + 0.998 * found[graph.name])])
+            return found[graph.name]
 
         return features
 
@@ -155,10 +169,16 @@ def _run_bdgraph(data: gsl.GraphData, covariance: Callable) -> dict[str, np.ndar
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{index}.txt") for index in range(len(data))]
         for graph, file in zip(data, files, strict=True):
-            # BDgraph takes a symmetric matrix as the sum of squares, not as their mean.
-            matrix = count * covariance(graph)
+            matrix = covariance(graph)
             np.savetxt(file, (matrix + matrix.T) / 2)
         Path(folder, "run.R").write_text(_BDGRAPH)
         words = ["Rscript", Path(folder, "run.R"), str(count), *files]
-        subprocess.run(words, check=True, capture_output=True)
-        return {g.name: flatten(np.loadtxt(file)) for g, file in zip(data, files, strict=True)}
+        serial = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        subprocess.run(words, check=True, capture_output=True, env=serial)
+        found = {}
+        for graph, file in zip(data, files, strict=True):
+            links, precision = np.split(np.loadtxt(f"{file}.out"), 2)
+            odds = logit(0.001 + 0.998 * flatten(links))
+            columns = [flatten(links), odds, _partial_correlations(precision)]
+            found[graph.name] = np.column_stack(columns)
+        return found
