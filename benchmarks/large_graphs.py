@@ -47,7 +47,7 @@ def converged_loss(train: gsl.GraphData, test: gsl.GraphData, near: float) -> fl
 
 def layers(targets: Targets) -> None:
     """Compare plain and accelerated layers at depth 200 with the converged solver."""
-    graphs = gsl.simulate_graphs(graphs=4, nodes=500, radius=0.085, seed=1)
+    graphs = gsl.simulate_graphs(graphs=4, nodes=500, radius=0.07, seed=1)
     train, test, losses = graphs[:2], graphs[2:], {}
     for kind in ("plain", "accelerated"):
         fit = gsl.Model(train, layers=kind).fit(seed=1)
