@@ -16,7 +16,8 @@ class Preprocessing:
     metric: str = "sqeuclidean"
 
     def __str__(self) -> str:
-        return f"transforms [{', '.join(self.transforms)}] and metric {self.metric}"
+        steps = f"transforms [{', '.join(self.transforms)}]" if self.transforms else "no transforms"
+        return f"{steps} and metric {self.metric}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,14 @@
 import matplotlib.image
 import numpy as np
 import pandas as pd
+import pytest
 from batch.harness import read_summary
 from support import ROOT
 
 EXAMPLE = ROOT / "examples" / "rolling_windows.py"
 
 
+@pytest.mark.slow
 def test_it_finds_the_stock_that_changes_sector(tmp_path, python):
     example = python(EXAMPLE, "--step", 600, MPLBACKEND="Agg")
     assert example.finish() == 0, example.stderr

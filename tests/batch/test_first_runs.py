@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.build import get_program
 
@@ -15,6 +17,7 @@ cp {built} "$1"
 """
 
 
+@pytest.mark.slow
 def test_eight_first_runs_at_once_on_an_empty_cache_compile_once(project, tmp_path, gslbnn):
     program, cmdstan = get_program(), tmp_path / "cmdstan"
     (cmdstan / "bin").mkdir(parents=True)

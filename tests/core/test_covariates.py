@@ -82,6 +82,7 @@ def test_auto_beats_the_papers_model_on_real_data(load, limit):
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.slow
 def test_auto_is_safe_with_few_labels():
     data = gsl.GraphData.from_signals(
         shared_file("data/us_income/signals.csv"),

@@ -51,6 +51,7 @@ def ten_labels():
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.slow
 def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels):
     model = gsl.Model(ten_labels, prior=gsl.Prior.paper(), depth=12)
     tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True)
@@ -67,6 +68,7 @@ def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels)
 
 @pytest.mark.parametrize("options", [{}, {"layers": "accelerated", "covariates": "auto"}])
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.slow
 def test_exact_and_tabulated_agree_on_graphs_of_different_sizes(options):
     data = gsl.simulate_graphs(graphs=3, nodes=[9, 7], radius=0.5, observations=15, seed=2)
     model = gsl.Model(data, depth=8, **options)
