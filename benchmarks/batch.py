@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from harness import Targets
 
 from gslbnn_stan.backend.build import get_program
 from gslbnn_stan.parallel import available_cores
@@ -81,7 +82,7 @@ def main() -> None:
     if available_cores() < 2:
         parser.error("it needs two cores")
     get_program()
-    seconds, estimates = {}, {}
+    seconds, estimates, targets = {}, {}, Targets()
     with tempfile.TemporaryDirectory() as name:
         write_project(Path(name), jobs)
         for workers in (1, 2):
@@ -93,9 +94,13 @@ def main() -> None:
                 f"{(summary['status'] == 'ok').sum()} converged. Peak resident MiB, by quarter:"
             )
             quarter = (4 * memory.pop("finished") // jobs).clip(upper=3) + 1
-            print(memory.groupby(quarter.rename("quarter")).max().T.round().to_string(), end="\n\n")
-    print(f"Two workers give {seconds[1] / seconds[2]:.2f} times the throughput of one core.")
-    print(f"Identical estimates: {estimates[1].equals(estimates[2])}")
+            peaks = memory.groupby(quarter.rename("quarter")).max()
+            print(peaks.T.round().to_string())
+            growth = (peaks.iloc[-1] / peaks.iloc[0]).max()
+            targets.check("memory, last quarter over first", growth, most=1.1)
+    targets.check("throughput of two workers over one core's", seconds[1] / seconds[2], least=1.7)
+    targets.check("estimates that differ", (estimates[1] != estimates[2]).sum(), most=0)
+    targets.exit()
 
 
 if __name__ == "__main__":

@@ -91,7 +91,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def program() -> int:
     """Run `main` in a process that ends with it."""
     # Searching the imported libraries for garbage, on the way and at exit, takes over a second.
-    gc.set_threshold(100_000)
+    # A batch runs long, and must go on freeing each job's files.
+    if sys.argv[1:2] != ["batch"]:
+        gc.set_threshold(100_000)
     try:
         return main()
     finally:
