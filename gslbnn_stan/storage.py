@@ -82,10 +82,11 @@ def write_fit(
     # HDF5 can crash the process after a failed write, so it writes to memory only.
     try:
         with _without_dask():
-            content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+            content = memoryview(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
     except (TypeError, ValueError) as error:
         raise RunError(f"A group added to the fit cannot be saved as netCDF: {error}") from error
-    with atomic_path(path) as partial:
+    # Python 3.12 crashes if it collects a view that an error's traceback kept, so it is released.
+    with content, atomic_path(path) as partial:
         partial.write_bytes(content)
 
 

@@ -1,4 +1,5 @@
 import errno
+import gc
 from pathlib import Path
 
 import h5py
@@ -92,7 +93,11 @@ def test_a_failed_write_leaves_the_old_file(small_fit, saved, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", disk_fills)
-    with pytest.raises(gsl.RunError, match="No space left"):
+    with pytest.raises(gsl.RunError, match="No space left") as caught:
         small_fit.save(saved)
+    # An error kept in a cycle holds the file's bytes. Collecting them must not crash Python.
+    caught.value.cycle = caught.value
+    del caught
+    gc.collect()
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
