@@ -45,8 +45,7 @@ class Coordinates:
     def slices(self, profile: Profile) -> tuple[Floats, Floats]:
         """Return each slice's mode and covariance in u."""
         theta = np.exp(profile.log_theta)
-        mode = np.array([each.mode for each in profile.slices])
-        covariance = np.array([each.covariance for each in profile.slices])
+        mode, covariance = profile.normals
 
         def convert(points: Floats, spine: Floats) -> Floats:
             points = np.clip(points, -100, 100)
@@ -95,8 +94,7 @@ def straight(profile: Profile, beta_scale: float) -> Coordinates:
 
 def along_spine(profile: Profile, beta_scale: float) -> Coordinates:
     """Return coordinates that are measured from the slices' modes."""
-    mode = np.array([each.mode for each in profile.slices])
-    spread = np.array([each.covariance for each in profile.slices])
+    mode, spread = profile.normals
     delta, log_delta_sd = np.exp(mode[:, :1]), np.sqrt(spread[:, 0, :1])
 
     # The ridge's width is b's standard deviation, given theta and delta.

@@ -71,6 +71,12 @@ class Profile:
         log_density = np.array([each.log_density for each in self.slices])
         return log_density.max() - log_density
 
+    @cached_property
+    def normals(self) -> tuple[Floats, Floats]:
+        """The slices' modes and their covariances, stacked."""
+        modes = np.array([each.mode for each in self.slices])
+        return modes, np.array([each.covariance for each in self.slices])
+
     @property
     def best(self) -> Slice:
         """The slice with the highest density."""
@@ -83,8 +89,7 @@ class Profile:
     @cached_property
     def cells(self) -> Cells:
         """The slices, interpolated onto a finer grid."""
-        modes = np.array([each.mode for each in self.slices])
-        return self.interpolate(modes, np.array([each.covariance for each in self.slices]))
+        return self.interpolate(*self.normals)
 
     def interpolate(self, modes: Floats, covariances: Floats) -> Cells:
         """Return the cells, given each slice's mode and covariance in any coordinates."""

@@ -25,6 +25,7 @@ from .draws import (
     labelled_pairs,
     logits_of,
     pair_log_likelihoods,
+    stacked,
 )
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     data, draws, by = fit.data, fit.draws, choose_unit(fit.data, by, ("graph", "pair"))
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
-    parameters = np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
+    parameters = stacked(draws)
     efficiency = arviz_compat.relative_efficiency(
         parameters.reshape(len(parameters), draws.chains, -1)
     )

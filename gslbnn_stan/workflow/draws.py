@@ -70,6 +70,11 @@ def prior_draws(prior: Prior, covariates: int, count: int, rng: np.random.Genera
     return Draws(theta, delta, b, prior.beta.scale * np.sinh(normal[3:].T))
 
 
+def stacked(draws: Draws) -> Floats:
+    """Return the draws as (parameters, draws)."""
+    return np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
+
+
 def normal_coordinates(draws: Draws, prior: Prior) -> Floats:
     """Return the draws, as (parameters, draws), on the scales where the prior is normal."""
     logarithms = np.log([draws.theta, draws.delta, draws.b])

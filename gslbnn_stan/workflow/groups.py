@@ -24,6 +24,7 @@ from .draws import (
     prior_draws,
     random_numbers,
     replicate,
+    stacked,
 )
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def add_groups(
     builder = _Builder(fit, pairs)
     drawn = prior_draws(fit.prior, len(fit.specification.covariates), draws, rng)
     recipes = {
-        "prior": lambda: builder.parameters(_stacked(drawn), 1),
+        "prior": lambda: builder.parameters(stacked(drawn), 1),
         "prior_predictive": lambda: builder.replicates(drawn, rng),
         "posterior_predictive": lambda: builder.replicates(fit.draws, rng),
         "log_likelihood": builder.by_graph if by == "graph" else builder.by_pair,
@@ -115,10 +116,6 @@ def _check_size(fit: Fit, wanted: set[str], by: str, pairs: int, draws: int) -> 
                 f"The group {name} would take {size / 2**30:.1f} GiB, more than the limit of "
                 f"{MEMORY_LIMIT / 2**30:g} GiB. {fix}, which needs far less."
             )
-
-
-def _stacked(draws: Draws) -> np.ndarray:
-    return np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
 
 
 class _Builder:
