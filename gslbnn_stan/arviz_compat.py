@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .data.pairs import Floats
+from .muting import confine_muting, muted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,9 +25,11 @@ def arviz() -> Any:
     # 0.23 announces its successor once a day, through a stamp file that processes race to write.
     for pause in (0.1, 0.3, 1.0, None):
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+            with muted():
                 import arviz as module
+            # Where each version computes autocovariances.
+            confine_muting("arviz.stats.stats_utils")
+            confine_muting("arviz_stats.base.core")
             return module
         except FileNotFoundError:
             if pause is None:
@@ -64,8 +66,7 @@ def chain_statistics(draws: Floats) -> dict[str, float]:
     # ArviZ wants two chains for R-hat. One chain is compared with itself, half against half.
     half = draws.shape[1] // 2
     chains = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with _quietly():
         return {
             "mcse_mean": np.asarray(az.mcse(draws, method="mean")).item(),
             "ess_bulk": float(az.ess(draws, method="bulk")),
@@ -83,8 +84,7 @@ def energy_fractions(energy: Floats) -> Floats:
 
 def smooth_log_weights(log_ratios: Floats) -> tuple[Floats, float]:
     """Return normalised Pareto-smoothed log importance weights, and Pareto's k."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with _quietly():
         if is_legacy():
             weights, k = arviz().psislw(log_ratios.copy())
         else:
@@ -98,8 +98,7 @@ def smooth_log_weights(log_ratios: Floats) -> tuple[Floats, float]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Drop ArviZ's warnings, where the caller judges the result in its own words."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with muted(), np.errstate(all="ignore"):
         yield
 
 

@@ -7,7 +7,9 @@ import logging
 import numbers
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -35,14 +37,32 @@ logger = logging.getLogger("gslbnn_stan")
 logger.setLevel(logging.INFO)
 logger.addHandler(_FallbackHandler())
 
+Listener = Callable[[str], object]
+_listeners: ContextVar[tuple[Listener | None, Listener | None]] = ContextVar(
+    "listeners", default=(None, None)
+)
+
+
+@contextmanager
+def diverted(*, on_warning: Listener, on_note: Listener | None = None) -> Iterator[None]:
+    """Hand this thread's warnings, and perhaps its notes, to functions instead of the user."""
+    token = _listeners.set((on_warning, on_note or _listeners.get()[1]))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
 
 def note(message: str) -> None:
     """Tell the user what was assumed or is being done."""
-    logger.info(message)
+    (_listeners.get()[1] or logger.info)(message)
 
 
 def warn(message: str) -> None:
     """Issue a `GslWarning` that points at the user's own line."""
+    if listener := _listeners.get()[0]:
+        listener(message)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
         frame, level = frame.f_back, level + 1

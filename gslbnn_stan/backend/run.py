@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import numpy as np
 
 from ..data.pairs import Floats
 from ..errors import RunError
+from ..muting import confine_muting
 from ..parallel import available_cores
 from ..settings import Settings
 from .build import Program
@@ -57,6 +57,7 @@ def run_program(
     """
     from cmdstanpy import CmdStanModel
 
+    confine_muting("cmdstanpy.utils.stancsv")
     chains = settings.chains or 1
     starts = stan_inits(data["J"] + 3, chains, settings.seed)
     try:
@@ -70,9 +71,7 @@ def run_program(
                 output.mkdir()
                 (output / "inits.json").write_text(to_json(start))
                 jobs.append(partial(_run_chain, model, settings, chain, output))
-            # cmdstanpy mutes warnings while it parses. Two threads that do so at once leave them
-            # muted for good, so the filters are put back here.
-            with warnings.catch_warnings(), _progress_bar(folder, settings, progress) as tick:
+            with _progress_bar(folder, settings, progress) as tick:
                 results = _run_together(jobs, folder, tick, meanwhile)
     except OSError as error:
         raise RunError(

@@ -16,14 +16,13 @@ from .. import __version__, arviz_compat
 from ..backend.processes import stop_when
 from ..cli.inputs import read_data
 from ..cli.model_options import build_model, run_options
-from ..errors import InputError, RunError, note
+from ..errors import InputError, RunError, diverted, note
 from ..parallel import serial_blas, use_cores
 from ..settings import Settings
 from .flags import Flags, Options, fit_flags, predict_flags
 from .inputs import map_files
 from .job import Job
 from .summary import fit_columns
-from .transcript import transcript
 
 if TYPE_CHECKING:
     from ..data.graph import Preprocessing
@@ -107,8 +106,9 @@ def run_task(task: Task) -> Outcome:
         )
     _import_libraries()
     outcome, started = Outcome(), time.perf_counter()
+    lines: list[str] = []
     with (
-        transcript() as lines,
+        diverted(on_warning=lambda text: lines.append(f"warning: {text}"), on_note=lines.append),
         tempfile.TemporaryDirectory(prefix="gslbnn-") as folder,
         use_cores(task.cores),
         serial_blas(),

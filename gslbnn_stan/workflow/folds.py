@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data.graph_data import GraphData
 from ..data.pairs import Floats, pair_ends
-from ..errors import GslWarning, InputError, check_count
+from ..errors import InputError, check_count, diverted
 from ..parallel import serial_blas, use_cores
 from ..scores import log_predictive
 from ..settings import METHODS
@@ -36,8 +35,7 @@ def refit(fit: Fit, **changes: Any) -> Fit:
     from ..model import model_of
 
     names = ("method", "seed", "exact", *METHODS[fit.settings.method])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GslWarning)
+    with diverted(on_warning=lambda _: None):
         return model_of(fit, **changes).fit(**{n: getattr(fit.settings, n) for n in names})
 
 

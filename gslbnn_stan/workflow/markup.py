@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 import io
 import numbers
-import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from ..muting import muted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,9 +118,9 @@ def image(figure: Figure, about: str, *, names: bool = False) -> str:
     from matplotlib import rc_context
 
     content, kind = io.BytesIO(), "svg" if names else "png"
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gslbnn"}), warnings.catch_warnings():
-        if names:
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+    # Matplotlib warns of the names' scripts that its own fonts lack.
+    quiet = muted() if names else nullcontext()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gslbnn"}), quiet:
         metadata = {"Date": None} if names else None
         figure.savefig(content, format=kind, dpi=120, metadata=metadata, bbox_inches="tight")
     source = f"data:image/{'svg+xml' if names else 'png'};base64,"

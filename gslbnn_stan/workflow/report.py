@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import GslWarning, InputError
+from ..errors import InputError, diverted
 from ..files import PathLike, atomic_path, check_writable
 from ..prediction import Prediction
 from ..priors.prior import PARAMETERS
@@ -82,9 +81,8 @@ def check_report_path(path: PathLike) -> None:
 def _section(write: Callable[[], Iterator[str]]) -> str:
     """Return a section's markup, with the reason for any part that a tool refused."""
     parts = []
-    with warnings.catch_warnings():
-        # The page itself says all that these would.
-        warnings.simplefilter("ignore", GslWarning)
+    # The page itself says all that the warnings would.
+    with diverted(on_warning=lambda _: None):
         try:
             for part in write():
                 parts.append(part)
@@ -103,10 +101,10 @@ class _Report:
 
     def predict(self) -> list[str]:
         """Make the prediction that the sections share, and return its warnings."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", GslWarning)
+        caught: list[str] = []
+        with diverted(on_warning=caught.append):
             self.prediction: Prediction = self.fit.predict(self.given)
-        return [str(each.message) for each in caught if each.category is GslWarning]
+        return caught
 
     @cached_property
     def _whose(self) -> str:

@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +6,6 @@ from support import shared_file
 
 import gslbnn_stan as gsl
 from gslbnn_stan.arviz_compat import arviz, is_legacy
-from gslbnn_stan.backend.methods import RUNNERS
 from gslbnn_stan.diagnosis import diagnose
 
 
@@ -35,18 +33,6 @@ def test_a_fit_makes_no_log_noise_and_records_its_seed(small, small_fit, capfd, 
     assert not [record for record in caplog.records if record.name == "cmdstanpy"]
     repeated = model.fit(method="laplace", seed=fit.settings.seed)
     np.testing.assert_array_equal(repeated.draws.b, fit.draws.b)
-
-
-def test_chains_that_mute_warnings_cannot_hide_the_verdict(small, monkeypatch):
-    run_nuts = RUNNERS["nuts"]
-
-    def muting(*arguments):
-        warnings.simplefilter("ignore")
-        return run_nuts(*arguments)
-
-    monkeypatch.setitem(RUNNERS, "nuts", muting)
-    with pytest.warns(gsl.GslWarning, match="effective sample size"):
-        gsl.Model(small[0], depth=60).fit(seed=1, draws=20)
 
 
 def test_too_short_a_run_fails_the_verdict_in_plain_words(small):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from typing import Any
 from xml.parsers import expat
 
 from ...errors import InputError
+from ...muting import muted
 from ..limits import check_bytes, check_elements
 from .text import Opener
 
@@ -18,9 +18,8 @@ def read_graphml(opener: Opener, origin: str) -> Any:
 
     if _count_elements(opener, origin)["graph"] != 1:
         raise InputError(f"{origin} must hold exactly one graph. Save each in its own file.")
-    with opener() as stream, warnings.catch_warnings():
-        # It warns of ports and untyped attributes, which labels do not use.
-        warnings.simplefilter("ignore")
+    # It warns of ports and untyped attributes, which labels do not use.
+    with opener() as stream, muted():
         return nx.read_graphml(stream)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import datetime
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from ...errors import InputError
+from ...muting import muted
 from ..limits import MAX_SHEET_CELLS, check_shape
 from .parts import choose_part, require
 from .rows import Row, Rows, filled
@@ -23,9 +23,8 @@ def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:
     """Return the rows of the sheet named `part`, or of the only one that holds a table."""
     openpyxl = require("openpyxl", "excel", origin)
     _check_xml(opener, origin)
-    with opener() as stream, warnings.catch_warnings():
-        # It warns of styles and validation rules that it skips, which are no data.
-        warnings.simplefilter("ignore")
+    # It warns of styles and validation rules that it skips, which are no data.
+    with opener() as stream, muted():
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         tables = [] if part else [t for t, sheet in sheets.items() if _holds_table(sheet, origin)]
