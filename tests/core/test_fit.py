@@ -37,7 +37,9 @@ def test_a_fit_makes_no_log_noise_and_records_its_seed(small, small_fit, capfd, 
 
 def test_too_short_a_run_fails_the_verdict_in_plain_words(small):
     with pytest.warns(gsl.GslWarning):
-        diagnosis = gsl.Model(small[0], depth=60).fit(chains=1, warmup=30, draws=40).diagnose()
+        diagnosis = (
+            gsl.Model(small[0], depth=60).fit(seed=1, chains=1, warmup=30, draws=40).diagnose()
+        )
     assert not diagnosis
     assert "Not converged" in str(diagnosis)
     assert "Run more draws" in str(diagnosis)
@@ -89,7 +91,7 @@ def test_pareto_k_tells_light_from_heavy_tails():
 
 def test_map_is_the_mode_and_has_no_intervals(small):
     model = gsl.Model(small[0], depth=60)
-    fit = model.fit(method="map")
+    fit = model.fit(method="map", seed=1)
     assert list(fit.summary()) == ["mean"]
     prediction = fit.predict(small[1])
     assert np.isnan([prediction.probability_sd, prediction.probability_low]).all()
@@ -156,8 +158,8 @@ def test_distances_without_signal_fit_with_a_warning(small, case):
 def test_layers_that_limit_the_fit_are_reported_and_accelerating_helps():
     data = gsl.simulate_graphs(nodes=200, radius=0.125, seed=1)
     with pytest.warns(gsl.GslWarning, match="--layers accelerated"):
-        plain = gsl.Model(data, depth=60).fit(method="map")
-    accelerated = gsl.Model(data, depth=60, layers="accelerated").fit(method="map")
+        plain = gsl.Model(data, depth=60).fit(method="map", seed=1)
+    accelerated = gsl.Model(data, depth=60, layers="accelerated").fit(method="map", seed=1)
     assert not accelerated.diagnose().warnings
     losses = [fit.predict().score()["nll_per_pair"] for fit in (plain, accelerated)]
     assert losses[1] < 0.85 * losses[0]

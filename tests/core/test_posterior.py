@@ -103,7 +103,7 @@ def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
     assert fit.diagnose().converged
 
     with pytest.warns(gsl.GslWarning, match="describes only one"):
-        assert not gsl.Model(rivals, prior=prior, depth=60).fit(method="laplace").diagnose()
+        assert not gsl.Model(rivals, prior=prior, depth=60).fit(method="laplace", seed=1).diagnose()
 
 
 def test_the_scan_finds_a_mode_far_out_in_the_priors_tail(small):
