@@ -75,13 +75,14 @@ def locate(options: Options, base: Path, stars: tuple[str, ...]) -> Options:
 
 def map_files(options: Options, change: Callable[[InputFile], object]) -> Options:
     """Return located options with ``change(file)`` in place of each file."""
+    return {name: _changed(value, change) for name, value in options.items()}
 
-    def changed(value: object) -> object:
-        if isinstance(value, list):
-            return [changed(each) for each in value]
-        return change(value) if isinstance(value, InputFile) else value
 
-    return {name: changed(value) for name, value in options.items()}
+def _changed(value: object, change: Callable[[InputFile], object]) -> object:
+    # Not nested: a closure that calls itself is a cycle, which would hold on to a job's files.
+    if isinstance(value, list):
+        return [_changed(each, change) for each in value]
+    return change(value) if isinstance(value, InputFile) else value
 
 
 def matches(tables: list[Options], base: Path) -> list[tuple[str, ...]]:

@@ -91,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def program() -> int:
     """Run `main` in a process that ends with it."""
     # Searching the imported libraries for garbage, on the way and at exit, takes over a second.
-    # A batch runs long, and must go on freeing each job's files.
+    # A batch runs for hours, so its garbage must not pile up.
     if sys.argv[1:2] != ["batch"]:
         gc.set_threshold(100_000)
     try:

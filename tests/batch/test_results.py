@@ -1,7 +1,9 @@
 """What a batch writes: fits, logs, predictions, the summary and the exit status."""
 
+import gc
 import multiprocessing
 import shutil
+import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -23,6 +25,7 @@ from batch.harness import (
 
 import gslbnn_stan as gsl
 from gslbnn_stan.batch.manifest import read_manifest
+from gslbnn_stan.batch.task import Outcome
 from gslbnn_stan.batch.workplaces import local_processes
 from gslbnn_stan.cli import main
 from gslbnn_stan.parallel import use_cores
@@ -188,3 +191,24 @@ def test_an_executor_that_has_stopped_ends_the_batch_with_advice(project):
     executor.shutdown()
     with pytest.raises(gsl.RunError, match="again to resume"):
         gsl.fit_batch(project / "jobs.toml", project / "out", executor=executor)
+
+
+def test_a_jobs_files_are_freed_without_the_garbage_collector(project):
+    class Refusing(ThreadPoolExecutor):
+        def submit(self, function, task):
+            return super().submit(Outcome, "Not run.")
+
+    size = 10**7
+    for file in (project / "data").iterdir():
+        file.write_bytes(b"0" * size)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        with Refusing(1) as executor:
+            summary = gsl.fit_batch(project / "jobs.toml", project / "out", executor=executor)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert list(summary["message"]) == ["Not run."] * 3
+    assert held < size < peak
