@@ -67,7 +67,7 @@ def diagnose(
     problems: list[str] = []
     if settings.method == "nuts":
         measures = _nuts_measures(summary, statistics, settings)
-        problems = _nuts_problems(measures, statistics["diverging"].size)
+        problems = _nuts_problems(measures, statistics["diverging"].size, settings)
         verdict = (
             "Converged: R-hat at most {max_r_hat:.3f}, effective sample size at least "
             "{min_ess_bulk:.0f} (bulk) and {min_ess_tail:.0f} (tail), no divergences, "
@@ -112,7 +112,15 @@ def _nuts_measures(
     }
 
 
-def _nuts_problems(measures: dict[str, float], draws: int) -> list[str]:
+def _divergence_remedy(adapt_delta: float) -> str:
+    if adapt_delta >= 0.999:
+        return f"adapt_delta is already {adapt_delta}, so narrow the priors of delta and b."
+    higher = 0.99 if adapt_delta < 0.99 else 0.999
+    return f"Raise adapt_delta (to {higher}, say) or narrow the prior."
+
+
+def _nuts_problems(measures: dict[str, float], draws: int, settings: Settings) -> list[str]:
+    assert settings.adapt_delta
     ess = float(np.min([measures["min_ess_bulk"], measures["min_ess_tail"]]))
     checks = [
         (
@@ -128,7 +136,7 @@ def _nuts_problems(measures: dict[str, float], draws: int) -> list[str]:
         (
             not measures["divergences"],
             f"{measures['divergences']} of {draws} transitions diverged, so part of the posterior "
-            "may be missed. Raise adapt_delta (to 0.99, say) or narrow the prior.",
+            f"may be missed. {_divergence_remedy(settings.adapt_delta)}",
         ),
         (
             measures["max_treedepth_hits"] <= _MAX_SATURATED * draws,

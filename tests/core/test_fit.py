@@ -65,6 +65,17 @@ def test_each_diagnostic_can_fail_the_verdict(small_fit, statistic, spoil, messa
     assert message in problem
 
 
+@pytest.mark.parametrize(
+    ("adapt_delta", "advice"), [(0.8, "to 0.99,"), (0.99, "to 0.999,"), (0.999, "already 0.999")]
+)
+def test_the_advice_on_divergences_goes_beyond_what_was_tried(small_fit, adapt_delta, advice):
+    statistics = small_fit._groups["sample_stats"].copy()
+    statistics["diverging"] = statistics["diverging"] | (statistics.draw == 3)
+    settings = replace(small_fit.settings, adapt_delta=adapt_delta)
+    (problem,) = diagnose(small_fit.summary(), statistics, settings, small_fit.audit).problems
+    assert advice in problem
+
+
 @pytest.mark.parametrize("method", ["pathfinder", "advi", "laplace"])
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 def test_approximations_report_pareto_k_and_no_r_hat(small, small_fit, method):
@@ -132,12 +143,22 @@ def test_labels_of_one_kind_are_refused(small, label):
         gsl.Model(small[0].with_labels(np.full(len(small[0].labels), label)))
 
 
-def test_separable_labels_fit_with_a_warning():
+def separable():
     groups = np.repeat([0, 1, 2], 5)
     signals = np.random.default_rng(0).normal(size=(200, 18))
-    data = gsl.GraphData.from_signals(signals[:, :15] + 3 * signals[:, 15 + groups], groups=groups)
+    return gsl.GraphData.from_signals(signals[:, :15] + 3 * signals[:, 15 + groups], groups=groups)
+
+
+def test_narrower_priors_make_a_fit_to_separable_labels_converge():
+    wide = gsl.Model(separable()).prior
+    prior = replace(wide, delta=replace(wide.delta, sigma=0.5), b=replace(wide.b, sigma=0.5))
+    with pytest.warns(gsl.GslWarning, match="separable"):
+        assert gsl.Model(separable(), prior=prior).fit(seed=1).diagnose().converged
+
+
+def test_separable_labels_fit_with_a_warning():
     with pytest.warns(gsl.GslWarning, match="separable.*set by the prior"):
-        fit = gsl.Model(data).fit(seed=1, adapt_delta=0.99)
+        fit = gsl.Model(separable()).fit(seed=1, adapt_delta=0.99)
     assert fit.diagnose().measures["max_r_hat"] < 1.03
     assert fit.predict().score()["error"] == 0
 
