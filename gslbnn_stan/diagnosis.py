@@ -9,7 +9,7 @@ import numpy as np
 
 from . import arviz_compat
 from .audit import TABLE_TOLERANCE, Audit
-from .settings import Settings
+from .settings import Settings, raised_adapt_delta
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,9 +113,9 @@ def _nuts_measures(
 
 
 def _divergence_remedy(adapt_delta: float) -> str:
-    if adapt_delta >= 0.999:
+    higher = raised_adapt_delta(adapt_delta)
+    if higher == adapt_delta:
         return f"adapt_delta is already {adapt_delta}, so narrow the priors of delta and b."
-    higher = 0.99 if adapt_delta < 0.99 else 0.999
     return f"Raise adapt_delta (to {higher}, say) or narrow the prior."
 
 

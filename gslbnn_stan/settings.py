@@ -32,6 +32,11 @@ class Settings:
     max_treedepth: int | None = None
 
 
+def raised_adapt_delta(tried: float) -> float:
+    """Return the `adapt_delta` to try after divergences; the same one if no higher would help."""
+    return max(tried, 0.99 if tried < 0.99 else 0.999)
+
+
 def make_settings(
     method: str = "nuts", seed: int | None = None, exact: bool = False, **options: float | None
 ) -> Settings:

@@ -18,7 +18,7 @@ from ..cli.inputs import read_data
 from ..cli.model_options import build_model, run_options
 from ..errors import InputError, RunError, diverted, note
 from ..parallel import serial_blas, use_cores
-from ..settings import Settings
+from ..settings import Settings, raised_adapt_delta
 from .flags import Flags, Options, fit_flags, predict_flags
 from .inputs import map_files
 from .job import Job
@@ -186,6 +186,6 @@ def _more_careful(last: Settings) -> dict[str, Any]:
         "chains": last.chains,
         "warmup": max(2 * last.warmup, 1000),
         "draws": max(2 * last.draws, 1000),
-        "adapt_delta": max(last.adapt_delta, 0.99 if last.adapt_delta < 0.99 else 0.999),
+        "adapt_delta": raised_adapt_delta(last.adapt_delta),
         "max_treedepth": min(max(last.max_treedepth + 2, 12), 20),
     }
