@@ -67,6 +67,7 @@ def test_the_summary_and_the_draws_are_those_of_a_single_fit(unbroken, tmp_path)
 
 
 def test_jobs_in_threads_keep_their_draws_and_their_logs_apart(project, unbroken):
+    before = warnings.showwarning
     # No filter, whichever thread sets it, may keep a warning out of a job's log.
     warnings.simplefilter("ignore")
     run_here(project / "jobs.toml", project / "out", threads=3)
@@ -76,6 +77,7 @@ def test_jobs_in_threads_keep_their_draws_and_their_logs_apart(project, unbroken
         assert (
             log.count("1 graph of 16 nodes") == log.count("warning: The effective sample size") == 1
         )
+    assert warnings.showwarning is before
 
 
 def test_a_process_pool_and_a_dict_serve(project, unbroken, monkeypatch):
