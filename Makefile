@@ -17,6 +17,7 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 benchmark-tools: $(VENV)/.has-benchmarks
 

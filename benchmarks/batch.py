@@ -18,8 +18,8 @@ import pandas as pd
 import psutil
 from harness import Targets
 
-from gslbnn_stan.backend.build import get_program
-from gslbnn_stan.parallel import available_cores
+from gslbnn_stan.cmdstan.build import get_program
+from gslbnn_stan.support.parallel import available_cores
 
 DAYS, STOCKS, SECTORS = 1008, 40, 3
 MANIFEST = """

@@ -20,8 +20,8 @@ from scipy.special import expit
 from scipy.stats import kstest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.arviz_compat import uniform_band
 from gslbnn_stan.dpg.network import Network
+from gslbnn_stan.support.arviz_compat import uniform_band
 
 #: Wide enough to give sparse and dense labels, and both narrow and diffuse posteriors.
 PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7), b=(1.0, 0.5))

@@ -62,7 +62,7 @@ def main(
     )
     mcmc.run(jax.random.PRNGKey(1), *(jnp.asarray(array, jnp.float32) for array in arrays))
 
-    from gslbnn_stan.arviz_compat import chain_statistics
+    from gslbnn_stan.support.arviz_compat import chain_statistics
 
     samples = {k: np.asarray(v, float) for k, v in mcmc.get_samples(group_by_chain=True).items()}
     print(json.dumps({k: {"mean": v.mean(), **chain_statistics(v)} for k, v in samples.items()}))

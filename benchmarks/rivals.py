@@ -20,9 +20,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gslbnn_stan as gsl
-from gslbnn_stan.data.graph import Graph
-from gslbnn_stan.data.pairs import flatten, to_square
 from gslbnn_stan.dpg.covariates import built_in_covariates
+from gslbnn_stan.graphs.graph import Graph
+from gslbnn_stan.graphs.pairs import flatten, to_square
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import difflib
 import logging
 import numbers
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -34,8 +35,13 @@ class _FallbackHandler(logging.Handler):
 
 
 logger = logging.getLogger("gslbnn_stan")
-logger.setLevel(logging.INFO)
+if not logger.level:  # The user may have set it before this import.
+    logger.setLevel(logging.INFO)
 logger.addHandler(_FallbackHandler())
+
+# Python's warning filters belong to the whole process, and some libraries swap them for a moment.
+# Calls into those, and our own warnings, take turns so that no thread's warning is lost.
+_filters_in_use = threading.RLock()
 
 Listener = Callable[[str], object]
 _listeners: ContextVar[tuple[Listener | None, Listener | None]] = ContextVar(
@@ -66,7 +72,16 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GslWarning, stacklevel=level)
+    with _filters_in_use:
+        warnings.warn(message, GslWarning, stacklevel=level)
+
+
+@contextmanager
+def muted(libraries: str) -> Iterator[None]:
+    """Drop the warnings of these libraries, given as a regular expression, for a short block."""
+    with _filters_in_use, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=libraries)
+        yield
 
 
 def check_choice(what: str, value: Any, choices: Collection[str]) -> None:

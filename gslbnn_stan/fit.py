@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import arviz_compat
-from .audit import Audit
 from .data.graph_data import GraphData
-from .data.pairs import Floats
-from .diagnosis import Diagnosis, diagnose
 from .errors import check_between, warn
-from .files import PathLike
-from .logits import Draws, Logits
-from .parallel import serial_blas
+from .graphs.pairs import Floats
+from .inference.audit import Audit
+from .inference.diagnosis import Diagnosis, diagnose
 from .prediction import Prediction
-from .priors.prior import PARAMETERS, Prior
-from .priors.sparsity import density_belief
-from .settings import Settings
-from .shift import check_comparable, shift_warnings
-from .specification import Specification, check_graph_data
+from .predictive.logits import Draws, Logits
+from .predictive.shift import check_comparable, shift_warnings
+from .predictive.transfer import carry_over
+from .spec.prior import PARAMETERS, Prior
+from .spec.settings import Settings
+from .spec.sparsity import density_belief
+from .spec.specification import Specification, check_graph_data
 from .storage import read_fit, write_fit
-from .transfer import carry_over
+from .support import arviz_compat
+from .support.files import PathLike
+from .support.parallel import serial_blas
 
 if TYPE_CHECKING:
     import pandas as pd

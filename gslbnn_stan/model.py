@@ -6,24 +6,24 @@ import sys
 from functools import cached_property
 from typing import Any
 
-from .backend.build import get_program, stan_code
-from .backend.processes import sigterm_unwinds
-from .backend.stan_data import stan_inits
-from .data.checks import check_trainable
+from .cmdstan.build import get_program, stan_code
+from .cmdstan.processes import sigterm_unwinds
 from .data.graph_data import GraphData
 from .dpg.covariates import learn_covariates
 from .dpg.layers import check_layers
 from .dpg.network import Network
 from .errors import InputError, check_choice, check_count, warn
 from .fit import Fit, draws_to_groups
-from .inference import build_stan_data, infer, software_versions
-from .parallel import serial_blas, use_cores
-from .priors.calibration import calibrate_prior
-from .priors.prior import Prior
-from .scan.conditional import Posterior
-from .scan.profile import Profile, scan
-from .settings import make_settings
-from .specification import DEFAULT_DEPTH, Specification, check_graph_data
+from .graphs.checks import check_trainable
+from .inference.conditional import Posterior
+from .inference.profile import Profile, scan
+from .inference.run import build_stan_data, infer, software_versions
+from .inference.stan_data import stan_inits
+from .spec.calibration import calibrate_prior
+from .spec.prior import Prior
+from .spec.settings import make_settings
+from .spec.specification import DEFAULT_DEPTH, Specification, check_graph_data
+from .support.parallel import serial_blas, use_cores
 
 
 class Model:
@@ -61,7 +61,7 @@ class Model:
         layers: str = "plain",
         covariates: str | None = None,
     ) -> None:
-        check_trainable(check_graph_data(data))
+        check_trainable(check_graph_data(data).labels)
         depth = check_layers(depth, layers)
         if not isinstance(covariates, str | None):
             raise InputError(

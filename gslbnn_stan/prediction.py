@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
-from . import arviz_compat
-from .data.graph import Graph
 from .data.graph_data import GraphData
-from .data.pairs import Floats, to_square
 from .errors import InputError, check_choice, check_count
-from .files import PathLike
-from .logits import Logits
-from .parallel import serial_blas, thread_map
-from .scores import classification_scores, log_predictive
+from .graphs.graph import Graph
+from .graphs.pairs import Floats, to_square
+from .predictive.logits import Logits
+from .predictive.scores import classification_scores, log_predictive
+from .support import arviz_compat
+from .support.files import PathLike
+from .support.parallel import serial_blas, thread_map
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -163,7 +163,7 @@ class Prediction:
 
     def save(self, path: PathLike) -> None:
         """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
-        from .data.writers import write_edges
+        from .io.writers import write_edges
 
         write_edges(self.to_frame(), path, nodes={graph.name: graph.nodes for graph in self.data})
 

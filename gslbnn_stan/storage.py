@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .audit import Audit
-from .data.graph import Graph
 from .data.graph_data import GraphData
-from .data.pairs import pair_count
 from .errors import InputError, RunError
-from .files import PathLike, atomic_path
-from .priors.prior import PARAMETERS, Prior
-from .settings import Settings
-from .specification import Specification
+from .graphs.graph import Graph
+from .graphs.pairs import pair_count
+from .inference.audit import Audit
+from .spec.prior import PARAMETERS, Prior
+from .spec.settings import Settings
+from .spec.specification import Specification
+from .support.files import PathLike, atomic_path
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, RunError
-from ..files import PARTIAL_PREFIX, PathLike, atomic_path, check_writable, make_folder, write_text
+from ..support.files import (
+    PARTIAL_PREFIX,
+    PathLike,
+    atomic_path,
+    check_writable,
+    make_folder,
+    write_text,
+)
 from .job import Job, digest
 from .summary import OK, UNCONVERGED
 

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cli.inputs import PATH_OPTIONS, keywords, split_covariate
-from ..data.limits import check_bytes
-from ..data.readers.formats import reading_errors, split_part
 from ..errors import InputError
-from .flags import Options
+from ..graphs.limits import check_bytes
+from ..io.readers.formats import reading_errors, split_part
+from ..options.inputs import split_covariate
+from .flags import FIT_FLAGS, Options
 
-_NOT_FILES = {"prior": ("calibrated", "paper"), "covariates": keywords}
+_FILE_OPTIONS = {option.name: option for option in FIT_FLAGS.options.values() if option.files}
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class InputFile:
 def _map_words(options: Options, change: Callable[[str, str], object]) -> Options:
     """Return the options with ``change(destination, word)`` for each word that names a file."""
     changed = dict(options)
-    for name in (*PATH_OPTIONS, "prior"):
+    for name, option in _FILE_OPTIONS.items():
         if name in options:
             several = isinstance(options[name], list)
             words = options[name] if several else [options[name]]
-            new = [w if w in _NOT_FILES.get(name, ()) else change(name, w) for w in words]
+            new = [w if w in option.keywords else change(name, w) for w in words]
             changed[name] = new if several else new[0]
     return changed
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..backend.processes import signals_held
-from ..data.writers import write_table
+from ..cmdstan.processes import signals_held
 from ..errors import InputError, RunError, note
+from ..io.writers import write_table
 from .folder import EDGES, FIT, Folder, Record
 from .job import Fingerprints, Job, digest
 from .plan import Step

@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..cli.model_options import check_options
-from ..data.signals import check_preprocessing
 from ..errors import InputError, check_choice, check_count
-from ..files import PathLike
-from ..settings import LARGEST_SEED
-from .flags import Flags, Options, fit_flags, predict_flags
+from ..graphs.signals import check_preprocessing
+from ..options.fitting import check_options
+from ..spec.settings import LARGEST_SEED
+from ..support.files import PathLike
+from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
 from .inputs import locate, map_files, matches, read_input
 from .job import Job, job_seed
 
@@ -48,7 +48,7 @@ def read_manifest(manifest: PathLike | Mapping[str, Any]) -> list[Job]:
         content, origin, base = _load(manifest), str(manifest), Path(manifest).expanduser().parent
     with _within(origin):
         for key in content:
-            if _spelling(key) in fit_flags().keys:
+            if _spelling(key) in FIT_FLAGS.keys:
                 raise InputError(f"{key} is outside every table. Put it under [defaults].")
             check_choice("table", key, ("defaults", "jobs"))
         if not (content.get("jobs") and isinstance(content["jobs"], Mapping)):
@@ -111,8 +111,8 @@ def _keys(what: str, table: Any, allowed: list[str]) -> dict[str, Any]:
 
 
 def _read_table(table: Any) -> _Table:
-    fixed = _keys("It", table, [*fit_flags().keys, "grid", "test"])
-    grid = _keys("grid", fixed.pop("grid", {}), fit_flags().keys)
+    fixed = _keys("It", table, [*FIT_FLAGS.keys, "grid", "test"])
+    grid = _keys("grid", fixed.pop("grid", {}), FIT_FLAGS.keys)
     for key, values in grid.items():
         if not (isinstance(values, list | tuple) and values):
             raise InputError(f"grid.{key} must be a list of the values to try, not {values!r}.")
@@ -121,7 +121,7 @@ def _read_table(table: Any) -> _Table:
     test = fixed.pop("test", None)
     if test is not None and test is not False:
         with _within("test"):
-            test = _keys("It", test, predict_flags().keys)
+            test = _keys("It", test, PREDICT_FLAGS.keys)
     return _Table(fixed, grid, test)
 
 
@@ -135,10 +135,10 @@ def _overlay(defaults: _Table, own: _Table) -> _Table:
     given = [*own.fixed, *own.grid]
     test = defaults.test if own.test is None else own.test
     if isinstance(own.test, dict) and isinstance(defaults.test, dict):
-        test = kept(defaults.test, list(own.test), predict_flags()) | own.test
+        test = kept(defaults.test, list(own.test), PREDICT_FLAGS) | own.test
     return _Table(
-        kept(defaults.fixed, given, fit_flags()) | own.fixed,
-        kept(defaults.grid, given, fit_flags()) | own.grid,
+        kept(defaults.fixed, given, FIT_FLAGS) | own.fixed,
+        kept(defaults.grid, given, FIT_FLAGS) | own.grid,
         test,
     )
 
@@ -149,7 +149,7 @@ def _expand(name: str, table: _Table, base: Path, batch_seed: int) -> Iterator[J
     points = math.prod(map(len, table.grid.values()))
     for values in itertools.product(*(table.grid[key] for key in keys)):
         point = dict(zip(keys, values, strict=True))
-        fit = fit_flags().parse(table.fixed | point)
+        fit = FIT_FLAGS.parse(table.fixed | point)
         test = _test_options(table.test, fit) if isinstance(table.test, dict) else None
         found = matches([fit, test or {}], base)
         if points * len(found) > MAX_JOBS:
@@ -172,7 +172,7 @@ def _expand(name: str, table: _Table, base: Path, batch_seed: int) -> Iterator[J
 
 def _test_options(table: dict[str, Any], fit: Options) -> Options:
     with _within("test"):
-        test = predict_flags().parse(table)
+        test = PREDICT_FLAGS.parse(table)
     if "signals" in test and "signals" not in fit:
         raise InputError("A fit to distances cannot predict signals. Give test.distances.")
     same_kind = ("signals" in test) == ("signals" in fit)
@@ -180,7 +180,7 @@ def _test_options(table: dict[str, Any], fit: Options) -> Options:
 
 
 def _check_job(job: Job) -> None:
-    args = fit_flags().namespace(map_files(job.fit, lambda file: file.word(file.path)))
+    args = FIT_FLAGS.namespace(map_files(job.fit, lambda file: file.word(file.path)))
     check_options(args)
     check_preprocessing(",".join(args.transform or ()), args.metric or "sqeuclidean")
     if args.cores is not None:

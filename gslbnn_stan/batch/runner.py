@@ -9,9 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from ..backend.processes import sigterm_unwinds
+from ..cmdstan.processes import sigterm_unwinds
 from ..errors import InputError, RunError, check_count, note, warn
-from ..files import PathLike, check_writable
+from ..support.files import PathLike, check_writable
 from .folder import FIT, Folder
 from .inputs import read_input
 from .job import Fingerprints, Job, digest

@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO
 
-from ..backend.processes import signals_held, sigterm_unwinds
+from ..cmdstan.processes import signals_held, sigterm_unwinds
 from .task import Task, run_task, stop_batch
 
 

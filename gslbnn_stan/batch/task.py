@@ -12,22 +12,23 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import __version__, arviz_compat
-from ..backend.processes import stop_when
-from ..cli.inputs import read_data
-from ..cli.model_options import build_model, run_options
+from .. import __version__
+from ..cmdstan.processes import stop_when
 from ..errors import InputError, RunError, diverted, note
-from ..parallel import serial_blas, use_cores
-from ..settings import Settings, raised_adapt_delta
-from .flags import Flags, Options, fit_flags, predict_flags
+from ..options.fitting import build_model, run_options
+from ..options.inputs import read_data
+from ..spec.settings import Settings, raised_adapt_delta
+from ..support import arviz_compat
+from ..support.parallel import serial_blas, use_cores
+from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
 from .inputs import map_files
 from .job import Job
 from .summary import fit_columns
 
 if TYPE_CHECKING:
-    from ..data.graph import Preprocessing
     from ..data.graph_data import GraphData
     from ..fit import Fit
+    from ..graphs.graph import Preprocessing
 
 _importing = threading.Lock()
 _stopped_batches: set[str] = set()
@@ -143,14 +144,14 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
 
     scratch.unpack(task.contents)
     fit_file, edges_file = scratch.folder / "fit.nc", scratch.folder / "edges.csv"
-    args = scratch.arguments(fit_flags(), task.job.fit)
+    args = scratch.arguments(FIT_FLAGS, task.job.fit)
     fit = None
     if task.saved_fit is not None:
         fit_file.write_bytes(task.saved_fit)
         fit = load_fit(fit_file)
     train = fit.data if fit else scratch.read(args)
     # A bad test file should show before the fit's time is spent.
-    test_args = scratch.arguments(predict_flags(), task.job.test or {})
+    test_args = scratch.arguments(PREDICT_FLAGS, task.job.test or {})
     test = scratch.read(test_args, train.preprocessing) if task.job.test else None
     if fit is None:
         fit, attempts = _fit(args, train, task.retries)

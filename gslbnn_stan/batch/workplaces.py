@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakSet
 
-from ..backend.build import get_program
-from ..backend.processes import signals_held
-from ..data.reading import counted
+from ..cmdstan.build import get_program
+from ..cmdstan.processes import signals_held
 from ..errors import InputError, RunError, note
-from ..parallel import available_cores
+from ..graphs.reading import counted
+from ..support.parallel import available_cores
 from .job import Job
 from .pool import Pool
 from .task import Outcome, Task, run_task, stop_batch

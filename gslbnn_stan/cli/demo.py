@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import note
-from ..files import make_folder
+from ..support.files import make_folder
 from .main import DONE, UNCONVERGED
 from .output import print_scores, print_summary
 
@@ -23,8 +23,8 @@ def run(args: argparse.Namespace) -> int:
     """Fit 50 simulated graphs, predict 100 others, and draw one."""
     from ..data.simulate import simulate_graphs
     from ..model import Model
-    from ..workflow.figures import save_figure
-    from ..workflow.matrices import plot_prediction
+    from ..plots.figures import save_figure
+    from ..plots.matrices import plot_prediction
 
     make_folder(args.output)
     folder = Path(args.output)

@@ -8,10 +8,10 @@ import platform
 from importlib.metadata import PackageNotFoundError, version
 
 from .. import __version__
-from ..backend import build
-from ..backend.cache import CACHE_VARIABLE, cache_dir
-from ..backend.install import install_obstacle
-from ..backend.toolchain import Toolchain, managed_toolchain, user_toolchains
+from ..cmdstan import build
+from ..cmdstan.cache import CACHE_VARIABLE, cache_dir
+from ..cmdstan.install import install_obstacle
+from ..cmdstan.toolchain import Toolchain, managed_toolchain, user_toolchains
 from .main import DONE, FAILED
 
 

@@ -5,25 +5,23 @@ from __future__ import annotations
 import argparse
 
 from ..errors import note
-from .inputs import add_input_arguments, add_label_arguments, read_data
+from ..options.fitting import FIT, build_model, check_options, run_options
+from ..options.inputs import read_data
+from ..options.option import add_sections
 from .main import DONE, UNCONVERGED
-from .model_options import add_model_arguments, build_model, check_options, run_options
 from .output import print_summary
 from .paths import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's flags."""
-    add_input_arguments(parser)
-    add_label_arguments(parser, required=True)
     parser.add_argument("-o", "--output", required=True, metavar="FIT.nc", help="the fit to write")
-    add_model_arguments(parser)
-    parser.add_argument("--cores", type=int, help="how many to use (default: all)")
+    add_sections(parser, FIT)
 
 
 def run(args: argparse.Namespace) -> int:
     """Fit, save and summarise."""
-    from ..parallel import use_cores
+    from ..support.parallel import use_cores
 
     check_options(args)
     check_output(args)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats
-from ..data.reading import listing
-from .inputs import add_input_arguments, add_label_arguments, read_data
+from ..graphs.graph import Graph
+from ..graphs.pairs import Floats
+from ..graphs.reading import listing
+from ..options.inputs import INPUT, LABELS, PREPROCESSING, read_data
+from ..options.option import add_sections
 
 _GRAPHS_SHOWN = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
-    add_input_arguments(parser)
-    add_label_arguments(parser, required=False)
+    add_sections(parser, (INPUT, PREPROCESSING, LABELS))
     parser.add_argument("--json", action="store_true", help="print every graph, as JSON")
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ..errors import InputError, note
-from .inputs import add_input_arguments, read_data
+from ..options.inputs import INPUT, PREPROCESSING, read_data
+from ..options.option import add_sections
 from .main import DONE
 from .paths import check_output
 
@@ -21,7 +22,7 @@ _PROBLEM = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's flags."""
-    add_input_arguments(parser)
+    add_sections(parser, (INPUT, PREPROCESSING))
     problem = parser.add_argument_group(
         "problem",
         "The weights a >= 0 minimise 2 a.e - alpha sum(log(degrees)) + beta |a|^2, where e holds "
@@ -42,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Write each pair's weight."""
-    from ..data.writers import check_table_path
+    from ..io.writers import check_table_path
     from ..workflow.learn import DEFAULT_TOLERANCE, check_problem, learn_graph
 
     problem = check_problem(**{name: getattr(args, name) for name in _PROBLEM})

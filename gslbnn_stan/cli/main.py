@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import __version__
-from ..backend.processes import sigterm_unwinds
+from ..cmdstan.processes import sigterm_unwinds
 from ..errors import GslWarning, InputError, RunError
 
 DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from .inputs import add_input_arguments, add_label_arguments, read_data
-from .model_options import add_belief_arguments
+from ..options.fitting import CARRY_OVER, PREDICT
+from ..options.inputs import INPUT, REQUIRED_LABELS, read_data
+from ..options.option import add_sections
 
 if TYPE_CHECKING:
     from ..prediction import Prediction
@@ -15,12 +16,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser, *, labels_required: bool) -> None:
     """Add the fit, the input, the labels and the belief."""
     parser.add_argument("fit", metavar="FIT.nc")
-    add_input_arguments(parser, preprocessing=False)
-    add_label_arguments(parser, required=labels_required)
-    add_belief_arguments(
-        parser.add_argument_group("graphs unlike the training graphs"),
-        "of the new graphs; the fit is carried over to it",
-    )
+    add_sections(parser, (INPUT, REQUIRED_LABELS, CARRY_OVER) if labels_required else PREDICT)
 
 
 def predict(args: argparse.Namespace, interval: float = 0.95) -> Prediction:

@@ -6,8 +6,8 @@ import argparse
 import os
 
 from ..errors import InputError
-from ..files import check_writable
-from .inputs import input_files
+from ..options.inputs import input_files
+from ..support.files import check_writable
 
 
 def check_output(args: argparse.Namespace, option: str = "output") -> None:

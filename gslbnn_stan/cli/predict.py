@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Write each pair's probability."""
-    from ..data.writers import check_table_path, write_edges
-    from ..workflow.figures import check_figure_path, save_figure
+    from ..io.writers import check_table_path, write_edges
+    from ..plots.figures import check_figure_path, save_figure
 
     check_table_path(args.output)
     check_output(args)
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
     note(f"Wrote {len(prediction.probability):,} pairs to {args.output}.")
     if args.plot:
-        from ..workflow.matrices import plot_prediction
+        from ..plots.matrices import plot_prediction
 
         save_figure(
             lambda figure: plot_prediction(prediction, 0, ax=figure.subplots(1, 3)), args.plot

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     import matplotlib
 
     from ..fit import load_fit
-    from ..workflow.report import check_report_path, write_report
+    from ..plots.report import check_report_path, write_report
 
     check_output(args)
     check_report_path(args.output)

@@ -1,1 +1,1 @@
-"""Graphs, their distances and labels, and the files that hold them."""
+"""`GraphData`, read or simulated."""

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .graph import Graph, Preprocessing
-from .pairs import Floats, Ints, pair_count, pair_ends
-from .reading import Reading, counted, listing
+from ..graphs.graph import Graph, Preprocessing
+from ..graphs.pairs import Floats, Ints, pair_count, pair_ends
+from ..graphs.reading import Reading, counted, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,8 +106,8 @@ class GraphData:
         >>> data.distances.tolist(), data.labels.tolist()
         ([1.0, 10.0, 9.0], [1.0, 0.0, 0.0])
         """
-        from .build import Request, graphs_from_signals
-        from .signals import check_preprocessing
+        from ..graphs.signals import check_preprocessing
+        from ..io.build import Request, graphs_from_signals
 
         preprocessing = check_preprocessing(transforms, metric)
         reading = Reading(decimal=decimal, header=header)
@@ -144,7 +144,7 @@ class GraphData:
         -------
         GraphData
         """
-        from .build import Request, graphs_from_distances
+        from ..io.build import Request, graphs_from_distances
 
         reading = Reading(decimal=decimal, header=header)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
@@ -179,7 +179,7 @@ class GraphData:
         -------
         GraphData
         """
-        from .build import Request, graphs_from_pairs
+        from ..io.build import Request, graphs_from_pairs
 
         reading = Reading()
         given = {"labels": labels, "adjacency": adjacency, "edges": edges, "groups": groups}

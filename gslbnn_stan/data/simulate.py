@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError, check_between, check_choice, check_count
-from .graph import Graph, Preprocessing
+from ..graphs.graph import Graph, Preprocessing
+from ..graphs.pairs import Floats, flatten
 from .graph_data import GraphData
-from .pairs import Floats, flatten
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -86,14 +86,16 @@ def simulate_graphs(
         drawn = _connected_graph(family, size, FAMILIES[family] | options, graph_rng)
         adjacency = nx.to_numpy_array(drawn, nodelist=range(size))
         blocks = nx.get_node_attributes(drawn, "block")
+        distances, signals = _smooth_signals(adjacency, observations, signal_rng)
         simulated.append(
             Graph(
                 name=str(index),
                 nodes=tuple(range(size)),
-                distances=_smooth_distances(adjacency, observations, signal_rng),
+                distances=distances,
                 labels=flatten(adjacency),
                 groups=tuple(str(blocks[node]) for node in range(size)) if blocks else None,
                 n_observations=observations,
+                signals=signals,
             )
         )
     return GraphData(tuple(simulated), preprocessing=Preprocessing() if observations else None)
@@ -136,9 +138,10 @@ def _random_graph(
     return nx.stochastic_block_model(block_sizes, probabilities.tolist(), seed=rng)
 
 
-def _smooth_distances(
+def _smooth_signals(
     adjacency: Floats, observations: int | None, rng: np.random.Generator
-) -> Floats:
+) -> tuple[Floats, Floats | None]:
+    """Return the distances, and the signals behind them unless they are noise-free."""
     eigenvalues, eigenvectors = np.linalg.eigh(np.diag(adjacency.sum(axis=1)) - adjacency)
     # A connected graph has exactly one zero eigenvalue, which the pseudo-inverse leaves out.
     # The symmetric root is free of the eigenvectors' signs, which differ between machines.
@@ -148,4 +151,5 @@ def _smooth_distances(
         root = root @ rng.standard_normal((len(root), observations)) / np.sqrt(observations)
     covariance = root @ root.T
     variances = np.diag(covariance)
-    return flatten(variances[:, None] + variances - 2 * covariance)
+    signals = None if observations is None else root.T * np.sqrt(observations)
+    return flatten(variances[:, None] + variances - 2 * covariance), signals

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats, flatten, to_square
 from ..errors import InputError
-from ..parallel import thread_map
+from ..graphs.graph import Graph
+from ..graphs.pairs import Floats, flatten, to_square
+from ..support.parallel import thread_map
 
 BUILT_IN = ("distance", "correlation", "partial_correlation", "shared_neighbours", "heat_kernel")
 

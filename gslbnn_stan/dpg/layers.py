@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.pairs import Floats, pair_count, to_square
 from ..errors import check_choice, check_count
+from ..graphs.pairs import Floats, pair_count, to_square
 
 LAYERS = ("plain", "accelerated")
 #: The start that the published results use.

@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats, pair_ends
 from ..errors import InputError
-from ..parallel import thread_map
+from ..graphs.pairs import Floats, pair_ends
+from ..support.parallel import thread_map
 from .layers import START_DUAL, slack, unroll
 
 # Small problems run several thetas in one pass, to share Python's overhead per layer.

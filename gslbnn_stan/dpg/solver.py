@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.pairs import Floats
+from ..graphs.pairs import Floats
 from .layers import local_start, slack
 
 _MOST_STEPS = 500

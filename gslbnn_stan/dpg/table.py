@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..data.pairs import Floats
+from ..graphs.pairs import Floats
 from .network import Network
 
 # The error that interpolation may put into the worst pair's logit. Summaries average over the

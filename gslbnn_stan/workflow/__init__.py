@@ -1,1 +1,1 @@
-"""Checks, cross-validation, decisions, plots and the report."""
+"""Checks, cross-validation, sensitivity, decisions and export."""

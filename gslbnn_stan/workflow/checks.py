@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats
 from ..errors import InputError, check_between, check_count
-from ..logits import Logits
-from ..parallel import serial_blas
-from ..shift import check_comparable
-from ..specification import check_graph_data
+from ..graphs.pairs import Floats
+from ..predictive.logits import Logits
+from ..predictive.shift import check_comparable
+from ..spec.specification import check_graph_data
+from ..support.parallel import serial_blas
 from .draws import (
     check_fit,
     check_model_or_fit,

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logsumexp
 
-from .. import arviz_compat
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats
-from ..diagnosis import MAX_PARETO_K
 from ..errors import InputError, warn
-from ..parallel import serial_blas
+from ..graphs.pairs import Floats
+from ..inference.diagnosis import MAX_PARETO_K
+from ..support import arviz_compat
+from ..support.parallel import serial_blas
 from .draws import (
     check_fit,
     check_posterior,

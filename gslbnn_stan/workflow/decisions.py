@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import entr, expit
 
-from ..data.pairs import Floats
 from ..errors import InputError, check_between, check_choice, check_count
-from ..parallel import serial_blas
+from ..graphs.pairs import Floats
 from ..prediction import Prediction, as_networkx
+from ..support.parallel import serial_blas
 from .draws import check_kind, choose_draws, random_numbers, replicate
 
 if TYPE_CHECKING:

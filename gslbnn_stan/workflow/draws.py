@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import expit
 
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats
 from ..dpg.network import Network
 from ..errors import InputError, check_choice, check_count
-from ..logits import MEMORY_LIMIT, Draws, Logits
-from ..priors.prior import Prior, normal_form
-from ..scan.conditional import softplus
-from ..specification import Specification
+from ..graphs.pairs import Floats
+from ..inference.conditional import softplus
+from ..predictive.logits import MEMORY_LIMIT, Draws, Logits
+from ..spec.prior import Prior, normal_form
+from ..spec.specification import Specification
 
 if TYPE_CHECKING:
     from ..fit import Fit

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backend.stan_data import to_json
-from ..data.writers import write_table
-from ..files import PathLike, check_writable, make_folder, write_text
+from ..cmdstan.run import to_json
+from ..io.writers import write_table
+from ..support.files import PathLike, check_writable, make_folder, write_text
 from .draws import check_model_or_fit
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
         The folder.
     """
     from ..model import Model, model_of
-    from ..settings import make_settings
+    from ..spec.settings import make_settings
 
     source, folder = check_model_or_fit(model), make_folder(folder)
     settings, exact, refinement = make_settings(seed=1, adapt_delta=0.95), False, 0

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats, pair_ends
 from ..errors import InputError, check_count, diverted
-from ..parallel import serial_blas, use_cores
-from ..scores import log_predictive
-from ..settings import METHODS
+from ..graphs.pairs import Floats, pair_ends
+from ..predictive.scores import log_predictive
+from ..spec.settings import METHODS
+from ..support.parallel import serial_blas, use_cores
 from .cross_validation import CrossValidation, unit_names, validation_result
 from .draws import (
     check_fit,

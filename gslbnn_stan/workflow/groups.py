@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import arviz_compat
 from ..errors import InputError, check_choice, check_count
-from ..logits import MEMORY_LIMIT, Draws
-from ..parallel import serial_blas
 from ..prediction import pair_coordinates
-from ..priors.prior import normal_form
+from ..predictive.logits import MEMORY_LIMIT, Draws
+from ..spec.prior import normal_form
+from ..support import arviz_compat
+from ..support.parallel import serial_blas
 from .draws import (
     check_fit,
     choose_unit,

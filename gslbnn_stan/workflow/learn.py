@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..data.pairs import Floats, pair_ends, to_square
 from ..dpg.solver import solve
 from ..errors import InputError, RunError, check_between, warn
-from ..files import PathLike
+from ..graphs.pairs import Floats, pair_ends, to_square
 from ..prediction import as_networkx, locate_graph
-from ..priors.sparsity import degree_per_density
-from ..specification import check_graph_data
+from ..spec.sparsity import degree_per_density
+from ..spec.specification import check_graph_data
+from ..support.files import PathLike
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -84,7 +84,7 @@ class LearnedGraph:
 
     def save(self, path: PathLike) -> None:
         """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
-        from ..data.writers import write_edges
+        from ..io.writers import write_edges
 
         write_edges(self.to_frame(), path, nodes={graph.name: graph.nodes for graph in self.data})
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import arviz_compat
 from ..dpg.layers import check_layers
 from ..errors import InputError, warn
-from ..parallel import use_cores
-from ..priors.prior import PARAMETERS, normal_form
+from ..spec.prior import PARAMETERS, normal_form
+from ..support import arviz_compat
+from ..support.parallel import use_cores
 from .cross_validation import loo, standard_error
 from .draws import check_fit, check_posterior, choose_unit, normal_coordinates
 from .folds import refit

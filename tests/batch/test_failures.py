@@ -19,7 +19,7 @@ from batch.harness import (
 )
 
 import gslbnn_stan as gsl
-from gslbnn_stan.files import PARTIAL_PREFIX
+from gslbnn_stan.support.files import PARTIAL_PREFIX
 
 pytestmark = pytest.mark.filterwarnings("ignore:Not every job is ok")
 

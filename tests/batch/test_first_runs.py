@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend.build import get_program
+from gslbnn_stan.cmdstan.build import get_program
 
 RUNS = 8
 

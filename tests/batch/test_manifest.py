@@ -6,7 +6,7 @@ import pytest
 from batch.harness import DEFAULTS, NAMES, write_manifest, write_signals
 
 import gslbnn_stan as gsl
-from gslbnn_stan.batch.flags import fit_flags
+from gslbnn_stan.batch.flags import FIT_FLAGS
 from gslbnn_stan.batch.inputs import map_files
 from gslbnn_stan.batch.manifest import read_manifest
 from gslbnn_stan.cli import fit, main
@@ -45,7 +45,7 @@ def test_keys_mean_what_the_flags_of_fit_mean(project, monkeypatch):
     )
     expected = vars(parser.parse_args(flags.split()))
     del expected["output"]
-    assert vars(fit_flags().namespace(map_files(job.fit, lambda f: f.word(f.path)))) == expected
+    assert vars(FIT_FLAGS.namespace(map_files(job.fit, lambda f: f.word(f.path)))) == expected
 
 
 def test_a_job_replaces_or_takes_back_defaults(project):

@@ -28,7 +28,7 @@ from gslbnn_stan.batch.manifest import read_manifest
 from gslbnn_stan.batch.task import Outcome
 from gslbnn_stan.batch.workplaces import local_processes
 from gslbnn_stan.cli import main
-from gslbnn_stan.parallel import use_cores
+from gslbnn_stan.support.parallel import use_cores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Not every job is ok")
 

@@ -5,8 +5,8 @@ import pytest
 from support import shared_file
 
 import gslbnn_stan as gsl
-from gslbnn_stan.arviz_compat import arviz, is_legacy
-from gslbnn_stan.diagnosis import diagnose
+from gslbnn_stan.inference.diagnosis import diagnose
+from gslbnn_stan.support.arviz_compat import arviz, is_legacy
 
 
 def test_idata_is_arvizs_own_container(small_fit):
@@ -91,7 +91,7 @@ def test_approximations_report_pareto_k_and_no_r_hat(small, small_fit, method):
 
 
 def test_pareto_k_tells_light_from_heavy_tails():
-    from gslbnn_stan.arviz_compat import smooth_log_weights
+    from gslbnn_stan.support.arviz_compat import smooth_log_weights
 
     exponential = np.random.default_rng(0).exponential(size=20_000)
     for k in (0.2, 0.9):

@@ -4,12 +4,12 @@ from scipy.special import expit
 from support import reference, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.data.pairs import flatten, pair_count, to_square
 from gslbnn_stan.dpg.layers import LAYERS, positive_root
 from gslbnn_stan.dpg.network import Network, condense
 from gslbnn_stan.dpg.solver import solve
-from gslbnn_stan.logits import Draws, Logits
-from gslbnn_stan.specification import Specification
+from gslbnn_stan.graphs.pairs import flatten, pair_count, to_square
+from gslbnn_stan.predictive.logits import Draws, Logits
+from gslbnn_stan.spec.specification import Specification
 
 
 def test_the_authors_forward_pass_is_reproduced():

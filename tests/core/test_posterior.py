@@ -9,8 +9,8 @@ from scipy.stats import ks_2samp, norm
 from support import rescaled, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.scan import knots
-from gslbnn_stan.scan.profile import _peaks
+from gslbnn_stan.inference import knots
+from gslbnn_stan.inference.profile import _peaks
 
 
 def quadrature(data, prior, depth, log_theta, points=45):

@@ -7,8 +7,8 @@ from scipy.special import expit
 from support import rescaled
 
 import gslbnn_stan as gsl
-from gslbnn_stan.logits import Draws, Logits
-from gslbnn_stan.specification import Specification
+from gslbnn_stan.predictive.logits import Draws, Logits
+from gslbnn_stan.spec.specification import Specification
 
 
 @pytest.mark.parametrize(

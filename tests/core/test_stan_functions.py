@@ -6,9 +6,9 @@ from cmdstanpy import CmdStanModel
 from scipy.stats import multivariate_normal
 from support import reference, textbook_unroll
 
-from gslbnn_stan.backend.build import get_program, resolve_includes
+from gslbnn_stan.cmdstan.build import get_program, resolve_includes
 from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.scan.coordinates import Coordinates
+from gslbnn_stan.inference.coordinates import Coordinates
 
 RNG = np.random.default_rng(0)
 LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))

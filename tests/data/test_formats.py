@@ -21,7 +21,7 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.data import limits
+from gslbnn_stan.graphs import limits
 
 pytestmark = pytest.mark.filterwarnings("error")
 

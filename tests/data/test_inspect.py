@@ -11,8 +11,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import InputError
 from gslbnn_stan.cli import main
-from gslbnn_stan.cli.inputs import add_input_arguments, input_files, read_data
-from gslbnn_stan.data.graph import Preprocessing
+from gslbnn_stan.graphs.graph import Preprocessing
+from gslbnn_stan.options.inputs import INPUT, input_files, read_data
+from gslbnn_stan.options.option import add_sections
 
 
 def inspect(*words):
@@ -46,7 +47,7 @@ def test_bad_input_exits_with_2_and_one_line(save, capsys):
 
 def test_stored_preprocessing_and_covariate_words(frame, save, tmp_path):
     parser = argparse.ArgumentParser()
-    add_input_arguments(parser, preprocessing=False)
+    add_sections(parser, [INPUT])
     km = np.arange(1.0, 11)
     np.save(tmp_path / "km.npy", squareform(km))
     np.savez(tmp_path / "more.npz", a=squareform(2 * km), b=squareform(3 * km))

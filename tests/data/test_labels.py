@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import squareform
 
 from gslbnn_stan import GraphData, GslWarning, InputError
-from gslbnn_stan.data.checks import check_trainable
+from gslbnn_stan.graphs.checks import check_trainable
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -231,8 +231,8 @@ def test_one_source_serves_graphs_with_different_nodes():
 def test_labels_of_one_kind_can_be_read_but_not_trained_on(label, message):
     data = read(labels=[label] * 5 + [nan])
     with pytest.raises(InputError, match=message):
-        check_trainable(data)
-    check_trainable(read(labels=LABELS))
+        check_trainable(data.labels)
+    check_trainable(read(labels=LABELS).labels)
 
 
 KM = [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]

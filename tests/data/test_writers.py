@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.data.writers import (
+from gslbnn_stan.io.writers import (
     KEYS,
     SUFFIXES,
     check_table_path,

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_expit
 
 import gslbnn_stan as gsl
-from gslbnn_stan.arviz_compat import arviz, is_legacy, stacking_weights
+from gslbnn_stan.support.arviz_compat import arviz, is_legacy, stacking_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 

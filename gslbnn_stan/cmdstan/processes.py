@@ -1,0 +1,141 @@
+"""Child processes that never outlive the work that started them."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from ..errors import RunError
+
+_stop_wanted: ContextVar[Callable[[], bool]] = ContextVar("stop_wanted", default=lambda: False)
+
+
+@contextmanager
+def sigterm_unwinds() -> Iterator[None]:
+    """Make SIGTERM run the block's clean-up, as Ctrl-C does, unless the program handles it."""
+
+    def unwind(number: int, _frame: Any) -> None:
+        raise SystemExit(128 + number)
+
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    )
+    if ours:
+        signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Put Ctrl-C and SIGTERM off until the end of a short block that must not be cut in two."""
+    held: list[int] = []
+    handlers = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda number, _frame: held.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextmanager
+def stop_when(wanted: Callable[[], bool]) -> Iterator[None]:
+    """Let the block's chains be stopped from another thread, which signals cannot reach."""
+    token = _stop_wanted.set(wanted)
+    try:
+        yield
+    finally:
+        _stop_wanted.reset(token)
+
+
+def check_not_stopped() -> None:
+    """Raise if the condition of the enclosing `stop_when` holds."""
+    if _stop_wanted.get()():
+        raise RunError("The run was stopped.")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder for Stan's files."""
+    with tempfile.TemporaryDirectory(prefix="gslbnn-") as name:
+        yield Path(name)
+
+
+def run_tool(
+    command: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> str:
+    """Run a command and return its output. If interrupted, end it and all that it started."""
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            output, _ = process.communicate()
+        except BaseException:
+            with signals_held():
+                _kill_tree(process.pid)
+            raise
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, output)
+    return output
+
+
+def _kill_tree(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def kill_group(leader: subprocess.Popen[bytes]) -> None:
+    """End a process that was started in a new session, and all that it started, even orphans.
+
+    Call it before waiting for the process: until then its id cannot pass to another.
+    """
+    if not hasattr(os, "killpg"):
+        _kill_tree(leader.pid)
+    elif leader.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader.pid, signal.SIGKILL)
+
+
+def kill_children_using(folder: Path) -> None:
+    """End this process's children that have the folder on their command line.
+
+    cmdstanpy does not hand out the processes that it starts, and other fits may be running in
+    other threads, so ours are known by their folder.
+    """
+    import psutil
+
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(folder) in word for word in child.cmdline()):
+                child.kill()

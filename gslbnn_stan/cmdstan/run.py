@@ -1,0 +1,162 @@
+"""Running the compiled program through cmdstanpy: quietly, and leaving nothing behind."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import RunError
+from ..graphs.pairs import Floats
+from ..spec.settings import Settings
+from ..support.parallel import available_cores
+from .build import Program
+from .methods import RUNNERS, Columns
+from .processes import check_not_stopped, kill_children_using, scratch_folder, signals_held
+
+_POLL_SECONDS = 0.1
+_KILLED = "it was killed or crashed{}, perhaps for lack of memory. Run it again, on fewer cores."
+
+
+@contextmanager
+def _silent_cmdstanpy() -> Iterator[None]:
+    """Drop cmdstanpy's log for the block only: the user may be running it for other models."""
+
+    def drop(_record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("cmdstanpy")
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+
+
+def to_json(values: dict[str, Any]) -> str:
+    """Return Stan data as JSON. cmdstanpy's writer visits each number in Python, which is slow."""
+    return json.dumps(values, default=lambda array: array.tolist(), separators=(",", ":"))
+
+
+def run_program(
+    program: Program,
+    data: dict[str, Any],
+    settings: Settings,
+    starts: list[dict[str, Any]],
+    *,
+    progress: bool,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> dict[str, Floats]:
+    """Return Stan's output columns by name, each as (chains, draws).
+
+    `starts` has each chain's initial values. `meanwhile` is called once while Stan works.
+    """
+    from cmdstanpy import CmdStanModel
+
+    try:
+        with _silent_cmdstanpy(), scratch_folder() as folder:
+            (folder / "data.json").write_text(to_json(data))
+            model = CmdStanModel(exe_file=program.executable)
+            jobs = []
+            for chain, start in enumerate(starts, 1):
+                output = folder / f"chain-{chain}"
+                output.mkdir()
+                (output / "inits.json").write_text(to_json(start))
+                jobs.append(partial(_run_chain, model, settings, chain, output))
+            with _progress_bar(folder, settings, progress) as tick:
+                results = _run_together(jobs, folder, tick, meanwhile)
+    except OSError as error:
+        raise RunError(
+            f"Stan's temporary files failed: {error.strerror or error}. Free some space in "
+            f"{tempfile.gettempdir()}, or set TMPDIR to another folder."
+        ) from error
+    return {column: np.stack([result[column] for result in results]) for column in results[0]}
+
+
+def _run_chain(model: Any, settings: Settings, chain: int, output: Path) -> Columns:
+    common = {
+        "data": str(output.parent / "data.json"),
+        "seed": settings.seed,
+        "output_dir": str(output),
+        "sig_figs": 15,
+    }
+    try:
+        return RUNNERS[settings.method](model, settings, chain, str(output / "inits.json"), common)
+    except (RuntimeError, ValueError) as error:
+        what = f"chain {chain}" if settings.method == "nuts" else settings.method
+        raise RunError(f"Stan's {what} failed: {_cause(output, error)}") from error
+
+
+def _cause(output: Path, error: Exception) -> str:
+    # Warm-up reports harmless exceptions, which must not be blamed for a death by signal.
+    if number := re.search(r"retcodes=\[-(\d+)\]", str(error)):
+        return _KILLED.format(f" (signal {number[1]})")
+    console = "".join(log.read_text(errors="replace") for log in output.glob("*stdout.txt"))
+    said = [
+        line.strip()
+        for line in console.splitlines()
+        if re.search(r"Exception|[Ee]rror|failed|bad_alloc", line)
+    ]
+    if said:
+        return f"{said[-1]} Try another seed or method; `gslbnn doctor` checks the installation."
+    if isinstance(error, RuntimeError) and (console or str(error).startswith("Error during")):
+        return _KILLED.format("")
+    return str(error).strip().splitlines()[0]
+
+
+def _run_together(
+    jobs: list[partial[Columns]],
+    folder: Path,
+    tick: Callable[[], None],
+    meanwhile: Callable[[], object],
+) -> list[Columns]:
+    """Run one job per core. The first failure or interrupt ends them all."""
+    pool = ThreadPoolExecutor(min(len(jobs), available_cores()))
+    futures = []
+    try:
+        check_not_stopped()
+        with signals_held():
+            futures += [pool.submit(job) for job in jobs]
+        meanwhile()
+        while True:
+            check_not_stopped()
+            finished, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
+            for future in finished:
+                future.result()
+            tick()
+            if not running:
+                return [future.result() for future in futures]
+    finally:
+        with signals_held():
+            pool.shutdown(wait=False, cancel_futures=True)
+            # A job may be about to start its process, so keep looking until all have returned.
+            while started := [future for future in futures if not future.done()]:
+                kill_children_using(folder)
+                wait(started, _POLL_SECONDS)
+
+
+@contextmanager
+def _progress_bar(folder: Path, settings: Settings, show: bool) -> Iterator[Callable[[], None]]:
+    """Yield a function that moves a bar on to the number of iterations written so far."""
+    if not (show and settings.chains and settings.warmup and settings.draws):
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm
+
+    total = settings.chains * (settings.warmup + settings.draws)
+    with tqdm(total=total, desc="Sampling", leave=False) as bar:
+
+        def tick() -> None:
+            files = folder.glob("chain-*/*.csv")
+            bar.update(sum(len(re.findall(rb"\n[-\d]", f.read_bytes())) for f in files) - bar.n)
+
+        yield tick

@@ -1,0 +1,1 @@
+"""One graph as arrays: pairs, names, transforms and metrics."""

@@ -1,0 +1,155 @@
+"""What distances and labels must satisfy, whatever they were read from."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .limits import check_nodes
+from .names import NodeSet, drop_advice
+from .pairs import Floats, flatten, pair_nodes, to_square
+from .reading import Reading, counted, listing
+
+# Tolerances are shares of the data's own size, so that its units do not matter.
+_ROUNDING = 1e-3
+_IDENTICAL = 1e-12
+_FAR_OUTLIER = 20
+_ZEROS_EXAMINED = 1000
+
+
+def check_trainable(labels: Floats) -> None:
+    """Refuse labels from which nothing can be learnt: all 0, all 1 or all unknown."""
+    edges, others = np.count_nonzero(labels == 1), np.count_nonzero(labels == 0)
+    if not edges and not others:
+        raise InputError(
+            "The labels are all unknown, and fitting needs some. Give --adjacency, --edges or "
+            "--groups (in Python, adjacency=, edges= or groups=)."
+        )
+    if not edges:
+        raise InputError(
+            f"The labels are all 0: there is no edge among {counted(int(others), 'labelled pair')}"
+            ". Fitting needs both kinds: label some edges, or put some nodes in the same group."
+        )
+    if not others:
+        raise InputError(
+            "The labels are all 1: every labelled pair is an edge. Fitting needs both kinds: "
+            "label some pairs 0 (a blank is unknown), use more than one group, or remove an edge "
+            "list's label column so that unlisted pairs count as absent."
+        )
+
+
+def check_size(nodes: NodeSet) -> None:
+    """Refuse a graph with too few or too many nodes."""
+    check_nodes(nodes.origin, len(nodes))
+    if len(nodes) < 3:
+        which = f" ({listing(nodes.names)})" if len(nodes) else ""
+        raise InputError(
+            f"{nodes.origin} has {counted(len(nodes), 'node')}{which}, and a graph needs at least "
+            "3. Give one column of numbers per node (pivot a long table first), or use "
+            "--nodes-in-rows for signals with one row per node."
+        )
+
+
+def check_finite(values: Floats, nodes: NodeSet, what: str, origin: str) -> None:
+    """Refuse flattened values that are NaN or infinite, and name the first pair."""
+    bad = ~np.isfinite(values)
+    if bad.any():
+        first = int(bad.argmax())
+        state = "missing (NaN)" if np.isnan(values[first]) else "infinite"
+        raise InputError(
+            f"{origin}: the {what} of {nodes.pair(first)} is {state}; "
+            f"{counted(int(bad.sum()), 'pair')} in all. Give every pair a finite {what}, or leave "
+            "the node out with --drop."
+        )
+
+
+def symmetric_pairs(matrix: Floats, nodes: NodeSet, what: str, origin: str) -> Floats:
+    """Return a matrix's pairs, provided that it is finite and symmetric up to rounding."""
+    upper, lower = flatten(matrix), flatten(matrix.T)
+    check_finite(np.where(np.isfinite(upper), lower, upper), nodes, what, origin)
+    if np.array_equal(upper, lower):
+        return upper
+    size = np.maximum(np.abs(upper), np.abs(lower))
+    upper, lower = upper / 2, lower / 2
+    uneven = np.abs(upper - lower) > _ROUNDING / 2 * np.maximum(size, np.median(size))
+    if uneven.any():
+        at = int(uneven.argmax())
+        raise InputError(
+            f"{origin} is not symmetric: the {what} of {nodes.pair(at)} is {2 * upper[at]:g} one "
+            f"way and {2 * lower[at]:g} the other. Graphs are undirected: average the matrix with "
+            "its transpose, or mirror it if only one triangle is filled."
+        )
+    return upper + lower
+
+
+def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats:
+    """Return the flattened distances of a square matrix, unless it holds something else."""
+    distances = symmetric_pairs(matrix, nodes, "distance", nodes.origin)
+    diagonal = np.diagonal(matrix)
+    if np.isfinite(diagonal).all() and np.ptp(distances) > 0:
+        roots = np.sqrt(np.maximum(diagonal, 0))
+        # Cauchy-Schwarz: no correlation, covariance or kernel exceeds what its diagonal allows.
+        bounded = np.abs(distances) <= (1 + _ROUNDING) * flatten(np.outer(roots, roots))
+        if (roots.all() and bounded.all()) or diagonal.min() >= distances.max() > 0:
+            raise InputError(
+                f"{nodes.origin} is a correlation or similarity matrix, not distances: each node "
+                "scores highest with itself. Distances are small for nodes that are alike: give "
+                "1 - r, or the largest similarity minus each one, with zeros on the diagonal."
+            )
+        if np.abs(diagonal).max() > _ROUNDING * np.abs(distances).max():
+            reading.note("diagonal", f"The diagonal of {nodes.origin} is not zero; it is ignored.")
+    if np.isin(distances, (0, 1)).all():
+        reading.warn(
+            "binary",
+            f"The distances of {nodes.origin} are all 0 or 1. If it is an adjacency matrix, it "
+            "belongs under --adjacency.",
+        )
+    return distances
+
+
+def check_distances(distances: Floats, nodes: NodeSet, reading: Reading) -> None:
+    """Refuse distances that cannot be used, and remark on odd ones."""
+    check_finite(distances, nodes, "distance", nodes.origin)
+    low, high = distances.min(), distances.max()
+    if high - low <= _IDENTICAL * max(abs(low), abs(high)):
+        raise InputError(
+            f"All distances of {nodes.origin} are equal ({high:g}), so they cannot tell one pair "
+            "from another. Check the input, or choose other transforms or another metric."
+        )
+    typical = float(np.median(np.abs(distances)))
+    if negative := int(np.count_nonzero(distances < -_IDENTICAL * typical)):
+        reading.note(
+            "negative",
+            f"{nodes.origin} has {counted(negative, 'negative distance')}. Those pairs are taken "
+            "to be the most alike.",
+        )
+    square = to_square(distances, len(nodes))
+    _warn_of_duplicates(square, np.abs(distances) <= _IDENTICAL * typical, nodes, reading)
+    np.fill_diagonal(square, np.inf)
+    far = np.flatnonzero(square.min(axis=1) / _FAR_OUTLIER > typical)
+    if far.size and typical > 0:
+        names = [nodes.names[at] for at in far]
+        reading.warn(
+            "outlier",
+            f"{nodes.origin} has a far outlier: {listing(names)}, over {_FAR_OUTLIER} times the "
+            "median distance from every other node. Check its units, standardize the signals, "
+            f"or use {drop_advice(names)}.",
+        )
+
+
+def _warn_of_duplicates(
+    square: Floats, zero: NDArray[np.bool_], nodes: NodeSet, reading: Reading
+) -> None:
+    twins = []
+    for at in np.flatnonzero(zero)[:_ZEROS_EXAMINED]:
+        first, second = (square[node] for node in pair_nodes(at, len(nodes)))
+        if np.abs(first - second).max() <= 1e-6 * np.abs(first).max():
+            twins.append(at)
+    if twins:
+        shown = ", ".join(map(nodes.pair, twins[:5])) + (" and more" if len(twins) > 5 else "")
+        reading.warn(
+            "duplicates",
+            f"{nodes.origin} has duplicate nodes, at distance zero from each other: {shown}. "
+            "If one is a copy, leave it out with --drop.",
+        )

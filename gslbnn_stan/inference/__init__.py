@@ -1,0 +1,1 @@
+"""The scan of theta, the run of Stan, the audit and the verdict."""

@@ -1,0 +1,218 @@
+"""What every fit checks about itself: its table, its modes, its layers and its signal."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..dpg.solver import solve
+from ..graphs.pairs import Floats
+from ..spec.prior import PARAMETERS
+from .conditional import Posterior
+from .knots import Table
+from .profile import Profile
+
+#: The table passes if its log density is within this many nats of the exact one at each test.
+TABLE_TOLERANCE = 0.1
+#: ... and no more posterior mass than this, and no draw, lies beyond its knots.
+MASS_TOLERANCE = 1e-4
+_CHECKED_DRAWS = 16
+# Layers count as converged when their weights are this close, relatively, to the minimiser.
+_CONVERGED_GAP = 0.05
+_PRIOR_CONFLICT_SDS = 3.5
+
+
+@dataclass(frozen=True)
+class TableCheck:
+    """How the table compared with the exact log density.
+
+    Attributes
+    ----------
+    knots, refinements, checked_draws, draws_outside : int
+    max_error : float
+        The largest absolute difference in nats, over the checked draws.
+    mass_outside : float
+        The posterior mass beyond the end knots, according to the global scan.
+    """
+
+    knots: int
+    refinements: int
+    checked_draws: int
+    max_error: float
+    mass_outside: float
+    draws_outside: int
+
+    @property
+    def passed(self) -> bool:
+        """Whether the table may stand in for the exact density."""
+        covers = self.mass_outside <= MASS_TOLERANCE and not self.draws_outside
+        return covers and self.max_error <= TABLE_TOLERANCE
+
+
+@dataclass(frozen=True)
+class ModeCheck:
+    """One mode of theta: its share of the mass in the global scan, and of the draws."""
+
+    theta: float
+    mass: float
+    share_of_draws: float
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The measurements that a fit keeps about itself.
+
+    Attributes
+    ----------
+    table : TableCheck or None
+        None for the exact evaluation.
+    modes : tuple of ModeCheck
+        Heaviest first.
+    layer_gap : float
+        The distance from the last layer's weights to the converged ones, relative to those,
+        at the most probable theta.
+    pareto_k : float or None
+        For approximations only.
+    warnings : tuple of str
+        About the data and the model, not about convergence.
+    """
+
+    table: TableCheck | None
+    modes: tuple[ModeCheck, ...]
+    layer_gap: float
+    pareto_k: float | None
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values that JSON can hold."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Audit:
+        """Undo `to_dict`."""
+        return cls(
+            table=values["table"] and TableCheck(**values["table"]),
+            modes=tuple(ModeCheck(**mode) for mode in values["modes"]),
+            layer_gap=values["layer_gap"],
+            pareto_k=values["pareto_k"],
+            warnings=tuple(values["warnings"]),
+        )
+
+
+def check_table(
+    posterior: Posterior,
+    profile: Profile,
+    table: Table,
+    refinements: int,
+    points: Floats,
+    log_lik: Floats,
+) -> TableCheck:
+    """Compare Stan's log likelihood with NumPy's exact one. The prior is the same in both.
+
+    `points` has one row (theta, delta, b, beta...) per draw. The draws checked are evenly spaced
+    in theta's order, from its least to its greatest, along with the extremes of delta.
+    """
+    log_theta = np.log(points[:, 0])
+    order = np.argsort(log_theta, kind="stable")
+    spaced = order[np.linspace(0, len(order) - 1, _CHECKED_DRAWS - 2).astype(int)]
+    checked = np.unique([*spaced, points[:, 1].argmin(), points[:, 1].argmax()])
+    posterior.network.duals(log_theta[checked])
+    exact = [
+        posterior.log_lik(posterior.logits(posterior.weights(log_theta[i]), points[i, 1:]))
+        for i in checked
+    ]
+    low, high = table.knots[[0, -1]]
+    return TableCheck(
+        knots=len(table.knots),
+        refinements=refinements,
+        checked_draws=len(checked),
+        max_error=float(np.abs(log_lik[checked] - exact).max()),
+        mass_outside=profile.mass_outside(low, high),
+        draws_outside=int(((log_theta < low) | (log_theta > high)).sum()),
+    )
+
+
+def check_modes(profile: Profile, theta: Floats) -> tuple[ModeCheck, ...]:
+    """Count the draws in the basin of each mode that the scan found."""
+    log_theta = np.log(theta)
+    return tuple(
+        ModeCheck(m.theta, m.mass, float(np.mean((log_theta > m.low) & (log_theta <= m.high))))
+        for m in profile.modes()
+    )
+
+
+def check_layers(posterior: Posterior, profile: Profile) -> tuple[float, list[str]]:
+    """Return the layers' gap from convergence, and a warning if closing it would fit better."""
+    network, best = posterior.network, profile.best
+
+    def converged(log_theta: float) -> Floats:
+        costs = math.exp(log_theta) * network.distances
+        return solve(costs, network.ends, network.sizes, tolerance=1e-4).weights
+
+    limit = converged(best.log_theta)
+    gap = float(np.linalg.norm(network.weights(best.log_theta) - limit) / np.linalg.norm(limit))
+    # Shallow layers push theta down to where they do converge, so a small gap proves little.
+    # What counts is whether the converged network, there or at a larger theta, fits better.
+    gain = -math.inf
+    for step in range(8):
+        weights = converged(best.log_theta + step / 3) if step else limit
+        found = posterior.regress(weights[posterior.labelled], best)[3] - best.log_lik
+        if found < gain:
+            break
+        gain = found
+    if gain < max(3.0, -0.03 * best.log_lik):
+        return gap, []
+    remedy = (
+        "more depth" if network.layers == "accelerated" else "--layers accelerated or more depth"
+    )
+    far = f"are {gap:.0%} away from converged" if gap > _CONVERGED_GAP else "limit the fit"
+    return gap, [
+        f"The {network.depth} layers {far}: converged ones would lower the training loss by "
+        f"about {gain / -best.log_lik:.0%}. Try {remedy}."
+    ]
+
+
+def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
+    """Return warnings about labels that say too little, or too much, and about prior conflict."""
+    labels, best = posterior.labels, profile.best
+    edges, rate = labels.sum(), labels.mean()
+    base = float(xlogy(edges, rate) + xlogy(len(labels) - edges, 1 - rate))
+    found = []
+    if _separable(posterior, profile):
+        found.append(
+            "The labels are perfectly separable, so they only bound delta from below: its size "
+            "is set by the prior, and so is how close the probabilities come to 0 and 1."
+        )
+    # By chance, two further parameters gain 4.6 nats once in a hundred times; each more adds one.
+    elif best.log_lik - base < max(4.6 + len(posterior.design), -0.01 * base):
+        found.append(
+            f"The model does no better than the base rate of {rate:.3g}: in these labels, close "
+            "pairs are not clearly more often edges. Check that small values mean similar nodes, "
+            "try another transform or metric, or label more pairs."
+        )
+    centre = np.array([best.log_theta, *best.mode[:2]])
+    distance = (centre - posterior.prior_mean[:3]) / posterior.prior_sd[:3]
+    for name, sds in zip(PARAMETERS, distance, strict=True):
+        if abs(sds) > _PRIOR_CONFLICT_SDS:
+            found.append(
+                f"The data put {name} {abs(sds):.1f} standard deviations "
+                f"{'above' if sds > 0 else 'below'} its prior's centre. Check the belief, and that "
+                "the prior was made for distances in these units."
+            )
+    return found
+
+
+def _separable(posterior: Posterior, profile: Profile) -> bool:
+    is_edge = posterior.labels == 1
+    if is_edge.all() or not is_edge.any():
+        return False
+    for index in np.flatnonzero(profile.drop < 2):
+        at = profile.slices[index]
+        logits = posterior.logits(posterior.weights(at.log_theta), posterior.coefficients(at.mode))
+        if logits[is_edge].min() > logits[~is_edge].max():
+            return True
+    return False

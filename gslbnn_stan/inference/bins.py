@@ -1,0 +1,94 @@
+"""Grouping labelled pairs so that Stan's likelihood needs hundreds of terms, not one per pair.
+
+Plentiful labels pin every pair's logit down, so pairs with nearly the same logit at the mode
+stay close across the posterior. Stan then needs only each bin's moments (see ``table.stan``).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..graphs.pairs import Floats, Ints
+from .conditional import Posterior, softplus
+from .profile import VISITED, Profile
+
+# A bin costs Stan about as much as this many pairs.
+_PAIRS_PER_BIN = 8
+# Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
+_FEWEST_PAIRS = 700
+_FIRST_WIDTH = 0.5
+_PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
+# Probes are spread wider than the posterior, to reach its tails.
+_PROBE_SPREAD = 1.5
+
+
+def choose_bins(
+    posterior: Posterior, profile: Profile, aim: float, draws: Floats | None
+) -> Ints | None:
+    """Return each labelled pair's bin, or None where bins would not pay.
+
+    Bins are split until the log likelihood is within `aim` at probes around the posterior.
+    """
+    if len(posterior.labels) < _FEWEST_PAIRS:
+        return None
+    most = len(posterior.labels) / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 8)
+    best = profile.best
+    at_mode = posterior.logits(posterior.weights(best.log_theta), posterior.coefficients(best.mode))
+    # Far from zero the likelihood is nearly linear in the logit, so bins there can be wider.
+    bins = _renumber(np.floor(8 / _FIRST_WIDTH * np.arcsinh(at_mode / 8)))
+    if bins.max() >= most:
+        return None
+    probes: list[np.ndarray] = []
+    allowed = []
+    for logits in _probe_logits(posterior, profile, draws):
+        probes.append(logits.astype(np.float32))
+        # The sampler stays away from a probe that fits badly, even if the bins blur that a little.
+        excess = best.log_lik - posterior.log_lik(logits) - VISITED - len(best.mode)
+        allowed.append(aim + 0.1 * max(0.0, excess))
+    while bins.max() < most:
+        errors, means = zip(*(_bin_errors(logits, bins) for logits in probes), strict=True)
+        relative = np.array(errors) / np.array(allowed)[:, None]
+        # Errors of both signs can cancel at a probe and not at the draws around it.
+        if (np.abs(relative.sum(axis=1)) + np.linalg.norm(relative, axis=1)).max() <= 1:
+            return bins
+        size, worst_probe = np.abs(relative).max(axis=0), np.abs(relative).argmax(axis=0)
+        upper = np.zeros(len(bins), dtype=bool)
+        for index, (logits, mean) in enumerate(zip(probes, means, strict=True)):
+            cut = np.where((worst_probe == index) & (size >= size.mean()), mean, np.inf)
+            upper |= logits > cut[bins]
+        before, bins = bins.max(), _renumber(2 * bins + upper)
+        if bins.max() == before:
+            break
+    return None
+
+
+def _renumber(keys: np.ndarray) -> Ints:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _bin_errors(probe: np.ndarray, bins: Ints) -> tuple[Floats, Floats]:
+    """Return each bin's error under the two-point rule, and its mean logit."""
+    logits, count = probe.astype(float), np.bincount(bins)
+    mean = np.bincount(bins, logits) / count
+    spread = np.sqrt(np.bincount(bins, (logits - mean[bins]) ** 2) / count)
+    two_points = count * (softplus(mean - spread) + softplus(mean + spread)) / 2
+    return two_points - np.bincount(bins, softplus(logits)), mean
+
+
+def _probe_logits(posterior: Posterior, profile: Profile, draws: Floats | None) -> Iterator[Floats]:
+    """Yield the labelled pairs' logits at points across the posterior, and at some draws."""
+    rng = np.random.default_rng(0)
+    visited = np.flatnonzero(profile.drop < VISITED)
+    for index in np.unique(visited[np.linspace(0, len(visited) - 1, _PROBE_SLICES).astype(int)]):
+        at = profile.slices[index]
+        weights, root = posterior.weights(at.log_theta), np.linalg.cholesky(at.covariance)
+        for normal in rng.standard_normal((_PROBES_EACH // 2, len(at.mode))):
+            for step in (-_PROBE_SPREAD, _PROBE_SPREAD):
+                point = at.mode + step * root @ normal
+                yield posterior.logits(weights, posterior.coefficients(point))
+    if draws is not None:
+        extremes = np.unique([draws.argmin(axis=0), draws.argmax(axis=0)])
+        for draw in draws[extremes[:_EARLIER_DRAWS]]:
+            yield posterior.logits(posterior.weights(np.log(draw[0])), draw[1:])

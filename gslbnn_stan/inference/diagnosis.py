@@ -1,0 +1,178 @@
+"""One verdict on whether a fit's draws can be trusted, in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..spec.settings import Settings, raised_adapt_delta
+from ..support import arviz_compat
+from .audit import TABLE_TOLERANCE, Audit
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+# Stan's and Vehtari et al.'s (2021, 2024) thresholds.
+MAX_R_HAT, MIN_ESS, MIN_BFMI, MAX_PARETO_K = 1.01, 400, 0.3, 0.7
+_MAX_SATURATED = 0.01
+# The scan's masses are themselves approximate, so only a gross mismatch counts.
+_MODE_MISMATCH = 4.0
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The verdict on a fit. Printing it gives the plain words.
+
+    Attributes
+    ----------
+    converged : bool
+        True when there are no `problems`.
+    problems : tuple of str
+        Why the draws cannot be trusted, each with a remedy.
+    warnings : tuple of str
+        What else needs attention: these are about the data and the model.
+    measures : dict
+        The numbers behind the verdict. For NUTS: ``max_r_hat``, ``min_ess_bulk``,
+        ``min_ess_tail``, ``divergences``, ``max_treedepth_hits`` and ``min_bfmi``. For
+        approximations: ``pareto_k``. Always ``layer_gap``, and ``table_error`` unless exact.
+    verdict : str
+        One sentence.
+    """
+
+    converged: bool
+    problems: tuple[str, ...]
+    warnings: tuple[str, ...]
+    measures: dict[str, float]
+    verdict: str
+
+    def __bool__(self) -> bool:
+        return self.converged
+
+    def __str__(self) -> str:
+        details = [f"  - {problem}" for problem in self.problems]
+        details += [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([self.verdict, *details])
+
+    __repr__ = __str__
+
+
+def diagnose(
+    summary: pd.DataFrame, statistics: xr.Dataset, settings: Settings, audit: Audit
+) -> Diagnosis:
+    """Judge a fit from its summary, its sampler's statistics and its audit."""
+    measures: dict[str, float] = {}
+    problems: list[str] = []
+    if settings.method == "nuts":
+        measures = _nuts_measures(summary, statistics, settings)
+        problems = _nuts_problems(measures, statistics["diverging"].size, settings)
+        verdict = (
+            "Converged: R-hat at most {max_r_hat:.3f}, effective sample size at least "
+            "{min_ess_bulk:.0f} (bulk) and {min_ess_tail:.0f} (tail), no divergences, "
+            "{max_treedepth_hits} draws at the tree depth limit, E-BFMI at least {min_bfmi:.2f}."
+        ).format(**measures)
+    elif audit.pareto_k is not None:
+        measures = {"pareto_k": audit.pareto_k}
+        if not audit.pareto_k <= MAX_PARETO_K:
+            problems = [
+                f"Pareto k is {audit.pareto_k:.2f} (it should be at most {MAX_PARETO_K}): the "
+                f"{settings.method} approximation is far from the posterior. Use NUTS."
+            ]
+        verdict = (
+            f"Reliable: the {settings.method} approximation has Pareto k {audit.pareto_k:.2f}."
+        )
+    else:
+        verdict = "Found the posterior mode. It is a point estimate and carries no uncertainty."
+    measures["layer_gap"] = audit.layer_gap
+    if audit.table:
+        measures["table_error"] = audit.table.max_error
+    mode_problems, mode_warnings = _mode_messages(audit, settings)
+    problems += _table_problems(audit) + mode_problems
+    if problems:
+        verdict = "Not converged: do not rely on these results."
+    warnings = (*mode_warnings, *audit.warnings)
+    return Diagnosis(not problems, tuple(problems), warnings, measures, verdict)
+
+
+def _nuts_measures(
+    summary: pd.DataFrame, statistics: xr.Dataset, settings: Settings
+) -> dict[str, float]:
+    # NumPy's max and min, unlike pandas's, keep the NaN of a chain that never moved.
+    return {
+        "max_r_hat": float(np.max(summary["r_hat"].to_numpy())),
+        "min_ess_bulk": float(np.min(summary["ess_bulk"].to_numpy())),
+        "min_ess_tail": float(np.min(summary["ess_tail"].to_numpy())),
+        "divergences": int(statistics["diverging"].values.sum()),
+        "max_treedepth_hits": int(
+            (statistics["tree_depth"].values >= settings.max_treedepth).sum()
+        ),
+        "min_bfmi": float(arviz_compat.energy_fractions(statistics["energy"].values).min()),
+    }
+
+
+def _divergence_remedy(adapt_delta: float) -> str:
+    higher = raised_adapt_delta(adapt_delta)
+    if higher == adapt_delta:
+        return f"adapt_delta is already {adapt_delta}, so narrow the priors of delta and b."
+    return f"Raise adapt_delta (to {higher}, say) or narrow the prior."
+
+
+def _nuts_problems(measures: dict[str, float], draws: int, settings: Settings) -> list[str]:
+    assert settings.adapt_delta
+    ess = float(np.min([measures["min_ess_bulk"], measures["min_ess_tail"]]))
+    checks = [
+        (
+            measures["max_r_hat"] <= MAX_R_HAT,
+            f"The chains disagree: R-hat is {measures['max_r_hat']:.3f} and should be at most "
+            f"{MAX_R_HAT}. Run more warm-up and more draws.",
+        ),
+        (
+            ess >= MIN_ESS,
+            f"The effective sample size is {ess:.0f} and should be at least {MIN_ESS}. "
+            "Run more draws.",
+        ),
+        (
+            not measures["divergences"],
+            f"{measures['divergences']} of {draws} transitions diverged, so part of the posterior "
+            f"may be missed. {_divergence_remedy(settings.adapt_delta)}",
+        ),
+        (
+            measures["max_treedepth_hits"] <= _MAX_SATURATED * draws,
+            f"{measures['max_treedepth_hits']} of {draws} transitions hit the tree depth limit. "
+            "Raise max_treedepth.",
+        ),
+        (
+            measures["min_bfmi"] >= MIN_BFMI,
+            f"E-BFMI is {measures['min_bfmi']:.2f} and should be at least {MIN_BFMI}: a chain "
+            "explores the tails poorly. Run more warm-up or narrow the prior.",
+        ),
+    ]
+    return [message for passed, message in checks if not passed]
+
+
+def _table_problems(audit: Audit) -> list[str]:
+    table = audit.table
+    if table is None or table.passed:
+        return []
+    return [
+        f"Even after {table.refinements} refinements, the table over theta is off by "
+        f"{table.max_error:.2g} nats (at most {TABLE_TOLERANCE} is allowed), with "
+        f"{table.draws_outside} draws beyond its knots. Use the exact evaluation."
+    ]
+
+
+def _mode_messages(audit: Audit, settings: Settings) -> tuple[list[str], list[str]]:
+    if len(audit.modes) < 2:
+        return [], []
+    listed = " and ".join(f"{mode.theta:.3g} ({mode.mass:.0%} of the mass)" for mode in audit.modes)
+    found = f"The posterior has rival modes, at theta = {listed}."
+    if settings.method != "nuts":
+        return [f"{found} The {settings.method} method describes only one. Use NUTS."], []
+    if any(mode.share_of_draws < mode.mass / _MODE_MISMATCH for mode in audit.modes):
+        return [f"{found} The draws miss much of one. Run more draws or narrow the prior."], []
+    return [], [
+        f"{found} The draws and the predictions cover them all, but a parameter's mean may "
+        "fall between them."
+    ]

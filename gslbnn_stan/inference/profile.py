@@ -1,0 +1,188 @@
+"""The marginal posterior of log theta over its whole range: plateaus, peaks and rival modes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from ..graphs.pairs import Floats
+from .conditional import Posterior, Slice
+
+#: Where the density is this many nats below its peak, the posterior has no mass to speak of.
+NEGLIGIBLE = 14.0
+#: Draws seldom come from further below the peak than this. There the table may be rougher.
+VISITED = 8.0
+# An interval is resolved when the curve can bulge no more than this above its chord.
+_BULGE = 0.12
+_ROUNDS, _MOST_SLICES = 24, 400
+_CELLS = 8
+# Peaks count as rival modes when a valley this deep parts them and each has this much mass.
+_VALLEY, _REAL_MASS = 2.0, 0.01
+# Further out, theta or the costs would overflow.
+_WIDEST = 300.0
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The posterior as a fine mixture of normals along log theta, over all the coordinates."""
+
+    mass: Floats
+    log_density: Floats
+    mean: Floats
+    covariance: Floats
+
+    def moments(self, members: np.ndarray | slice = slice(None)) -> tuple[float, Floats, Floats]:
+        """Return the mass, mean and covariance of these cells together."""
+        mass = self.mass[members]
+        share = mass / mass.sum()
+        mean = share @ self.mean[members]
+        offset = self.mean[members] - mean
+        covariance = (offset.T * share) @ offset + np.tensordot(share, self.covariance[members], 1)
+        return float(mass.sum()), mean, covariance
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One peak of the marginal: its theta, the limits of its basin, and its share of the mass."""
+
+    theta: float
+    low: float
+    high: float
+    mass: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Slices of the posterior in order of log theta, close together where it has mass."""
+
+    slices: tuple[Slice, ...]
+
+    @cached_property
+    def log_theta(self) -> Floats:
+        """Where the slices are."""
+        return np.array([each.log_theta for each in self.slices])
+
+    @cached_property
+    def drop(self) -> Floats:
+        """How many nats each slice's density is below the highest."""
+        log_density = np.array([each.log_density for each in self.slices])
+        return log_density.max() - log_density
+
+    @cached_property
+    def normals(self) -> tuple[Floats, Floats]:
+        """The slices' modes and their covariances, stacked."""
+        modes = np.array([each.mode for each in self.slices])
+        return modes, np.array([each.covariance for each in self.slices])
+
+    @property
+    def best(self) -> Slice:
+        """The slice with the highest density."""
+        return self.slices[int(self.drop.argmin())]
+
+    def nearest(self, log_theta: float) -> Slice:
+        """Return the slice closest to log theta."""
+        return self.slices[int(np.abs(self.log_theta - log_theta).argmin())]
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The slices, interpolated onto a finer grid."""
+        return self.interpolate(*self.normals)
+
+    def interpolate(self, modes: Floats, covariances: Floats) -> Cells:
+        """Return the cells, given each slice's mode and covariance in any coordinates."""
+        left = np.repeat(np.arange(len(self.slices) - 1), _CELLS)
+        t = np.tile((np.arange(_CELLS) + 0.5) / _CELLS, len(self.slices) - 1)
+
+        def between(values: Floats) -> Floats:
+            share = t.reshape(-1, *[1] * (values.ndim - 1))
+            return (1 - share) * values[left] + share * values[left + 1]
+
+        points = np.column_stack([self.log_theta, modes])
+        step = np.diff(points, axis=0)[left] / _CELLS
+        covariance = step[:, :, None] * step[:, None, :] / 12
+        covariance[:, 1:, 1:] += between(covariances)
+        log_density = -between(self.drop)
+        mass = np.exp(log_density - log_density.max()) * step[:, 0]
+        return Cells(mass / mass.sum(), log_density, between(points), covariance)
+
+    def mass_outside(self, low: float, high: float) -> float:
+        """Return the posterior mass of log theta below `low` or above `high`."""
+        where = self.cells.mean[:, 0]
+        return float(self.cells.mass[(where < low) | (where > high)].sum())
+
+    def modes(self) -> list[Mode]:
+        """Return the peaks that hold real mass, the heaviest first."""
+        height, where = self.cells.log_density, self.cells.mean[:, 0]
+        peaks = _peaks(height)
+        valleys = [a + int(height[a:b].argmin()) for a, b in pairwise(peaks)]
+        limits = [-np.inf, *where[valleys], np.inf]
+        found = [
+            Mode(float(np.exp(where[peak])), low, high, 1 - self.mass_outside(low, high))
+            for peak, low, high in zip(peaks, limits, limits[1:], strict=False)
+        ]
+        return sorted((m for m in found if m.mass >= _REAL_MASS), key=lambda m: -m.mass)
+
+
+def _peaks(height: Floats) -> list[int]:
+    """Return the maxima that a deep valley parts from any higher one.
+
+    This is ``scipy.signal.find_peaks`` with a prominence, without its half second of imports.
+    """
+    peaks, lowest_since = [0], height[0]
+    for index, value in enumerate(height):
+        lowest_since = min(lowest_since, value)
+        if min(value, height[peaks[-1]]) - lowest_since >= _VALLEY:
+            peaks.append(index)
+            lowest_since = value
+        elif value > height[peaks[-1]]:
+            peaks[-1], lowest_since = index, value
+    return peaks
+
+
+def scan(posterior: Posterior) -> Profile:
+    """Scan log theta over the distances' range and the prior's, then refine where mass may be."""
+    lattice = posterior.network.lattice
+    by_prior = posterior.prior_mean[0] + posterior.prior_sd[0] * np.arange(-5, 6)
+    narrow = posterior.prior_sd[0] < lattice[1] - lattice[0]
+    beyond = (by_prior < lattice[0] - 0.25) | (by_prior > lattice[-1] + 0.25)
+    wanted = np.union1d(lattice, by_prior[(narrow | beyond) & (np.abs(by_prior) < _WIDEST)])
+    profile = Profile(())
+    for _ in range(_ROUNDS):
+        profile = add_slices(posterior, profile, wanted)
+        wanted = _unresolved(profile)
+        if not len(wanted) or len(profile.slices) > _MOST_SLICES:
+            break
+    return profile
+
+
+def add_slices(posterior: Posterior, profile: Profile, log_thetas: Floats) -> Profile:
+    """Return the profile with slices at these log thetas too."""
+    posterior.network.duals(log_thetas)
+    slices = list(profile.slices)
+    for value in log_thetas:
+        near = min(slices, key=lambda each: abs(each.log_theta - value), default=None)
+        if near is None or near.log_theta != value:
+            slices.append(posterior.slice_at(float(value), near))
+    return Profile(tuple(sorted(slices, key=lambda each: each.log_theta)))
+
+
+def _unresolved(profile: Profile) -> Floats:
+    """Return midpoints of the intervals that may hide mass, and points past an end that has it."""
+    where, height = profile.log_theta, -profile.drop
+    width = np.diff(where)
+    slope = np.diff(height) / width
+    bend = np.pad(-2 * np.diff(slope) / (width[1:] + width[:-1]), 1)
+    bulge = np.maximum(bend[1:], bend[:-1]) * width**2 / 8
+    # A peak with a corner rises up to four times as far as a parabola with the same bend.
+    could_reach = np.maximum(height[1:], height[:-1]) + 4 * np.maximum(bulge, 0)
+    allowed = _BULGE * np.maximum(1, -could_reach / 2)
+    split = (could_reach > -NEGLIGIBLE) & (bulge > allowed) & (width > 1e-7)
+    outward = [
+        where[end] + direction * max(1.0, 2 * width[end])
+        for end, direction in ((0, -1), (-1, 1))
+        if height[end] > -NEGLIGIBLE - 2 and abs(where[end]) < _WIDEST
+    ]
+    return np.append((where[:-1] + width / 2)[split], outward)

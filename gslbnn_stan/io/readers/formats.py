@@ -1,0 +1,176 @@
+"""Telling a file's format by its content, and handing it to the right reader."""
+
+from __future__ import annotations
+
+import io
+import os
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+
+from ...errors import InputError
+from ...graphs.limits import check_bytes
+from ...support.files import PathLike
+from .parts import choose_part
+from .text import Opener, read_text
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ\0": "lzma"}
+_REFUSED = {
+    b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as xlsx or CSV",
+    b"\x80\x04": "a pickle, which can run code and is never opened. Save it as CSV or .npy",
+    b"\x80\x05": "a pickle, which can run code and is never opened. Save it as CSV or .npy",
+    b"RDX3\n": "R's own format. Save it with write.csv",
+    b"X\n\0\0": "R's own format. Save it with write.csv",
+    b"\x89HDF": "an HDF5 or netCDF file, such as a saved fit. Give data as CSV, .npy or .mat",
+    b"ARROW1": "a Feather file. Save it as Parquet or CSV",
+    b"%PDF": "a PDF. Save the table as CSV",
+    b"version https://git-lfs": "a Git LFS pointer. Fetch the data with git lfs pull",
+}
+
+
+def split_part(path: PathLike) -> tuple[Path, str | None]:
+    """Return the file, and the sheet or variable named after a colon (``data.mat:X``)."""
+    text = os.path.expanduser(os.fspath(path))
+    file, _, part = text.rpartition(":")
+    if part and not os.path.exists(text) and os.path.isfile(file):
+        return Path(file), part
+    return Path(text), None
+
+
+def stem(path: PathLike) -> str:
+    """Return the name that a file gives to its graph or covariate."""
+    file, part = split_part(path)
+    if file.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
+        file = Path(file.stem)
+    return part or file.stem
+
+
+def load(path: PathLike) -> Any:
+    """Return a file's content: `Rows`, an array, a sparse matrix, a DataFrame or a graph."""
+    file, part = split_part(path)
+    with reading_errors(str(file)):
+        return _read(_opener(file), str(file), part)
+
+
+@contextmanager
+def reading_errors(origin: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into an `InputError`."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise InputError(f"There is no file {origin}. Check the path.") from None
+    except (IsADirectoryError, PermissionError, NotADirectoryError) as error:
+        raise InputError(f"Cannot read {origin}: {error.strerror}. Give a readable file.") from None
+    # The format libraries document no exceptions, and raise nearly every kind there is.
+    except Exception as error:
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"Cannot read {origin}: it is damaged or cut short ({reason!r}). Save it again."
+        ) from error
+
+
+def _opener(file: Path) -> Opener:
+    if file.is_file():
+        check_bytes(str(file), file.stat().st_size)
+        return lambda: file.open("rb")
+    # A pipe can be read only once.
+    held = io.BytesIO()
+    with file.open("rb") as stream:
+        while block := stream.read(2**20):
+            check_bytes(str(file), held.tell() + len(block))
+            held.write(block)
+    data = held.getvalue()
+    return lambda: io.BytesIO(data)
+
+
+def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False) -> Any:
+    with opener() as stream:
+        head = stream.read(1024)
+    for mark, module in _COMPRESSIONS.items():
+        if head.startswith(mark) and not nested:
+            return _read(_decompressing(opener, module), origin, part, nested=True)
+    for mark, what in _REFUSED.items():
+        if head.startswith(mark):
+            raise InputError(f"{origin} is {what}.")
+    if head.startswith(b"PK\x03\x04") and not nested:
+        return _read_zip(opener, origin, part)
+    if head.startswith(b"MATLAB") and head[126:128] in (b"IM", b"MI"):
+        from .matlab import read_mat
+
+        return read_mat(opener, origin, part)
+    if part is not None:
+        raise InputError(f"{origin} has no sheets or variables. Leave out ':{part}'.")
+    if head.startswith(b"\x93NUMPY"):
+        from .arrays import read_npy
+
+        return read_npy(opener, origin)
+    # PAR1 is also a gene, so it could be the first name of a header.
+    if head.startswith(b"PAR1") and b"\0" in head:
+        from .parquet import read_parquet
+
+        return read_parquet(opener, origin)
+    start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+    if start.startswith((b"<?xml", b"<graphml", b"<!", b"<html")):
+        from .graphml import read_graphml
+
+        return read_graphml(opener, origin)
+    return read_text(opener, origin)
+
+
+def _decompressing(opener: Opener, module: str) -> Opener:
+    """Return an opener of the expanded bytes. Each reader checks their number as it goes."""
+
+    def open_expanded() -> IO[bytes]:
+        raw = opener()
+        return _Expanded(import_module(module).open(raw), [raw])
+
+    return open_expanded
+
+
+class _Expanded(io.BufferedReader):
+    """A decompressing stream that closes what it reads from, as the standard ones do not."""
+
+    def __init__(self, stream: Any, beneath: Sequence[Any]) -> None:
+        super().__init__(stream)
+        self._beneath = beneath
+
+    def close(self) -> None:
+        super().close()
+        for other in self._beneath:
+            other.close()
+
+    def fileno(self) -> int:
+        # NumPy would read through the descriptor, and get the packed bytes.
+        raise io.UnsupportedOperation("fileno")
+
+
+def _read_zip(opener: Opener, origin: str, part: str | None) -> Any:
+    with opener() as stream, zipfile.ZipFile(stream) as archive:
+        # zipfile never yields more than a member declares.
+        check_bytes(origin, sum(member.file_size for member in archive.infolist()))
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+
+    def member(name: str) -> Opener:
+        def open_member() -> IO[bytes]:
+            raw = opener()
+            archive = zipfile.ZipFile(raw)
+            return _Expanded(archive.open(name), [archive, raw])
+
+        return open_member
+
+    if "[Content_Types].xml" in names:
+        from .workbook import read_workbook
+
+        return read_workbook(opener, origin, part)
+    if "mimetype" in names:
+        raise InputError(f"{origin} is an OpenDocument file. Save it as xlsx or CSV.")
+    if all(name.endswith(".npy") for name in names):
+        from .arrays import read_npz
+
+        return read_npz({name[:-4]: member(name) for name in names}, origin, part)
+    return _read(member(choose_part(names, part, origin, "file")), origin, None, nested=True)

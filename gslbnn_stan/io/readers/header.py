@@ -1,0 +1,178 @@
+"""Finding where a table of numbers starts, and whether it has a row of names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ...errors import InputError
+from ...graphs.names import is_numbering, loose
+from ...graphs.reading import listing
+from .numbers import any_number, is_dash, is_date, is_value
+from .rows import Row, filled
+
+TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean):?", re.I)
+_INDEX_WORD = re.compile(
+    r"|#|(.+ )?(id|date|datetime|time|timestamp)|(date|time)\b.*|unnamed: \d+|\.\.\.1|level 0|"
+    r"index|idx|row( ?names?)?|no\.|nr\.?|obs|observation|sample|subject|trial|step|frame|epoch|"
+    r"year|quarter|month|week|day|hour|minute|period|datum|fecha|jahr|zeit|"
+    r"name|node|symbol|ticker|gene|sensor|station"
+)
+# Enough to tell a header from data, however wide the table is.
+_COLUMNS_EXAMINED = 60
+
+
+def is_index_word(title: str) -> bool:
+    """Tell whether a column's title is blank, or one that dates and ids go by."""
+    words = re.sub(r"(?<=[a-z])(?=(ID|Id|Date)$)", " ", title.strip())
+    return bool(_INDEX_WORD.fullmatch(loose(words)))
+
+
+@dataclass(frozen=True)
+class Top:
+    """What lies above the data: how many rows, and among them the header."""
+
+    rows: int
+    header: list[str] | None
+    guessed: bool = False
+    #: Another row that would serve as well as the header.
+    rival: list[str] | None = None
+
+
+def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
+    """Return the top of a table, given its first rows. `header` overrides the guess."""
+    rows = [cells for _, cells in sample]
+    # Titles may split into more cells than the table has, so the later rows set its width.
+    width = max(map(len, rows[len(rows) // 2 :]))
+    widest = min(width, max(map(filled, rows)))
+    start = 0
+
+    def holds_names(at: int) -> bool:
+        return _is_all_text(rows[at]) or _is_names(rows[at], rows[at + 1 :])
+
+    while start < len(rows) - 1 and (
+        _is_title(rows[start], widest) or (filled(rows[start]) > width and holds_names(start + 1))
+    ):
+        start += 1
+    if header is False:
+        return Top(start, None)
+    # Group names, units and the like may lie around the names.
+    end = start
+    while end < len(rows) and holds_names(end):
+        end += 1
+    if end > start:
+        # An empty line parts a title from the table.
+        gaps = [at for at in range(start + 1, end) if sample[at][0] > sample[at - 1][0] + 1]
+        candidates = rows[max([start, *gaps]) : end]
+        names = max(candidates, key=_merit_as_header)
+        rivals = [row for row in candidates if _merit_as_header(row) == _merit_as_header(names)]
+        if end < len(rows) and all(is_dash(cell) for cell in rows[end] if cell.strip()):
+            end += 1  # A row of units, where no column has one.
+        return Top(end, _without_comment_mark(names), rival=rivals[1] if rivals[1:] else None)
+    body = rows[start + 1 :]
+    if header or _is_header(rows[start], body, origin):
+        names = _without_comment_mark(rows[start])
+        return Top(start + 1, names, guessed=not header and not any(map(_is_text, names)))
+    return Top(start, None)
+
+
+def _without_comment_mark(names: Sequence[str]) -> list[str]:
+    return [re.sub(r"^#\s+", "", names[0]), *names[1:]]
+
+
+def _is_text(cell: str) -> bool:
+    return any_number(cell) is None
+
+
+def _is_title(cells: Sequence[str], widest: int) -> bool:
+    first = next(cell for cell in cells if cell.strip())
+    if first.startswith("#") and _is_text(first) and filled(cells) != widest:
+        return first.strip() != "#" or len(cells) < widest
+    short = filled(cells) <= max(widest / 2, 2) and filled(cells) < widest
+    # R's write.table has a header one cell short, and a row of data may be mostly missing.
+    values = sum(map(is_value, cells[:_COLUMNS_EXAMINED])) if short else 0
+    return short and _is_text(first) and not (values and is_date(first)) and values < 2
+
+
+def _is_all_text(cells: Sequence[str]) -> bool:
+    cells = cells[:_COLUMNS_EXAMINED]
+    if any(map(is_value, cells)):
+        return False
+    # A date or a name with nothing after it is a row of missing values.
+    return any(map(_is_text, cells[1:])) or (bool(cells[0].strip()) and is_index_word(cells[0]))
+
+
+def _is_names(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a row is mostly names over numbers, though a few (007) are digits."""
+    if not below:
+        return False
+    over_numbers = zip(cells[:_COLUMNS_EXAMINED], below[len(below) // 2], strict=False)
+    names = [cell.strip() for cell, under in over_numbers if is_value(under)]
+    values = list(filter(is_value, names))
+    return len(set(names)) == len(names) > 2 * len(values) > 0 and (
+        all(map(str.isdigit, values)) and sum(map(_is_text, names)) > len(values)
+    )
+
+
+def _merit_as_header(cells: Sequence[str]) -> tuple[bool, int]:
+    return not cells[0].startswith("# "), len({cell.strip() for cell in cells} - {""})
+
+
+def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], origin: str) -> bool:
+    """Decide on a first row that holds numbers, which may be years or the nodes' ids."""
+    if not body:
+        return any(map(_is_text, first))
+    if all(len(row) == len(first) + 1 and row[-1].strip() for row in body):
+        return True
+    cells = [cell.strip() for cell in first[:_COLUMNS_EXAMINED]]
+    below = [[row[at].strip() for row in body if at < len(row)] for at in range(len(cells))]
+    numeric = [at for at, column in enumerate(below) if _mostly(column, is_value)]
+    titled = [at for at in numeric if _is_text(cells[at])]
+    numbers = [at for at in numeric if is_value(cells[at])]
+    whole = all(re.fullmatch(r"\d+", cells[at]) for at in numbers)
+    if titled:
+        # One stray word among fractions is a damaged row of data.
+        return whole or titled[0] == 0 or len(titled) >= len(numbers)
+    if is_date(cells[0]) and 0 not in numeric:
+        return False
+    if 0 not in numeric and filled(below[0]):
+        if is_index_word(cells[0]) or _mostly(below[0], is_date):
+            return True
+    elif not cells[0] and (is_numbering(below[0]) or _are_labels(below[0], cells[1:])):
+        return True
+    written = [cells[at] for at in numbers]
+    if not whole or len(written) < 2 or len(set(written)) < len(written):
+        return False
+    steps = {float(after) - float(before) for before, after in pairwise(written)}
+    fractions = _mostly([cell for at in numbers for cell in below[at]], _is_fraction)
+    if fractions or steps == {1} or any(re.match(r"0\d", cell) for cell in written):
+        return True
+    strange = sum(not _lies_among(cells[at], below[at]) for at in numbers)
+    if 2 * strange > len(numbers) or (min(steps) > 0 and len(numbers) >= 6):
+        raise InputError(
+            f"The first row of {origin} ({listing(written)}) could be names or data. Say which "
+            "with --header or --no-header (in Python, header=)."
+        )
+    return False
+
+
+def _is_fraction(cell: str) -> bool:
+    return (any_number(cell) or 0) % 1 > 0
+
+
+def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
+    present = [cell for cell in cells if is_value(cell) or _is_text(cell)]
+    return 2 * sum(map(test, present)) > len(present)
+
+
+def _are_labels(column: Sequence[str], row: Sequence[str]) -> bool:
+    whole = all(cell.isdigit() for cell in [*column, *row] if cell)
+    return whole and len(set(column)) == len(column) and len(set(row)) == len(row)
+
+
+def _lies_among(cell: str, column: Sequence[str]) -> bool:
+    values = [any_number(cell) or 0 for cell in column if is_value(cell)]
+    reach = max(values) - min(values)
+    return min(values) - reach <= float(cell) <= max(values) + reach

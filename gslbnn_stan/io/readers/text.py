@@ -1,0 +1,170 @@
+"""Delimited text: its encoding, its separator and its rows. The file is never held whole."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+from ...errors import InputError
+from ...graphs.limits import check_bytes, check_shape
+from .numbers import any_number
+from .rows import Row, Rows, filled
+
+Opener = Callable[[], IO[bytes]]
+
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_END = "\uffff"
+_BLOCK = 2**20
+_LONGEST_LINE = 32 * _BLOCK
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
+
+
+def read_text(opener: Opener, origin: str) -> Rows:
+    """Return the rows of delimited text."""
+    encoding = _survey(opener, origin)
+
+    def lines() -> Iterator[str]:
+        with io.TextIOWrapper(opener(), encoding=encoding) as stream:
+            yield from stream
+
+    try:
+        sample = _sample(lines())
+    except UnicodeError:
+        raise _not_text(origin) from None
+    declared = re.fullmatch(r'"?sep=(.)"?\W*', sample[0].rstrip("\n")) if sample else None
+    known = declared and declared[1] in _DELIMITERS
+    delimiter = declared[1] if declared and known else _choose_delimiter(sample)
+    skipped = int(bool(known))
+
+    def scan() -> Iterator[Row]:
+        # An open quote swallows the rest of the file without complaint, and then the end mark too.
+        reader = _split(chain(islice(lines(), skipped, None), [_END]), delimiter)
+        line = skipped + 1
+        try:
+            for cells in reader:
+                if cells == [_END]:
+                    return
+                if cells and cells[-1].endswith(_END):
+                    raise csv.Error("the file ends inside quotes")
+                yield line, cells
+                line = reader.line_num + skipped + 1
+        except UnicodeError:
+            raise _not_text(origin) from None
+        except csv.Error as error:
+            raise InputError(
+                f"Cannot split {origin} into cells at line {line} ({error}). "
+                "Look for a double quote that is not closed."
+            ) from None
+
+    assumed = f"{origin} is not UTF-8, and is read as Windows-1252."
+    return Rows(origin, scan, delimiter, assumed if encoding == "cp1252" else "")
+
+
+def _not_text(origin: str) -> InputError:
+    return InputError(
+        f"{origin} is not text in a known encoding, nor another known format. Save it as CSV "
+        "in UTF-8, xlsx, Parquet, .npy, .npz or .mat."
+    )
+
+
+def _survey(opener: Opener, origin: str) -> str:
+    """Return the encoding, after a pass that refuses files past the limits."""
+    decoder, is_utf8 = codecs.getincrementaldecoder("utf-8")(), True
+    size = cells = line = 0
+    with opener() as stream:
+        head = block = stream.read(_BLOCK)
+        while block:
+            size += len(block)
+            check_bytes(origin, size)
+            separators, ends = (max(map(block.count, marks)) for marks in (b",;\t|", b"\r\n"))
+            cells += separators + ends if separators else max(ends, len(block.split()))
+            check_shape(origin, (cells,))
+            line = 0 if b"\n" in block or b"\r" in block else line + len(block)
+            if line > _LONGEST_LINE:
+                raise InputError(
+                    f"{origin} is too large: it has a line of over {_LONGEST_LINE:,} bytes, the "
+                    "limit. Save it with one row per line, or as .npy."
+                )
+            following = stream.read(_BLOCK)
+            try:
+                if is_utf8:
+                    decoder.decode(block, final=not following)
+            except UnicodeError:
+                is_utf8 = False
+            block = following
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    if b"\0" in head:
+        # UTF-16 without a mark: every other byte of digits and separators is zero.
+        even, odd = head[::2].count(0), head[1::2].count(0)
+        if max(even, odd) < len(head) / 4 or min(even, odd) > len(head) / 16:
+            raise _not_text(origin)
+        return "utf-16-be" if even > odd else "utf-16-le"
+    if not is_utf8 and head.startswith(codecs.BOM_UTF8):
+        raise _not_text(origin)
+    return "utf-8-sig" if is_utf8 else "cp1252"
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
+    sample: list[str] = []
+    size = 0
+    for line in lines:
+        if line.strip() or not sample:
+            sample.append(line)
+            size += len(line)
+        if len(sample) >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(sample) > 4):
+            break
+    return sample
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Any:
+    if delimiter == " ":
+        # NumPy writes a header as "# a b c"; the mark must stay with the first name.
+        lines = (re.sub(r"^# +([^\s\"]+)", r'"# \1"', line.strip()) for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _choose_delimiter(sample: list[str]) -> str:
+    """Return the separator that splits the most lines alike, and into the cleanest cells."""
+    sample = [line for line in sample if not line.startswith("# ")] or sample
+
+    def merit(delimiter: str) -> tuple[float, float]:
+        try:
+            rows = [row for row in _split(sample, delimiter) if filled(row)]
+        except csv.Error:
+            return 0, 0
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
+            return 0, 0
+        width, alike = max(widths.items(), key=lambda item: (item[1], item[0]))
+        alike += width - 1 == len(rows[0])  # R's header is one cell short.
+        if alike < (0.8 if delimiter == " " else 0.5) * len(rows):
+            return 0, 0
+        # A wrong split leaves the true separator, or stray quotes, inside the cells.
+        cells = [cell for row in rows if len(row) == width for cell in row[:20]]
+        rivals = set('\t;|"' + ("," if delimiter == " " else "")) - {delimiter}
+        dirty = sum(any_number(cell) is None and not rivals.isdisjoint(cell) for cell in cells)
+        numbers = sum(any_number(cell) is not None for cell in cells) / len(cells)
+        # Spaces are inside names and dates too, so they have to earn the choice.
+        doubt = 0.6 - 0.55 * numbers if delimiter == " " else 0
+        return round(min(1, alike / len(rows)) - dirty / len(cells) - doubt, 1), numbers
+
+    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
+    best = max(_DELIMITERS, key=lambda delimiter: merits[delimiter][0])
+    # "1,5 2,5 3,5" splits evenly at its commas too, but only at its spaces into numbers.
+    if best == "," and merits[" "][1] == 1 and merits[","][1] < 1:
+        return " "
+    return best if merits[best][0] > 0 else ","

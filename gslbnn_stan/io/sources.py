@@ -1,0 +1,155 @@
+"""Splitting an argument (one graph, a list, a dict, a stack, files) into one source per graph."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..graphs.limits import check_graphs, check_shape
+from ..graphs.names import name_text, with_near_matches
+from ..graphs.reading import counted
+from .readers.formats import load, stem
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What was given for one graph.
+
+    Attributes
+    ----------
+    content
+        A Python object, or what `load` made of a file.
+    origin : str
+        How messages refer to it.
+    name : str
+        From its key, its file or its position.
+    from_file : bool
+    """
+
+    content: Any
+    origin: str
+    name: str = "0"
+    from_file: bool = False
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Test for a library's class without importing it: an instance implies that it is loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_frame(value: Any) -> bool:
+    """Tell whether the value is a pandas DataFrame."""
+    return is_instance(value, "pandas", "DataFrame")
+
+
+def is_network(value: Any) -> bool:
+    """Tell whether the value is a networkx graph."""
+    return is_instance(value, "networkx", "Graph")
+
+
+def is_sparse(value: Any) -> bool:
+    """Tell whether the value is a SciPy sparse matrix or array."""
+    return any(is_instance(value, "scipy.sparse", name) for name in ("spmatrix", "sparray"))
+
+
+def is_path(value: Any) -> bool:
+    """Tell whether the value names a file."""
+    return isinstance(value, str | os.PathLike)
+
+
+def depth(value: Any) -> int:
+    """Return how many levels of containers lie above the first plain value."""
+    if is_network(value):
+        return 2
+    if hasattr(value, "ndim") and not (value.ndim == 1 and getattr(value, "dtype", "") == "O"):
+        return int(value.ndim)
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return 0
+    return 1 + depth(next(iter(value.values() if isinstance(value, Mapping) else value), None))
+
+
+def split(given: Any, what: str, holds_several: Callable[[Any], bool]) -> list[Source]:
+    """Return one source per graph. `holds_several` tells a collection from one graph's input."""
+    if is_path(given):
+        return _file_sources([given], holds_several)
+    if isinstance(given, Iterable) and not hasattr(given, "__len__") and not is_sparse(given):
+        given = list(given)
+    if not holds_several(given):
+        return [Source(given, f"`{what}`")]
+    check_graphs(f"`{what}`", len(given))
+    if not len(given):
+        raise InputError(f"No {what} were given: the collection is empty.")
+    if not isinstance(given, Mapping) and all(map(is_path, given)):
+        return _file_sources(list(given), holds_several)
+    sources = []
+    for key, item in given.items() if isinstance(given, Mapping) else enumerate(given):
+        name = name_text(key)
+        if is_path(item):
+            sources.append(Source(load(item), os.fspath(item), name, from_file=True))
+        else:
+            sources.append(Source(item, f"`{what}[{key!r}]`", name))
+    return sources
+
+
+def _file_sources(paths: Sequence[Any], holds_several: Callable[[Any], bool]) -> list[Source]:
+    stems = Counter(map(stem, paths))
+    sources, cells = [], 0
+    for path in paths:
+        content, origin = load(path), os.fspath(path)
+        cells += math.prod(getattr(content, "shape", ()))
+        check_shape(f"The input up to {origin}", (cells,))
+        name = stem(path) if stems[stem(path)] == 1 else origin
+        if isinstance(content, np.ndarray) and holds_several(content):
+            check_graphs(origin, len(content))
+            prefix = f"{name}/" if len(paths) > 1 else ""
+            for at, layer in enumerate(content):
+                sources.append(Source(layer, f"{origin}[{at}]", f"{prefix}{at}", from_file=True))
+        else:
+            sources.append(Source(content, origin, name, from_file=True))
+    if not sources:
+        raise InputError(f"{os.fspath(paths[0])} holds no graphs. Check how it was saved.")
+    return sources
+
+
+def deeper_than(levels: int) -> Callable[[Any], bool]:
+    """Return the test for several graphs, where one graph's input has so many levels."""
+
+    def holds_several(given: Any) -> bool:
+        if isinstance(given, list | tuple) and given and is_path(given[0]):
+            return True
+        return isinstance(given, Mapping) or (not is_frame(given) and depth(given) > levels)
+
+    return holds_several
+
+
+def assign(
+    given: Any, what: str, graphs: Sequence[str], holds_several: Callable[[Any], bool]
+) -> list[Source]:
+    """Return each graph's source: by name, by position, or the one that serves them all."""
+    sources = split(given, what, holds_several)
+    by_name = {source.name: source for source in sources}
+    if isinstance(given, Mapping) and holds_several(given):
+        if lacking := [name for name in graphs if name not in by_name]:
+            raise InputError(
+                f"The dict of {what} is read as one entry per graph, but has none for graph "
+                f"{with_near_matches(lacking, by_name)}. Use the graphs' names as its keys."
+            )
+        return [by_name[name] for name in graphs]
+    if len(sources) == 1:
+        return sources * len(graphs)
+    if len(sources) != len(graphs):
+        raise InputError(
+            f"The input has {counted(len(graphs), 'graph')}, but there are {len(sources):,} sets "
+            f"of {what}. Give one for each graph, in the same order, or one for all."
+        )
+    if all(source.from_file for source in sources) and set(by_name) == set(graphs):
+        return [by_name[name] for name in graphs]
+    return sources

@@ -1,0 +1,1 @@
+"""The options of the command and of a batch's manifest, as data."""

@@ -1,0 +1,147 @@
+"""The INPUT and LABELS options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError
+from .option import Option, Section, file_list, switch
+
+if TYPE_CHECKING:
+    from ..data.graph_data import GraphData
+    from ..graphs.graph import Preprocessing
+
+COVARIATES = Option(
+    "covariates",
+    "more predictors for each pair: 'auto', a matrix (FILE or NAME=FILE), or a table with source, "
+    "target and a column for each",
+    "WORD",
+    count="several",
+    files=True,
+    keywords=("auto",),
+)
+INPUT = Section(
+    "input",
+    (
+        file_list("signals", "tables of observations (rows) by nodes"),
+        file_list("distances", "square matrices of dissimilarities"),
+        switch("nodes-in-rows", "signals have a row per node"),
+        Option("drop", "columns or nodes to leave out", "NAME", count="several"),
+        COVARIATES,
+        Option(
+            "decimal",
+            "the decimal mark: . or , (default: detected)",
+            "MARK",
+            choices=(".", ","),
+        ),
+        Option("header", "whether the first row holds names (default: detected)", kind=bool),
+    ),
+    "CSV or TSV (also gzipped), xlsx, Parquet, .npy, .npz or .mat. A file is one graph, except a "
+    "3-D array. FILE:NAME picks a sheet or a variable.",
+    one_of=("signals", "distances"),
+    required=True,
+)
+PREPROCESSING = Section(
+    "from signals to distances",
+    (
+        Option(
+            "transform",
+            "applied to the signals in order: log, difference, log-returns, rank, standardize "
+            "(each per node), center (per observation)",
+            "A,B",
+            count="repeated",
+        ),
+        Option(
+            "metric",
+            "sqeuclidean (the default), correlation (1 - r) or abs-correlation (1 - |r|)",
+            "M",
+        ),
+    ),
+)
+LABELS = Section(
+    "labels",
+    (
+        file_list("adjacency", "matrices of 1, 0 and blank for unknown"),
+        file_list(
+            "edges",
+            "GraphML, or source,target: unlisted pairs are absent, or unknown if there is a "
+            "column 'label' of 0 and 1",
+        ),
+        file_list("groups", "node,group: an edge joins nodes of one group"),
+    ),
+    "One file for each graph, or one for all.",
+    one_of=("adjacency", "edges", "groups"),
+)
+REQUIRED_LABELS = replace(LABELS, required=True)
+
+
+def split_covariate(word: str) -> tuple[str | None, str]:
+    """Return the name (if any) and the file of ``NAME=FILE`` or ``FILE``."""
+    name, _, file = word.partition("=")
+    return (name, file) if name and file and not os.path.exists(word) else (None, word)
+
+
+def input_files(args: argparse.Namespace) -> list[Path]:
+    """Return the files that `read_data` opens, without ``NAME=`` and ``:SHEET``."""
+    from ..io.readers.formats import split_part
+
+    words = [
+        w for option in (*INPUT.one_of, *LABELS.one_of) for w in getattr(args, option, None) or ()
+    ]
+    words += [file for _, file in _covariate_files(getattr(args, "covariates", None) or ())]
+    return [split_part(word)[0] for word in words]
+
+
+def _covariate_files(words: Iterable[str]) -> list[tuple[str | None, str]]:
+    return [split_covariate(word) for word in words if word not in COVARIATES.keywords]
+
+
+def _covariates(words: Iterable[str]) -> list[Any]:
+    """Return what ``covariates=`` takes. A name given several times has a file for each graph."""
+    named: dict[str, list[str]] = {}
+    files = _covariate_files(words)
+    for name, file in files:
+        if name is not None:
+            named.setdefault(name, []).append(file)
+    by_name = {name: own if len(own) > 1 else own[0] for name, own in named.items()}
+    return [*(file for name, file in files if name is None), by_name]
+
+
+def read_data(args: argparse.Namespace, *, stored: Preprocessing | None = None) -> GraphData:
+    """Return the data that the options describe; `stored` is a fit's transforms and metric."""
+    from ..data.graph_data import GraphData
+
+    shared = {
+        "covariates": _covariates(args.covariates or ()),
+        "drop": args.drop or (),
+        "decimal": args.decimal,
+        "header": args.header,
+    }
+    for kind in ("adjacency", "edges", "groups"):
+        if files := getattr(args, kind, None):
+            shared[kind] = [Path(file) for file in files]
+    transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
+    if args.distances:
+        if transforms or metric or args.nodes_in_rows:
+            raise InputError(
+                "--transform, --metric and --nodes-in-rows apply to --signals. "
+                "Leave them out with --distances."
+            )
+        return GraphData.from_distances(args.distances, **shared)
+    if stored is None and not hasattr(args, "transform"):
+        raise InputError(
+            "The fit was made from distances, so it has no transforms or metric for signals. "
+            "Give --distances, computed in the same way as those it was fitted to."
+        )
+    return GraphData.from_signals(
+        args.signals,
+        transforms=stored.transforms if stored else ",".join(transforms or ()),
+        metric=stored.metric if stored else metric or "sqeuclidean",
+        nodes_in_rows=args.nodes_in_rows,
+        **shared,
+    )

@@ -1,0 +1,77 @@
+"""What all plots share: colours, axes, literal labels and saving."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import InputError, check_choice
+from ..graphs.graph import Graph
+from ..support.files import PathLike, atomic_path, check_writable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PALETTE = (ORANGE, "#56B4E9", GREEN, "#CC79A7", "#F0E442", VERMILION, BLUE)
+GREY = "#BBBBBB"
+#: Keeps matplotlib from reading a name such as "$x$" as mathematics.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_SUFFIXES = (".png", ".pdf", ".svg")
+_LONGEST_NAME = 28
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+
+
+def short_name(name: object) -> str:
+    """Return a name as one line that fits in a plot."""
+    text = _UNPRINTABLE.sub(" ", str(name))
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+
+
+def group_members(graph: Graph) -> dict[str | None, np.ndarray]:
+    """Return each group's nodes, groups in the order of their names and nodes with none last."""
+    groups = graph.groups or (None,) * graph.size
+    names = sorted(set(groups), key=lambda group: (group is None, str(group)))
+    return {name: np.flatnonzero([group == name for group in groups]) for name in names}
+
+
+def panels(
+    ax: Axes | Sequence[Axes] | None, count: int, size: tuple[float, float] = (4.6, 3.8)
+) -> list[Axes]:
+    """Return the caller's axes, checked, or a row of so many new ones, each of this size."""
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(1, count, figsize=(size[0] * count, size[1]), layout="constrained")[1]
+    axes = list(np.ravel(np.array(ax, dtype=object)))
+    if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
+        raise InputError(
+            f"This plot has {count} panel(s), so ax must be {count} matplotlib Axes: "
+            f"ax=plt.subplots(1, {count})[1]. Or leave it out."
+        )
+    return axes
+
+
+def check_figure_path(path: PathLike) -> None:
+    """Refuse a picture's path if its kind is unknown or it cannot be written."""
+    check_choice("kind of picture", Path(path).suffix.lower(), _SUFFIXES)
+    check_writable(path)
+
+
+def save_figure(draw: Callable[[Figure], object], path: PathLike) -> None:
+    """Draw on a figure that needs no screen, and write it atomically."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    draw(figure)
+    with atomic_path(path) as partial:
+        figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=130, bbox_inches="tight")

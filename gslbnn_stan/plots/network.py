@@ -1,0 +1,129 @@
+"""A predicted graph as a network, with edges shaded by probability."""
+
+from __future__ import annotations
+
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import InputError, check_between
+from ..graphs.graph import Graph
+from ..graphs.pairs import Floats, to_square
+from ..prediction import Prediction
+from ..workflow.decisions import check_prediction
+from .figures import GREY, LITERAL, PALETTE, group_members, panels, short_name
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from matplotlib.axes import Axes
+
+_MOST_NAMES, _MOST_GROUPS, _MOST_EDGES = 60, 14, 20_000
+# Each step of the force layout visits every pair.
+_MOST_NODES_FOR_FORCES = 499
+_MARKERS = "os^Dv"
+_BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+
+
+def plot_network(
+    prediction: Prediction,
+    graph: int | str | None = None,
+    *,
+    threshold: float = 0.1,
+    positions: Mapping[Any, tuple[float, float]] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one graph's nodes, by group, and its edges, darker and wider where more probable.
+
+    Parameters
+    ----------
+    prediction : Prediction
+    graph : int or str, optional
+        Its position or name; needed when there are several.
+    threshold : float
+        Less probable pairs are left out. So are any beyond the most probable 20,000, and the
+        colour bar then says so.
+    positions : mapping, optional
+        Each node's (x, y). By default, probable pairs are placed close together.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    from matplotlib.collections import LineCollection
+    from matplotlib.colors import Normalize
+
+    chosen, pairs = check_prediction(prediction).locate(graph)
+    threshold = check_between("threshold", threshold, 0, 1)
+    probability = prediction.probability[pairs]
+    places = _layout(chosen, probability) if positions is None else _places(chosen, positions)
+    [ax] = panels(ax, 1, (7.5, 6))
+    above = np.flatnonzero(probability >= threshold)
+    shown = above[np.argsort(probability[above], kind="stable")][-_MOST_EDGES:]
+    sources, targets = np.triu_indices(chosen.size, 1)
+    lines = LineCollection(
+        list(np.stack([places[sources[shown]], places[targets[shown]]], axis=1)),
+        array=probability[shown],
+        cmap="Blues",
+        norm=Normalize(0, 1),
+        linewidths=(0.3 + 1.3 * probability[shown]) * min(1, 50 / chosen.size) ** 0.7,
+        rasterized=len(shown) > 2000,
+        zorder=1,
+    )
+    ax.add_collection(lines)
+    cut = f" (the highest {len(shown):,} of {len(above):,})" if len(shown) < len(above) else ""
+    ax.figure.colorbar(lines, ax=ax, shrink=0.7, label=f"Edge probability{cut}")
+    _draw_nodes(ax, chosen, places)
+    ax.margins(0.07)
+    ax.set_axis_off()
+    return ax
+
+
+def _places(graph: Graph, positions: Mapping[Any, tuple[float, float]]) -> Floats:
+    try:
+        return np.array([positions[node] for node in graph.nodes], float).reshape(graph.size, 2)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"positions must map every node to its (x, y): {error!r}.") from None
+
+
+def _layout(graph: Graph, probability: Floats) -> Floats:
+    import networkx as nx
+    from scipy.linalg import eigh
+
+    # A faint tie between all nodes keeps separate components in view.
+    ties = to_square(probability + 0.05 * probability.mean() + 1e-12, graph.size)
+    roots = np.sqrt(ties.sum(axis=1))[:, None]
+    slowest = eigh(ties / roots / roots.T, subset_by_index=(graph.size - 3, graph.size - 2))[1]
+    places = slowest / roots
+    places = places / np.abs(places).max() + np.random.default_rng(0).normal(0, 0.03, places.shape)
+    if graph.size > _MOST_NODES_FOR_FORCES:
+        return places
+    network, spacing = nx.from_numpy_array(ties), 2.5 / np.sqrt(graph.size)
+    found = nx.spring_layout(network, k=spacing, pos=dict(enumerate(places)), iterations=100)
+    return np.array([found[node] for node in range(graph.size)])
+
+
+def _draw_nodes(ax: Axes, graph: Graph, places: Floats) -> None:
+    groups = group_members(graph)
+    if len(groups) > _MOST_GROUPS:
+        groups = {None: np.arange(graph.size)}
+    style: dict[str, Any] = {"s": min(70, 4000 / graph.size), "edgecolor": "k", "linewidth": 0.4}
+    handles = [
+        ax.scatter(*places[own].T, color=GREY if name is None else colour, marker=marker, **style)
+        for (name, own), colour, marker in zip(groups.items(), cycle(PALETTE), cycle(_MARKERS))
+    ]
+    if len(groups) > 1:
+        names = ["no group" if name is None else short_name(name) for name in groups]
+        legend = ax.legend(
+            handles, ["group"] * len(names), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3
+        )
+        # Set afterwards, because a legend may skip a label that starts with an underscore.
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set(text=name, fontsize=8, **LITERAL)
+    if graph.size <= _MOST_NAMES:
+        for node, (x, y) in zip(graph.nodes, places, strict=True):
+            offset: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points"}
+            look = {"ha": "center", "fontsize": 7, "bbox": _BACKING, **offset, **LITERAL}
+            ax.annotate(short_name(node), (x, y), **look)

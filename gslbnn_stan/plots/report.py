@@ -1,0 +1,270 @@
+"""One self-contained HTML page about a fit, with the verdict first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.graph_data import GraphData
+from ..errors import InputError, diverted
+from ..prediction import Prediction
+from ..spec.prior import PARAMETERS
+from ..support.files import PathLike, atomic_path, check_writable
+from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
+from ..workflow.cross_validation import loo
+from ..workflow.decisions import rank_unknown_pairs
+from ..workflow.draws import check_fit, choose_unit, labelled_graphs, labelled_pairs
+from ..workflow.sensitivity import prior_sensitivity
+from . import markup
+from .checks import plot_chains, plot_check, plot_prior
+from .matrices import plot_prediction
+from .network import plot_network
+from .scores import plot_reliability, plot_uncertainty
+
+if TYPE_CHECKING:
+    from ..fit import Fit
+
+_ROWS = 10
+_EXTREME = 0.01
+# Budgets that keep the report of a large fit to about a minute.
+_REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
+
+
+def write_report(fit: Fit, path: PathLike, *, data: GraphData | None = None) -> None:
+    """Write a fit's verdict, checks and pictures as one HTML file. Needs no CmdStan.
+
+    A part that does not apply, such as chains for an approximation, says so in its place.
+
+    Parameters
+    ----------
+    fit : Fit
+    path : path
+        Ending in ``.html``.
+    data : GraphData, optional
+        Graphs to show predictions of, and to score if they have labels. By default the training
+        graphs, whose scores flatter the fit.
+    """
+    check_report_path(path)
+    report = _Report(check_fit(fit), data)
+    shifted = report.predict()
+    parts = {
+        "Parameters": report.parameters,
+        "Predictions": report.predictions,
+        "Scores": report.scores,
+        "Posterior check": report.posterior,
+        "Cross-validation": report.cross_validation,
+        "Prior": report.prior,
+        "Chains": report.chains,
+        "How it was fitted": report.provenance,
+    }
+    sections = {title: _section(write) for title, write in parts.items()}
+    diagnosis = fit.diagnose()
+    cautions = (*diagnosis.warnings, *fit.data.warnings, *shifted, *report.findings)
+    details = [*diagnosis.problems, *(f"Warning: {text}" for text in cautions)]
+    header = markup.banner(diagnosis.verdict, diagnosis.converged, details)
+    page = markup.page(f"gslbnn report: {fit.data.describe()}", header, sections)
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def check_report_path(path: PathLike) -> None:
+    """Refuse a path that is not an HTML file's, or cannot be written."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is an HTML page. End {path} in .html.")
+    check_writable(path)
+
+
+def _section(write: Callable[[], Iterator[str]]) -> str:
+    """Return a section's markup, with the reason for any part that a tool refused."""
+    parts = []
+    # The page itself says all that the warnings would.
+    with diverted(on_warning=lambda _: None):
+        try:
+            for part in write():
+                parts.append(part)
+        except InputError as error:
+            parts.append(markup.paragraph(f"Not shown: {error}"))
+    return "".join(parts)
+
+
+class _Report:
+    """Each public method but `predict` yields the markup of one section."""
+
+    def __init__(self, fit: Fit, data: GraphData | None) -> None:
+        self.fit, self.given = fit, data
+        #: What the sections found that belongs beside the verdict.
+        self.findings: list[str] = []
+
+    def predict(self) -> list[str]:
+        """Make the prediction that the sections share, and return its warnings."""
+        caught: list[str] = []
+        with diverted(on_warning=caught.append):
+            self.prediction: Prediction = self.fit.predict(self.given)
+        return caught
+
+    @cached_property
+    def _whose(self) -> str:
+        return "training graphs" if self.given is None else "graphs given for this report"
+
+    def _flag(self, text: str) -> str:
+        self.findings.append(text)
+        return markup.warning(text)
+
+    def _replicates(self, budget: int, data: GraphData) -> int:
+        return int(np.clip(budget // len(data.distances), 40, 500))
+
+    def _check(self, check: PredictiveCheck) -> Iterator[str]:
+        yield markup.picture(
+            lambda figure: plot_check(check, ax=figure.subplots(1, 3)),
+            (11, 3.2),
+            f"Density, degrees and triangles of {check.kind} replicates and of the labels",
+        )
+        yield markup.table(check.summary().rename(index=STATISTICS))
+
+    def parameters(self) -> Iterator[str]:
+        interval = "" if self.fit.settings.method == "map" else " Low to high is a 95% interval."
+        yield markup.paragraph(
+            "A larger theta prunes more pairs. Delta turns a pair's weight into log odds, and a "
+            f"pruned pair has log odds of minus b.{interval}"
+        )
+        yield markup.table(self.fit.summary())
+
+    def predictions(self) -> Iterator[str]:
+        prediction, data = self.prediction, self.prediction.data
+        index = next(iter(labelled_graphs(data)), 0)
+        yield markup.paragraph(
+            f"The pictures show graph {data.graphs[index].name!r}, of the {self._whose}."
+        )
+        yield markup.picture(
+            lambda figure: plot_prediction(prediction, index, ax=figure.subplots(1, 3)),
+            (13, 4.8),
+            "Matrices of the labels, the predictive mean and the predictive standard deviation",
+            names=True,
+        )
+        yield markup.picture(
+            lambda figure: plot_network(prediction, index, ax=figure.subplots()),
+            (8, 6),
+            "The network, with edges shaded by probability",
+            names=True,
+        )
+        if np.isnan(data.labels).any():
+            by = "entropy" if self.fit.settings.method == "map" else "information"
+            yield markup.paragraph(f"The unknown pairs most worth labelling next, by {by}:")
+            yield markup.table(rank_unknown_pairs(prediction, by=by, top=_ROWS), index=False)
+
+    def scores(self) -> Iterator[str]:
+        import pandas as pd
+
+        prediction, data = self.prediction, self.prediction.data
+        scores = pd.DataFrame({"value": prediction.score()})
+        flatter = " The fit has seen these labels, so they flatter it." * (self.given is None)
+        yield markup.paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
+        yield markup.table(scores)
+        yield markup.picture(
+            lambda figure: (
+                plot_reliability(prediction, ax=figure.add_subplot(121)),
+                plot_uncertainty(prediction, ax=figure.add_subplot(122)),
+            ),
+            (10, 3.8),
+            "Reliability diagram, and error against uncertainty",
+        )
+        known = labelled_pairs(data)
+        miss = np.abs(data.labels - prediction.probability)[known]
+        worst = known[np.argsort(-miss, kind="stable")[:_ROWS]]
+        rows = data.pair_frame().iloc[worst]
+        rows = rows.assign(label=data.labels[worst], probability=prediction.probability[worst])
+        yield markup.paragraph(
+            "The labels that the fit expects least, which are worth a second look:"
+        )
+        yield markup.table(rows, index=False)
+
+    def posterior(self) -> Iterator[str]:
+        data = self.prediction.data if labelled_graphs(self.prediction.data) else self.fit.data
+        draws = self._replicates(_REPLICATED_PAIRS, data)
+        check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
+        whose = self._whose if data is self.prediction.data else "training graphs"
+        yield markup.paragraph(
+            f"The labels of the {whose}, against {draws} sets simulated from the fit. A p-value "
+            "near 0 or 1 marks a feature that the model does not reproduce."
+        )
+        p_value = check.summary()["p_value"].drop("mean_degree")
+        missed = p_value.index[np.minimum(p_value, 1 - p_value) < _EXTREME]
+        if len(missed):
+            yield self._flag(
+                "Simulated graphs differ from the labels in: "
+                f"{', '.join(STATISTICS[name].lower() for name in missed)}. Take care with "
+                "intervals for features of whole graphs."
+            )
+        yield from self._check(check)
+
+    def cross_validation(self) -> Iterator[str]:
+        data = self.fit.data
+        if choose_unit(data, None, ()) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
+            raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
+        result = loo(self.fit)
+        yield markup.paragraph(
+            f"{str(result).splitlines()[0]}. The elpd is the log probability of labels that were "
+            "left out: among fits to the same labels, higher is better."
+        )
+        yield from map(markup.warning, result.warnings)
+        yield markup.paragraph(f"The {result.by}s that are predicted worst:")
+        yield markup.table(result.pointwise.nsmallest(_ROWS // 2, "elpd"), index=False)
+
+    def prior(self) -> Iterator[str]:
+        fit = self.fit
+        yield markup.paragraph(f"{fit.prior}.")
+        yield markup.picture(
+            lambda figure: plot_prior(fit, ax=figure.subplots(1, 2)),
+            (11, 3.9),
+            "Density and edge weights against theta, with the belief and the prior",
+        )
+        draws = self._replicates(_PRIOR_REPLICATED_PAIRS, fit.data)
+        yield markup.paragraph(
+            f"The training labels, against {draws} sets simulated from the prior alone. These "
+            "should cover all that was plausible beforehand."
+        )
+        yield from self._check(prior_check(fit, draws=draws, seed=fit.settings.seed))
+        sensitivity = prior_sensitivity(fit)
+        yield markup.paragraph(
+            "How far each parameter moves when the prior or the likelihood is given a little more "
+            "or less weight. Below 0.05 is negligible."
+        )
+        # A covariate's prior is meant to prevail when the labels say little.
+        if led := [p for p in PARAMETERS if sensitivity.loc[p, "diagnosis"] == "prior dominates"]:
+            yield self._flag(f"The prior, more than the labels, determines {', '.join(led)}.")
+        yield markup.table(sensitivity)
+
+    def chains(self) -> Iterator[str]:
+        import matplotlib.pyplot as plt
+
+        readings = {
+            "pair": "The parameters' joint posterior. Strong correlations are normal here.",
+            "trace": "Traces. The chains should overlap, and none should drift or stick.",
+            "rank": "Ranks among all the draws. Each chain's should be close to uniform.",
+        }
+        for kind, reading in readings.items():
+            figure = plot_chains(self.fit, kind=kind)
+            try:
+                yield markup.paragraph(reading) + markup.image(figure, f"ArviZ's {kind} plot")
+            finally:
+                plt.close(figure)
+
+    def provenance(self) -> Iterator[str]:
+        fit, table = self.fit, self.fit.audit.table
+        settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
+        entries = {
+            "Data": fit.data.describe(),
+            "Distances": fit.specification.preprocessing or "given ready-made",
+            "Network": f"{fit.specification}; {fit.audit.layer_gap:.1%} away from converged",
+            "Evaluation": f"tabulated on {table.knots} knots, to {table.max_error:.2g} nats"
+            if table
+            else "exact",
+            "Settings": ", ".join(f"{name} {value}" for name, value in settings.items()),
+            "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
+        }
+        yield markup.definitions(entries)
+        yield from map(markup.paragraph, fit.data.notes)

@@ -1,0 +1,101 @@
+"""Whether a prediction's probabilities, and its uncertainty, mean what they say."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import InputError, check_count
+from ..graphs.pairs import Floats
+from ..prediction import Prediction
+from ..predictive.scores import classification_scores
+from ..workflow.decisions import check_prediction
+from ..workflow.draws import labelled_pairs
+from .figures import BLUE, GREY, VERMILION, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _labelled(prediction: Prediction) -> tuple[Floats, Floats]:
+    known = labelled_pairs(check_prediction(prediction).data)
+    if not len(known):
+        raise InputError("This plot needs labels. Give the graphs adjacency, edges or groups.")
+    return prediction.probability[known], prediction.data.labels[known]
+
+
+def _bin_means(values: Floats, top: float, bins: int, *others: Floats) -> list[Floats]:
+    """Return the size of each occupied bin of the values, and its mean of them and the others."""
+    index = np.minimum((values / top * check_count("bins", bins, 2, 1000)).astype(int), bins - 1)
+    counts = np.bincount(index)
+    used = counts > 0
+    means = [np.bincount(index, each)[used] / counts[used] for each in (values, *others)]
+    return [counts[used].astype(float), *means]
+
+
+def plot_reliability(prediction: Prediction, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the share of labelled pairs that are edges against their predicted probability.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of labelled graphs, best ones that the fit has not seen.
+    bins : int
+        Of equal width. Each has a 95% Jeffreys interval, which takes pairs as independent.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    from scipy.stats import beta
+
+    probability, labels = _labelled(prediction)
+    counts, predicted, share = _bin_means(probability, 1, bins, labels)
+    low, high = beta.ppf([[0.025], [0.975]], counts * share + 0.5, counts * (1 - share) + 0.5)
+    [ax] = panels(ax, 1)
+    ax.plot([0, 1], [0, 1], "--", color="grey", label="Calibrated")
+    ax.vlines(predicted, np.minimum(low, share), np.maximum(high, share), color=BLUE, linewidth=1)
+    ax.plot(predicted, share, "o-", color=BLUE, label="Observed, with 95% interval")
+    ece = classification_scores(probability, labels)["ece"]
+    ax.set(xlabel="Predicted probability", ylabel="Share that are edges")
+    ax.set_title(f"Reliability (ECE {ece:.3f})")
+    ax.legend(fontsize=8, frameon=False, loc="upper left")
+    return ax
+
+
+def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw each labelled pair's error against its predictive standard deviation.
+
+    The error is ``abs(label - probability)``. Pairs lie on two arcs: the lower if the more
+    probable label was right, the upper if not. The mean error of calibrated ones is ``2 sd**2``.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of labelled graphs, best ones that the fit has not seen.
+    bins : int
+        For the mean error.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    probability, labels = _labelled(prediction)
+    spread, miss = np.sqrt(probability * (1 - probability)), np.abs(labels - probability)
+    _, centres, means = _bin_means(spread, 0.5, bins, miss)
+    [ax] = panels(ax, 1)
+    # Pairs that would be drawn on top of each other are drawn once.
+    distinct = np.unique(np.round(spread, 3) + 1j * np.round(miss, 3))
+    ax.scatter(distinct.real, distinct.imag, s=6, color=GREY, label="Pairs")
+    grid = np.linspace(0, 0.5, 50)
+    ax.plot(grid, 2 * grid**2, "--", color=VERMILION, label="Mean if calibrated")
+    ax.plot(centres, means, "o-", color=BLUE, label="Mean error")
+    correlation = classification_scores(probability, labels)["error_uncertainty_correlation"]
+    ax.set(xlabel="Predictive standard deviation", ylabel="Error", ylim=(-0.03, 1.03))
+    suffix = f" (correlation {correlation:.2f})" if np.isfinite(correlation) else ""
+    ax.set_title(f"Error and uncertainty{suffix}")
+    ax.legend(fontsize=8, frameon=False, loc="center left")
+    return ax

@@ -1,0 +1,1 @@
+"""From draws to each pair's logit, and its scores."""

@@ -1,0 +1,70 @@
+"""Scores of a prediction against known labels."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ..graphs.pairs import Floats
+from ..spec.likelihood import softplus
+from ..support.parallel import thread_map
+from .logits import Logits
+
+_CALIBRATION_BINS = 9
+
+
+def log_predictive(logits: Logits, labels: Floats) -> tuple[Floats, Floats]:
+    """Return the log predictive probability of each graph's labels together, and of each label.
+
+    Both are NaN where there is no label. They stay finite where probabilities round to 0 or 1.
+    """
+    by_pair = np.full(len(labels), np.nan)
+    offsets, log_draws = logits.data.offsets, np.log(len(logits.draws))
+
+    def of_graph(index: int) -> float:
+        first, own = offsets[index], labels[offsets[index] : offsets[index + 1]]
+        by_draw = np.zeros(len(logits.draws))
+        for label, sign in ((0, 1), (1, -1)):
+            for pairs, block in logits.blocks(first + np.flatnonzero(own == label)):
+                losses = softplus(sign * block)
+                by_draw -= losses.sum(axis=0) * (len(pairs) // len(block))
+                least = losses.min(axis=1)
+                by_pair[pairs] = np.log(np.exp(least[:, None] - losses).mean(axis=1)) - least
+        return np.nan if np.isnan(own).all() else float(logsumexp(by_draw) - log_draws)
+
+    return np.array(thread_map(of_graph, range(len(logits.data)))), by_pair
+
+
+def classification_scores(probability: Floats, labels: Floats) -> dict[str, float]:
+    """Return the scores that need only each labelled pair's mean probability."""
+    miss = np.abs(labels - probability)
+    correct = (probability > 0.5) == (labels == 1)
+    spread = np.sqrt(probability * (1 - probability))
+    varies = np.ptp(miss) > 0 and np.ptp(spread) > 0
+    return {
+        "brier": float(np.mean(miss**2)),
+        "error": float(1 - correct.mean()),
+        "ece": _calibration_error(np.maximum(probability, 1 - probability), correct),
+        **_ranking_scores(probability, labels),
+        "error_uncertainty_correlation": float(
+            np.corrcoef(miss, spread)[0, 1] if varies else np.nan
+        ),
+    }
+
+
+def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:
+    gaps = np.histogram(confidence, _CALIBRATION_BINS, (0.5, 1), weights=correct - confidence)[0]
+    return float(np.abs(gaps).sum() / len(confidence))
+
+
+def _ranking_scores(probability: Floats, labels: Floats) -> dict[str, float]:
+    """Return AUROC and average precision, with tied pairs treated as one threshold."""
+    levels = np.unique(-probability, return_inverse=True)[1]
+    edges, others = np.bincount(levels, labels), np.bincount(levels, 1 - labels)
+    if not (edges.any() and others.any()):
+        return {"auroc": np.nan, "average_precision": np.nan}
+    found = edges.cumsum()
+    return {
+        "auroc": float(others @ (found - edges / 2) / (edges.sum() * others.sum())),
+        "average_precision": float(edges @ (found / (found + others.cumsum())) / edges.sum()),
+    }

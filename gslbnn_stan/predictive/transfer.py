@@ -1,0 +1,103 @@
+"""Carrying a fit over to graphs of another size or kind, through a belief about their density.
+
+Each draw gets its own density from the belief. Theta keeps its offset from the theta whose
+support has the graphs' density. Delta keeps the logit gap between the likely edges and the rest.
+b is then whatever makes the draw predict its density.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from ..data.graph_data import GraphData
+from ..dpg.covariates import design_matrix
+from ..dpg.network import Network
+from ..errors import InputError
+from ..graphs.pairs import Floats
+from ..spec.sparsity import SparsityCurve, reachable_part
+from ..spec.specification import Specification
+from .logits import Draws, Logits
+
+# Draws with nearby thetas share one, so that the layers run this many times.
+_THETAS = 24
+_STRATA = 200
+
+
+def carry_over(
+    training: GraphData,
+    new: GraphData,
+    specification: Specification,
+    draws: Draws,
+    belief: tuple[float, float],
+) -> Logits:
+    """Return the new graphs' logits under draws that were moved to the believed density."""
+    depth, layers = specification.depth, specification.layers
+    old, network = Network.of(training, depth, layers), Network.of(new, depth, layers)
+    curve = SparsityCurve.of(network)
+    densities = _spread_over(reachable_part(belief, curve, new), len(draws))
+    design = design_matrix(new, specification.covariates)
+
+    old_log_theta, old_density = np.log(draws.theta), training.density
+    offset = old_log_theta - SparsityCurve.of(old).log_theta_at(old_density)
+    log_theta = offset + [curve.log_theta_at(density) for density in densities]
+    old_grid = np.unique(np.quantile(old_log_theta, np.linspace(0, 1, 9)))
+    old.duals(old_grid)
+    old_gaps = [_gap(np.sort(old.weights(value)), np.array([old_density]))[0] for value in old_grid]
+    logit_gap = draws.delta * np.interp(old_log_theta, old_grid, old_gaps)
+
+    groups = np.array_split(np.argsort(log_theta, kind="stable"), min(_THETAS, len(draws)))
+    shared = [float(np.median(log_theta[group])) for group in groups]
+    network.duals(shared)
+    theta, delta, b = np.zeros((3, len(draws)))
+    for group, value in zip(groups, shared, strict=True):
+        weights = network.weights(value)
+        gap = _gap(np.sort(weights), densities[group])
+        theta[group] = np.exp(value)
+        delta[group] = np.divide(logit_gap[group], gap, out=np.zeros(len(gap)), where=gap > 0)
+        coefficients = np.column_stack([delta[group], draws.beta[group]])
+        b[group] = _intercepts(coefficients, np.vstack([weights, design]), densities[group])
+    if not delta.any():
+        raise InputError(
+            "At that density the layers prune every pair of these graphs. State a denser belief, "
+            "or fit with accelerated layers."
+        )
+    moved = Draws(theta, delta, b, draws.beta, draws.chains)
+    return Logits(new, specification, moved, network=network, design=design)
+
+
+def _spread_over(belief: tuple[float, float], count: int) -> Floats:
+    """Return evenly spread densities from the logit-normal with 95% of its mass in the belief."""
+    low, high = logit(belief)
+    golden = (0.5 + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
+    return expit((low + high) / 2 + (high - low) / 2 * ndtri(golden) / ndtri(0.975))
+
+
+def _gap(ascending: Floats, densities: Floats) -> Floats:
+    """Return the mean of the heaviest such share of the weights, less the mean of the rest."""
+    pairs, totals = len(ascending), ascending.cumsum()
+    rest = np.clip(np.round((1 - densities) * pairs).astype(int), 1, pairs - 1)
+    return (totals[-1] - totals[rest - 1]) / (pairs - rest) - totals[rest - 1] / rest
+
+
+def _intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Floats:
+    """Return the b that gives each draw its density, judged on one pair from each stratum."""
+    order = np.argsort(-coefficients.mean(axis=0) @ features, kind="stable")
+    pairs, edges = len(order), densities * len(order)
+    # Strata are finest where edges turn into non-edges.
+    cuts = np.concatenate(
+        [
+            np.linspace(0, pairs, _STRATA // 4),
+            np.geomspace(1, pairs, _STRATA // 4),
+            np.linspace(0.8 * edges.min(), min(pairs, 1.2 * edges.max()), _STRATA),
+        ]
+    )
+    cuts = np.unique(cuts.round().astype(int))
+    scores = coefficients @ features[:, order[(cuts[:-1] + cuts[1:]) // 2]]
+    shares = np.diff(cuts) / pairs
+    low, high = scores.min(axis=1) - logit(densities), scores.max(axis=1) - logit(densities)
+    for _ in range(30):
+        middle = (low + high) / 2
+        too_dense = expit(scores - middle[:, None]) @ shares > densities
+        low, high = np.where(too_dense, middle, low), np.where(too_dense, high, middle)
+    return (low + high) / 2

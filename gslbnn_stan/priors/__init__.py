@@ -1,1 +1,0 @@
-"""Priors, and their calibration to a belief about sparsity."""

@@ -1,1 +1,0 @@
-"""The global scan of theta that places the knots and the starts."""

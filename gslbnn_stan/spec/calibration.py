@@ -1,0 +1,117 @@
+"""The default prior: from a belief about sparsity to theta, and from there to delta and b."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
+
+from ..data.graph_data import GraphData
+from ..dpg.layers import check_layers
+from ..dpg.network import Network
+from ..errors import InputError, note
+from ..graphs.pairs import Floats
+from .prior import LogNormal, Prior
+from .sparsity import SparsityCurve, density_belief, reachable_part
+from .specification import DEFAULT_DEPTH, check_graph_data
+
+# Fits put theta 0.5 to 3 nats below the theta whose support has the labels' density, because
+# b prunes the rest.
+_THETA_SHIFT, _THETA_SD = 1.5, 1.25
+_DELTA_SD, _B_SD = 1.5, 1.0
+# A pruned pair is this many logits less likely to be an edge than the average pair.
+_PRUNED_PENALTY = 2.5
+# With no belief stated, the odds of an edge are within this many nats of the labels' odds.
+_UNSTATED_WIDTH = 1.0
+
+
+def calibrate_prior(
+    data: GraphData,
+    *,
+    density: tuple[float, float] | None = None,
+    degree: tuple[float, float] | None = None,
+    depth: int = DEFAULT_DEPTH,
+    layers: str = "plain",
+) -> Prior:
+    """Turn a belief about sparsity into a prior, from the distances alone.
+
+    The belief places theta. The edge weights at those thetas then place delta so that the
+    median density of the prior predictive is the middle of the belief.
+
+    Parameters
+    ----------
+    data : GraphData
+    density : (float, float), optional
+        The range in which the share of pairs that are edges is believed to lie.
+    degree : (float, float), optional
+        The same belief as a mean degree. With neither, a wide range around the labels' density
+        is taken, and a note says so.
+    depth : int
+    layers : {"plain", "accelerated"}
+        As for the `Model` that will use the prior.
+
+    Returns
+    -------
+    Prior
+
+    Raises
+    ------
+    InputError
+        If no theta gives so sparse a graph. The message has the reachable range.
+    """
+    from scipy.optimize import brentq
+
+    belief = density_belief(check_graph_data(data), density, degree)
+    curve = SparsityCurve.of(Network.of(data, check_layers(depth, layers), layers))
+    stated = belief is not None
+    belief = belief or _around_labels(data, curve)
+    origin = f"calibrated to a density of {belief[0]:.3g} to {belief[1]:.3g}"
+    if not stated:
+        origin += ", a wide range around the labels' own"
+        note(f"No belief about sparsity was stated, so the prior is {origin}.")
+    low, high = reachable_part(belief, curve, data)
+    middle = float(expit((logit(low) + logit(high)) / 2))
+
+    belief_sd = (curve.log_theta_at(low) - curve.log_theta_at(high)) / 4
+    theta = LogNormal(curve.log_theta_at(middle) - _THETA_SHIFT, math.hypot(_THETA_SD, belief_sd))
+    b = LogNormal(math.log(_PRUNED_PENALTY + max(0.0, -logit(middle))), _B_SD)
+
+    needed, mass = _log_delta_needed(curve, theta, b, middle)
+
+    def excess_below_middle(mu: float) -> float:
+        return float((mass * ndtr((needed - mu) / _DELTA_SD)).sum()) - 0.5
+
+    bracket = (-10.0, 20.0)
+    reaches = excess_below_middle(bracket[1]) < 0 < excess_below_middle(bracket[0])
+    mu = brentq(excess_below_middle, *bracket, xtol=1e-9) if reaches else Prior.paper().delta.mu
+    return Prior(theta=theta, delta=LogNormal(mu, _DELTA_SD), b=b, density=belief, origin=origin)
+
+
+def _around_labels(data: GraphData, curve: SparsityCurve) -> tuple[float, float]:
+    known = data.labels[~np.isnan(data.labels)]
+    if not known.size:
+        raise InputError(
+            "Without labels the prior needs a belief: give density=(low, high) or "
+            "degree=(low, high)."
+        )
+    centre = logit(min(0.99, max((known.sum() + 0.5) / (known.size + 1), curve.sparsest)))
+    return float(expit(centre - _UNSTATED_WIDTH)), float(expit(centre + _UNSTATED_WIDTH))
+
+
+def _log_delta_needed(
+    curve: SparsityCurve, theta: LogNormal, b: LogNormal, density: float
+) -> tuple[Floats, Floats]:
+    """Return the log delta that predicts the density on a grid of (theta, b), and its mass."""
+    b_values = np.exp(b.mu + b.sigma * ndtri((np.arange(16) + 0.5) / 16))
+    cuts = (curve.log_theta[1:] + curve.log_theta[:-1]) / 2
+    theta_mass = np.diff(ndtr((cuts - theta.mu) / theta.sigma), prepend=0, append=1)
+    needed = []
+    for points, shares in curve.weights:
+        # Density rises with delta, so bisect for all the values of b at once.
+        log_delta = np.zeros(len(b_values))
+        for step in 16 / 2 ** np.arange(16):
+            logits = np.outer(np.exp(log_delta), points) - b_values[:, None]
+            log_delta += np.where((expit(logits) * shares).sum(axis=1) < density, step, -step)
+        needed.append(log_delta)
+    return np.array(needed), theta_mass[:, None] / len(b_values)

@@ -1,0 +1,1 @@
+"""Files, threads and ArviZ: what every layer uses and none owns."""
