@@ -65,8 +65,8 @@ class GraphData:
         transforms : sequence of str
             Applied in order: ``log``, ``difference``, ``log-returns``, ``rank`` and
             ``standardize`` to each node, and ``center`` to each observation.
-        metric : {"sqeuclidean", "correlation", "abs-correlation"}
-            The mean squared difference, 1 - r, or 1 - abs(r).
+        metric : {"sqeuclidean", "correlation", "abs-correlation", "partial-correlation"}
+            The mean squared difference, 1 - r, 1 - abs(r), or 1 - abs(shrunken partial r).
         adjacency : matrix, DataFrame, networkx graph or path, optional
             Labels: 1 for an edge, 0 for none, NaN for unknown.
         edges : pairs, triples, DataFrame, networkx graph or path, optional

@@ -10,7 +10,7 @@ from .names import NodeSet, drop_advice
 from .pairs import Floats, flatten, to_square
 from .reading import Reading, counted, listing
 
-METRICS = ("sqeuclidean", "correlation", "abs-correlation")
+METRICS = ("sqeuclidean", "correlation", "abs-correlation", "partial-correlation")
 
 # Matrix products are fast but cancel: results below this share of their terms are redone.
 _CANCELLED = 1e-6
@@ -42,7 +42,9 @@ def pair_distances(values: Floats, metric: str, nodes: NodeSet, reading: Reading
             distances = _mean_squared_differences(values)
         else:
             correlations = np.clip(_correlations(values), -1, 1)
-            distances = 1 - (np.abs(correlations) if metric == "abs-correlation" else correlations)
+            if metric == "partial-correlation":
+                correlations = _partial(correlations, values)
+            distances = 1 - (correlations if metric == "correlation" else np.abs(correlations))
     if np.isnan(values).any() and np.isnan(distances).any():
         _impute(distances, nodes, reading)
     return distances
@@ -83,6 +85,31 @@ def _correlations(values: Floats) -> Floats:
     # Two points always correlate perfectly, and a node that is constant on the overlap not at all.
     spreads[(overlaps < 3) | (spreads <= 1e-12 * squares)] = np.nan
     return flatten((scores.T @ scores - sums * sums.T / overlaps) / np.sqrt(spreads * spreads.T))
+
+
+def partial_correlations(values: Floats) -> Floats:
+    """Return the flattened, signed partial correlations; NaN where a pair has no correlation."""
+    with serial_blas(), np.errstate(all="ignore"):
+        return _partial(np.clip(_correlations(values), -1, 1), values)
+
+
+def _partial(correlations: Floats, values: Floats) -> Floats:
+    """Invert the correlations after Schäfer and Strimmer's (2005) shrinkage towards zero."""
+    size, known = values.shape[1], ~np.isnan(correlations)
+    squares, seen = np.nan_to_num(standardized(values)) ** 2, (~np.isnan(values)).astype(float)
+    overlaps, signal = flatten(seen.T @ seen)[known], correlations[known] ** 2
+    noise = (flatten(squares.T @ squares)[known] / overlaps - signal) / (overlaps - 1)
+    # Short of 1, so that weak data still rank their pairs.
+    shrinkage = np.clip(np.nan_to_num(noise.sum() / signal.sum()), 1e-6, 0.99)
+    spectrum, axes = np.linalg.eigh(to_square(np.nan_to_num(correlations), size, diagonal=1))
+    # Correlations from different overlaps can contradict each other, as negative eigenvalues.
+    inverse = 1 / ((1 - shrinkage) * np.maximum(spectrum, 0) + shrinkage)
+    if len(values) > size:
+        # An exact constraint, such as `center` leaves, would tie every node to every other.
+        inverse[np.abs(spectrum) < 1e-10] = 0
+    precision = (axes * inverse) @ axes.T
+    roots = np.sqrt(np.diagonal(precision))
+    return np.where(known, np.clip(flatten(-precision / roots / roots[:, None]), -1, 1), np.nan)
 
 
 def _impute(distances: Floats, nodes: NodeSet, reading: Reading) -> None:

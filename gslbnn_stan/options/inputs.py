@@ -58,7 +58,8 @@ PREPROCESSING = Section(
         ),
         Option(
             "metric",
-            "sqeuclidean (the default), correlation (1 - r) or abs-correlation (1 - |r|)",
+            "sqeuclidean (the default), correlation (1 - r), abs-correlation (1 - |r|) or "
+            "partial-correlation (1 - |partial r|)",
             "M",
         ),
     ),

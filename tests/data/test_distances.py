@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, GslWarning, InputError
+from gslbnn_stan.graphs.metrics import partial_correlations
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -185,6 +186,34 @@ def test_negative_dissimilarities_work_with_a_note():
 def test_unusable_input(read, given, message):
     with pytest.raises(InputError, match=message):
         read(given)
+
+
+def chain_signals(observations, nodes):
+    """A Gaussian chain whose neighbours have partial correlations of 0.4 and -0.4 in turn."""
+    links = np.diag(0.4 * (-1) ** np.arange(nodes - 1), 1)
+    covariance = np.linalg.inv(np.eye(nodes) - links - links.T)
+    rng = np.random.default_rng(0)
+    values = rng.multivariate_normal(np.zeros(nodes), covariance, observations)
+    return values * rng.uniform(1, 100, nodes), squareform(links + links.T)
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_partial_correlation_recovers_the_precision_matrix(missing):
+    values, truth = chain_signals(20_000, 6)
+    values[np.random.default_rng(1).random(values.shape) < missing] = np.nan
+    data = GraphData.from_signals(values, metric="partial-correlation")
+    np.testing.assert_allclose(data.distances, 1 - np.abs(truth), atol=0.03)
+    np.testing.assert_allclose(partial_correlations(values), truth, atol=0.03)
+
+
+@pytest.mark.parametrize(("missing", "transform"), [(0, ""), (0.1, ""), (0, "standardize,center")])
+@pytest.mark.parametrize("shape", [(50, 80), (2000, 20)])
+def test_partial_correlation_ranks_edges_first(shape, missing, transform):
+    values, truth = chain_signals(*shape)
+    values[np.random.default_rng(1).random(shape) < missing] = np.nan
+    found = GraphData.from_signals(values, metric="partial-correlation", transforms=transform)
+    edges, others = found.distances[truth != 0], found.distances[truth == 0]
+    assert (edges[:, None] < others).mean() > 0.95
 
 
 def test_unknown_options_list_the_choices(frame):
