@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import platform
+import shlex
 from importlib.metadata import PackageNotFoundError, version
 
 from .. import __version__
@@ -37,12 +38,16 @@ def run(args: argparse.Namespace) -> int:
     for toolchain in [*user_toolchains(), *([managed] if managed else [])]:
         problem = toolchain.problem()
         if not problem and managed and toolchain != managed:
-            problem = build.earlier_failure(code, toolchain)
+            problem = build.earlier_failure(build.executable_path(code, toolchain))
         state = f"unusable: {problem}" if problem else f"version {toolchain.version}"
         print(f"CmdStan at {toolchain.path} (from {toolchain.origin}): {state}")
         chosen = chosen or (None if problem else toolchain)
     ready, advice = _outlook(code, chosen, writable)
     print(advice)
+    if chosen:
+        print("To compile an exported program with cmdstanpy, CmdStanR or make, set:")
+        for name, value in chosen.variables().items():
+            print(f"  export {name}={shlex.quote(value)}")
     return DONE if ready else FAILED
 
 
@@ -59,7 +64,7 @@ def _outlook(code: str, chosen: Toolchain | None, writable: bool) -> tuple[bool,
         return True, f"Ready: the model is compiled, at {build.executable_path(code, chosen)}"
     if not writable:
         return False, f"Not ready: set {CACHE_VARIABLE} to a writable folder."
-    if chosen and (failure := build.earlier_failure(code, chosen)):
+    if chosen and (failure := build.earlier_failure(build.executable_path(code, chosen))):
         return False, f"Not ready: {failure}"
     now = "`gslbnn doctor --install` does it now."
     if chosen:

@@ -1,4 +1,4 @@
-"""The Stan source, and the cache that compiles it once."""
+"""The cache that compiles each Stan program once, when it is first used."""
 
 from __future__ import annotations
 
@@ -8,18 +8,23 @@ import re
 import shutil
 import subprocess
 import tempfile
-import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import RunError, note, warn
+from ..support.files import PathLike, write_text
 from .cache import cache_dir, cache_lock
 from .install import install_cmdstan
 from .processes import run_tool
+from .sources import MAIN_PROGRAM, builtin_names, resolve_includes, stan_code
+from .stanc import Description, stanc_info
 from .toolchain import EXECUTABLE_SUFFIX, Toolchain, managed_toolchain, user_toolchains
 
-_NAME = "gslbnn"
+__all__ = ["Program", "builtin_program", "describe", "get_program", "resolve_includes", "stan_code"]
+
 _FAILURE_LOG = "failed.log"
+_INFO = "info.json"
 
 
 @dataclass(frozen=True)
@@ -29,87 +34,116 @@ class Program:
     executable: Path
     toolchain: Toolchain
 
+    @property
+    def version(self) -> str:
+        """The version of the CmdStan that built it."""
+        return str(self.toolchain.version)
 
-def stan_dir() -> Path:
-    """Return the folder of Stan files: inside a wheel's package, or beside a checkout's."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "stan" if (package / "stan").is_dir() else package.parent / "stan"
-
-
-def resolve_includes(source: str) -> str:
-    """Return Stan code with each ``#include`` replaced by that file of ours."""
-
-    def included(line: re.Match[str]) -> str:
-        return textwrap.indent((stan_dir() / line[2]).read_text(encoding="utf-8"), line[1])
-
-    return re.sub(r"^( *)#include (\S+)$", included, source, flags=re.MULTILINE)
+    @property
+    def description(self) -> Description:
+        """What the program declares."""
+        return Description.from_info(self.executable.with_name(_INFO).read_text(encoding="utf-8"))
 
 
-def stan_code(name: str = _NAME) -> str:
-    """Return one of the programs in the Stan folder, self-contained."""
-    return resolve_includes((stan_dir() / f"{name}.stan").read_text(encoding="utf-8"))
+def builtin_program(name: str = MAIN_PROGRAM, *, optimise: bool = True) -> Program:
+    """Return ``stan/<name>.stan``, compiled."""
+    return get_program(stan_code(name), optimise=optimise)
 
 
-def executable_path(code: str, toolchain: Toolchain) -> Path:
+def get_program(
+    code: str | None = None, *, path: PathLike | None = None, optimise: bool | None = None
+) -> Program:
+    """Return self-contained Stan code, compiled: the main program unless `code` is given.
+
+    A compile error cites the lines of `path`, the file that the code was read from. `optimise`
+    is stanc's ``--O1``, by default on for the built-in programs only.
+    """
+    return _obtain(stan_code() if code is None else code, path, optimise, starts, _compile)
+
+
+def describe(code: str, *, path: PathLike | None = None) -> Description:
+    """Check the code and return what it declares, in a moment: no C++ is compiled."""
+    return _obtain(code, path, None, lambda _executable: True, lambda *_: None).description
+
+
+def _obtain(
+    code: str,
+    path: PathLike | None,
+    optimise: bool | None,
+    is_done: Callable[[Path], bool],
+    finish: Callable[[str, Toolchain, Path, bool], None],
+) -> Program:
+    """Fill the code's folder in the cache, by the user's CmdStan if it works, else by our own."""
+    if optimise is None:
+        optimise = any(code == stan_code(name) for name in builtin_names())
+
+    def cached(toolchain: Toolchain) -> Program | None:
+        toolchain.expose_libraries()
+        executable = executable_path(code, toolchain, optimise)
+        found = executable.with_name(_INFO).exists() and is_done(executable)
+        return Program(executable, toolchain) if found else None
+
+    def build(toolchain: Toolchain) -> Program:
+        executable = executable_path(code, toolchain, optimise)
+        info = stanc_info(code, toolchain, Path(path).expanduser() if path else None)
+        with cache_lock(f"build-{executable.parent.name}", "compiling the Stan program"):
+            executable.parent.mkdir(parents=True, exist_ok=True)
+            write_text(executable.with_name(_INFO), info)
+            if not is_done(executable):
+                finish(code, toolchain, executable, optimise)
+        return Program(executable, toolchain)
+
+    managed = managed_toolchain()
+    for toolchain in user_toolchains():
+        # Looked for first, since a compute node may have the cache but no compiler.
+        if program := cached(toolchain):
+            return program
+        problem = toolchain.problem()
+        # A failed build takes a minute; once our own CmdStan has stepped in, do not repeat it.
+        if not problem and managed:
+            problem = earlier_failure(executable_path(code, toolchain, optimise))
+        if not problem:
+            try:
+                return build(toolchain)
+            except RunError as error:
+                problem = str(error)
+        warn(f"Not using the CmdStan at {toolchain.path} (from {toolchain.origin}): {problem}")
+    if managed and (program := cached(managed)):
+        return program
+    return build(install_cmdstan() if managed is None or managed.problem() else managed)
+
+
+def executable_path(code: str, toolchain: Toolchain, optimise: bool = True) -> Path:
     """Return where the cache keeps this code's build by this CmdStan."""
     flags = toolchain.path / "make" / "local"
     ingredients = [
         code,
+        str(optimise),
         str(toolchain.path),
         str(toolchain.version),
         flags.read_text(errors="replace") if flags.is_file() else "",
         platform.machine(),
     ]
     key = hashlib.sha256("\0".join(ingredients).encode()).hexdigest()[:16]
-    return cache_dir() / "programs" / key / f"{_NAME}{EXECUTABLE_SUFFIX}"
+    return cache_dir() / "programs" / key / f"{MAIN_PROGRAM}{EXECUTABLE_SUFFIX}"
 
 
-def earlier_failure(code: str, toolchain: Toolchain) -> str | None:
-    """Say so if this CmdStan's last attempt to build this code failed."""
-    log = executable_path(code, toolchain).with_name(_FAILURE_LOG)
+def earlier_failure(executable: Path) -> str | None:
+    """Say so if the last attempt to build this executable failed."""
+    log = executable.with_name(_FAILURE_LOG)
     return f"its build failed; read {log}, then delete it to try again" if log.exists() else None
-
-
-def get_program(code: str | None = None) -> Program:
-    """Return the compiled model, from the user's CmdStan if it works, else from our own."""
-    code = stan_code() if code is None else code
-    managed = managed_toolchain()
-    for toolchain in user_toolchains():
-        problem = toolchain.problem()
-        # A failed build takes a minute; once our own CmdStan has stepped in, do not repeat it.
-        if not problem and managed:
-            problem = earlier_failure(code, toolchain)
-        if not problem:
-            try:
-                return _build_once(code, toolchain)
-            except RunError as error:
-                problem = str(error)
-        warn(f"Not using the CmdStan at {toolchain.path} (from {toolchain.origin}): {problem}")
-    if managed is None or managed.problem():
-        managed = install_cmdstan()
-    return _build_once(code, managed)
 
 
 def starts(executable: Path) -> bool:
     """Tell whether a built program runs. It stops doing so if its CmdStan's libraries move."""
     try:
-        return "stan_version" in run_tool([str(executable), "info"])
+        return "stan_version" in run_tool([executable, "info"])
     except (OSError, subprocess.CalledProcessError):
         return False
 
 
-def _build_once(code: str, toolchain: Toolchain) -> Program:
-    executable = executable_path(code, toolchain)
-    if not starts(executable):
-        with cache_lock(f"build-{executable.parent.name}", "compiling the Stan program"):
-            if not starts(executable):
-                _compile(code, toolchain, executable)
-    return Program(executable, toolchain)
-
-
-def _compile(code: str, toolchain: Toolchain, executable: Path) -> None:
+def _compile(code: str, toolchain: Toolchain, executable: Path, optimise: bool) -> None:
     note(f"Compiling the Stan program with CmdStan {toolchain.version} (a minute; once only).")
-    executable.parent.mkdir(parents=True, exist_ok=True)
     # Under the lock, a work folder can only be left from a build that was killed.
     for abandoned in executable.parent.glob("work-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
@@ -118,11 +152,12 @@ def _compile(code: str, toolchain: Toolchain, executable: Path) -> None:
     log = executable.with_name(_FAILURE_LOG)
     with tempfile.TemporaryDirectory(prefix="work-", dir=parent) as work:
         built = Path(work) / executable.name
-        (Path(work) / f"{_NAME}.stan").write_text(code, encoding="utf-8")
-        environment = toolchain.build_environment() | {"TMPDIR": work}
+        built.with_suffix(".stan").write_text(code, encoding="utf-8")
+        flags = f"--filename-in-msg=model.stan {'--O1' if optimise else ''}"
+        environment = toolchain.build_environment() | {"TMPDIR": work, "STANCFLAGS": flags}
         try:
             run_tool([environment["MAKE"], built.as_posix()], cwd=toolchain.path, env=environment)
-            run_tool([str(built), "info"])
+            run_tool([built, "info"])
         except subprocess.CalledProcessError as error:
             log.write_text(error.output, encoding="utf-8")
             raise RunError(

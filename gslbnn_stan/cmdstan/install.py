@@ -10,7 +10,13 @@ import sys
 from ..errors import RunError, note
 from .cache import CACHE_VARIABLE, cache_dir, cache_lock
 from .processes import run_tool
-from .toolchain import OLDEST_CMDSTAN, Toolchain, managed_prefix, managed_toolchain
+from .toolchain import (
+    OLDEST_CMDSTAN,
+    Toolchain,
+    managed_prefix,
+    managed_toolchain,
+    missing_apple_tools,
+)
 
 NO_INSTALL_VARIABLE = "GSLBNN_NO_INSTALL"
 _OWN_CMDSTAN = (
@@ -49,7 +55,7 @@ def install_obstacle() -> str | None:
             f"the cache's path ({cache_dir()}) has a space, which CmdStan's build cannot take. "
             f"Set {CACHE_VARIABLE} to a folder without one."
         )
-    return None
+    return missing_apple_tools()
 
 
 def install_cmdstan() -> Toolchain:

@@ -81,7 +81,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def run_tool(
-    command: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Sequence[str | Path], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
     """Run a command and return its output. If interrupted, end it and all that it started."""
     with subprocess.Popen(

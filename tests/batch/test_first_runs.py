@@ -21,7 +21,7 @@ cp {built} "$1"
 def test_eight_first_runs_at_once_on_an_empty_cache_compile_once(project, tmp_path, gslbnn):
     program, cmdstan = get_program(), tmp_path / "cmdstan"
     (cmdstan / "bin").mkdir(parents=True)
-    (cmdstan / "bin" / "stanc").touch()
+    (cmdstan / "bin" / "stanc").symlink_to(program.toolchain.stanc)
     (cmdstan / "makefile").write_text(f"CMDSTAN_VERSION := {program.toolchain.version}\n")
     make = cmdstan / "counting-make"
     paths = {"folder": cmdstan, "built": program.executable}

@@ -20,7 +20,8 @@ BUILDS = (
 
 def make_cmdstan(path, version="2.38.0", recipe=BUILDS):
     (path / "bin").mkdir(parents=True)
-    (path / "bin/stanc").touch()
+    (path / "bin/stanc").touch(0o755)
+    (path / "bin/stanc").write_text("#!/bin/sh\n")
     (path / "makefile").write_text(f"CMDSTAN_VERSION := {version}\n%/gslbnn:\n\t{recipe}\n")
     return path
 
