@@ -16,11 +16,18 @@ from .plots.network import plot_network as plot_network
 from .plots.report import write_report as write_report
 from .plots.scores import plot_reliability as plot_reliability
 from .plots.scores import plot_uncertainty as plot_uncertainty
+from .plots.simulations import plot_resemblance as plot_resemblance
+from .plots.studies import plot_contrast as plot_contrast
+from .plots.studies import plot_population as plot_population
+from .plots.studies import plot_spread as plot_spread
 from .prediction import Prediction as Prediction
 from .spec.calibration import calibrate_prior as calibrate_prior
+from .spec.prior import GeneralizedGamma as GeneralizedGamma
 from .spec.prior import LogNormal as LogNormal
 from .spec.prior import Prior as Prior
 from .spec.prior import Shrinkage as Shrinkage
+from .studies.study import Study as Study
+from .studies.study import study as study
 from .workflow.checks import PredictiveCheck as PredictiveCheck
 from .workflow.checks import posterior_check as posterior_check
 from .workflow.checks import prior_check as prior_check
@@ -34,6 +41,7 @@ from .workflow.decisions import select_edges as select_edges
 from .workflow.export import export_stan as export_stan
 from .workflow.folds import kfold as kfold
 from .workflow.groups import add_groups as add_groups
+from .workflow.groups import to_arviz as to_arviz
 from .workflow.learn import LearnedGraph as LearnedGraph
 from .workflow.learn import learn_graph as learn_graph
 from .workflow.sensitivity import depth_sensitivity as depth_sensitivity

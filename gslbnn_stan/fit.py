@@ -7,17 +7,27 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
 from .data.graph_data import GraphData
-from .errors import check_between, warn
+from .dpg.covariates import design_matrix
+from .errors import InputError, check_between, check_count, warn
 from .graphs.pairs import Floats
 from .inference.audit import Audit
-from .inference.diagnosis import Diagnosis, diagnose
+from .inference.diagnosis import Diagnosis, diagnose, summarise
+from .inference.result import Result
+from .label_free.inputs import PARTIAL, with_inputs
+from .label_free.resemblance import with_resemblance
 from .prediction import Prediction
-from .predictive.logits import Draws, Logits
+from .predictive.generated import GeneratedLogits, check_predictable
+from .predictive.graphwise import GraphwiseLogits, with_own_parameters
+from .predictive.indirect import positive_logits, simulated_logits
+from .predictive.logits import Logits, check_memory
+from .predictive.resample import resampled
 from .predictive.shift import check_comparable, shift_warnings
 from .predictive.transfer import carry_over
-from .spec.prior import PARAMETERS, Prior
+from .spec.parameters import Draws, sample_dataset, scalars_of
+from .spec.prior import Prior
 from .spec.settings import Settings
 from .spec.sparsity import density_belief
 from .spec.specification import Specification, check_graph_data
@@ -25,10 +35,13 @@ from .storage import read_fit, write_fit
 from .support import arviz_compat
 from .support.files import PathLike
 from .support.parallel import serial_blas
+from .support.progress import tracked
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+_DRAWS_PER_RESAMPLE = 4
 
 
 class Fit:
@@ -37,7 +50,9 @@ class Fit:
     Attributes
     ----------
     data : GraphData
-        The training data.
+        The training data. For a fit without labels, the simulations.
+    target : GraphData or None
+        Your graphs, for a fit without labels or to positives only.
     prior : Prior
     specification : Specification
         Depth, layers, preprocessing and covariates.
@@ -59,27 +74,61 @@ class Fit:
         settings: Settings,
         audit: Audit,
         versions: dict[str, str],
+        target: GraphData | None = None,
     ) -> None:
+        self.target = target
+        self._summaries: dict[float, pd.DataFrame] = {}
         self._groups = dict(groups)
         self.data, self.prior, self.specification = data, prior, specification
         self.settings, self.audit, self.versions = settings, audit, versions
+
+    @classmethod
+    def from_result(
+        cls,
+        result: Result,
+        data: GraphData,
+        prior: Prior,
+        specification: Specification,
+        target: GraphData | None,
+    ) -> Fit:
+        """Return the fit that a run of inference gave."""
+        draws = result.draws
+        groups = {
+            "posterior": draws.to_dataset(
+                specification.covariate_names,
+                [graph.name for graph in data] * specification.varying,
+            ),
+            "sample_stats": sample_dataset(
+                result.statistics, draws.chains, len(draws) // draws.chains
+            ),
+        }
+        return cls(
+            groups,
+            data=data,
+            prior=prior,
+            specification=specification,
+            settings=result.settings,
+            audit=result.audit,
+            versions=result.versions,
+            target=target,
+        )
 
     def __repr__(self) -> str:
         return f"<Fit by {self.settings.method}: {self.specification}; {self.data.describe()}>"
 
     @cached_property
     def idata(self) -> Any:
-        """The installed ArviZ's container, with `theta`, `delta`, `b` and any `beta`."""
+        """The installed ArviZ's container, with `theta`, `delta`, `b` and any `beta`.
+
+        ArviZ's LOO and predictive plots need the further groups that `add_groups` gives it.
+        """
         return arviz_compat.container(self._groups)
 
     @cached_property
     def draws(self) -> Draws:
         """The draws as flat arrays `theta`, `delta`, `b` and `beta`, chain after chain."""
         posterior = self._groups["posterior"]
-        theta, delta, b = (posterior[name].values.ravel() for name in PARAMETERS)
-        beta = posterior["beta"].values if "beta" in posterior else np.empty(0)
-        beta = beta.reshape(len(theta), len(self.specification.covariates))
-        return Draws(theta, delta, b, beta, chains=posterior.sizes["chain"])
+        return Draws.from_variables({str(name): v.values for name, v in posterior.items()})
 
     def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
         """Summarise each parameter's posterior.
@@ -96,21 +145,10 @@ class Fit:
             `mcse_mean`, `ess_bulk`, `ess_tail` and `r_hat`; ``map`` has only `mean`, the mode.
             A covariate's row is ``beta[name]``, in logits per standard deviation.
         """
-        import pandas as pd
-
-        tail = (1 - check_between("interval", interval, 0, 1)) / 2
-        draws = self.draws
-        names = [*PARAMETERS, *(f"beta[{name}]" for name in self.specification.covariate_names)]
-        rows = []
-        for values in (draws.theta, draws.delta, draws.b, *draws.beta.T):
-            row = {"mean": values.mean()}
-            if self.settings.method != "map":
-                low, median, high = np.quantile(values, [tail, 0.5, 1 - tail])
-                row |= {"sd": values.std(ddof=1), "low": low, "median": median, "high": high}
-            if self.settings.method == "nuts":
-                row |= arviz_compat.chain_statistics(values.reshape(draws.chains, -1))
-            rows.append(row)
-        return pd.DataFrame(rows, index=names)
+        if interval not in self._summaries:
+            scalars = scalars_of(self._groups["posterior"])
+            self._summaries[interval] = summarise(scalars, self.settings.method, interval)
+        return self._summaries[interval].copy()
 
     def diagnose(self) -> Diagnosis:
         """Return the verdict on whether the draws can be trusted."""
@@ -118,7 +156,15 @@ class Fit:
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:
-        return diagnose(self.summary(), self._groups["sample_stats"], self.settings, self.audit)
+        summary = self.summary()
+        # A program may write constants, such as a correlation matrix's diagonal.
+        extra = summary.index.str.partition("[").get_level_values(0).isin(self.draws.extra)
+        undefined = summary.isna().any(axis=1) | (summary.get("sd", 1) == 0)
+        found = diagnose(
+            summary[~(extra & undefined)], self._groups["sample_stats"], self.settings, self.audit
+        )
+        record = self.specification.indirect
+        return with_resemblance(found, record) if record and record.gaps else found
 
     def predict(
         self,
@@ -127,8 +173,12 @@ class Fit:
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
         interval: float = 0.95,
+        resample: int | None = None,
+        draws: int | None = None,
     ) -> Prediction:
-        """Return every pair's edge probability and its uncertainty. Needs no CmdStan.
+        """Return every pair's edge probability and its uncertainty.
+
+        Needs no CmdStan, unless the fit's own Stan program changed the likelihood.
 
         Parameters
         ----------
@@ -140,38 +190,120 @@ class Fit:
             the training graphs in size or kind: theta, delta and b are carried over to it.
         interval : float
             The mass between `probability_low` and `probability_high`.
+        resample : int, optional
+            Widen `probability_sd` and the interval by the noise of the signals, from so many
+            block bootstraps of the observations. 100 is usual.
+        draws : int, optional
+            Use only about so many of the posterior's draws, which is faster on large graphs.
 
         Returns
         -------
         Prediction
         """
-        data = self.data if data is None else check_graph_data(data)
+        own = self.target or self.data
+        data = own if data is None else check_graph_data(data)
         check_between("interval", interval, 0, 1)
         check_comparable(self.specification, data)
         belief = density_belief(data, density, degree)
-        for message in shift_warnings(self.data, data, carried_over=belief is not None):
+        seen = data if data is self.target else self._as_seen(data)
+        for message in shift_warnings(
+            own, seen, carried_over=belief is not None or self.specification.varying
+        ):
             warn(message)
-        if belief is None:
-            return Prediction(Logits(data, self.specification, self.draws), interval=interval)
         with serial_blas():
-            logits = carry_over(self.data, data, self.specification, self.draws, belief)
-        return Prediction(logits, interval=interval)
+            logits = self._predictive(
+                seen, self.draws.thin(draws and check_count("draws", draws)), belief
+            )
+            prediction = Prediction(logits, interval=interval, columns=self._columns(seen))
+            if resample is not None:
+                prediction.widen(
+                    self._resample(data, logits, belief, check_count("resample", resample, 10))
+                )
+        return prediction
+
+    def _columns(self, seen: GraphData) -> dict[str, Floats]:
+        if not self.specification.is_label_free:
+            return {}
+        return {PARTIAL: np.concatenate([graph.covariates[PARTIAL] for graph in seen])}
+
+    def _as_seen(self, data: GraphData) -> GraphData:
+        """Return new graphs as the network takes them."""
+        with serial_blas():
+            return with_inputs(data) if self.specification.is_label_free else data
+
+    def _predictive(
+        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None
+    ) -> Logits:
+        specification = self.specification
+        if record := specification.indirect:
+            make = simulated_logits if specification.is_label_free else positive_logits
+            return make(data, specification, draws, belief or record.belief)
+        if belief is None:
+            return self.logits(data, draws)
+        if (user := specification.program) and not user.same_likelihood:
+            raise InputError(
+                f"A belief carries the built-in likelihood over, and {user.name} has another. "
+                "Leave out --density and --degree."
+            )
+        return carry_over(self.data, data, specification, draws, belief)
+
+    def _resample(
+        self, data: GraphData, logits: Logits, belief: tuple[float, float] | None, count: int
+    ) -> Floats:
+        """Return probabilities, as (pairs, samples), each under other signals and parameters."""
+        if self.specification.program and not self.specification.program.same_likelihood:
+            raise InputError("Resampling needs the built-in likelihood. Leave it out.")
+        each = _DRAWS_PER_RESAMPLE
+        check_memory(len(data.distances), each * count // 2)
+        rng = np.random.default_rng(self.settings.seed)
+        samples = np.empty((len(data.distances), count, each), dtype=np.float32)
+        for index, version in zip(
+            tracked(range(count), "Resampling"), resampled(data, count, rng), strict=True
+        ):
+            # The draws have already been carried over to these graphs.
+            draws = logits.draws.take(rng.integers(len(logits.draws), size=each))
+            samples[:, index] = expit(
+                type(logits)(self._as_seen(version), self.specification, draws).dense()
+            )
+        return samples.reshape(len(samples), -1)
+
+    def logits(self, data: GraphData | None = None, draws: Draws | None = None) -> Logits:
+        """Return these graphs' log odds, on demand: by default the training data's."""
+        data, draws = self.data if data is None else data, draws or self.draws
+        specification = self.specification
+        if specification.indirect and data is not self.data:
+            return self._predictive(self._as_seen(data), draws, None)
+        if specification.program and not specification.program.same_likelihood:
+            check_predictable(specification, draws, self.data, data)
+            return GeneratedLogits(data, specification, draws, self.prior)
+        if specification.varying:
+            draws = with_own_parameters(draws, self.data, data, self.settings.seed)
+            return GraphwiseLogits(data, specification, draws)
+        if self.target and not specification.is_label_free:  # Unlisted pairs are not non-edges.
+            return Logits(
+                data,
+                specification,
+                draws,
+                design=design_matrix(self.target, specification.covariates),
+            )
+        return Logits(data, specification, draws)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, atomically, that `load_fit` and ``arviz.from_netcdf`` open.
 
-        Groups that were added to `idata` are saved too.
+        The groups are saved as they stand in `idata`, with any that were added or replaced.
         """
-        added = arviz_compat.groups_of(self.idata) if "idata" in vars(self) else {}
+        current = arviz_compat.groups_of(self.idata) if "idata" in vars(self) else {}
         write_fit(
             path,
-            added | self._groups,
+            self._groups | current,
             data=self.data,
             prior=self.prior,
             specification=self.specification,
             settings=self.settings,
             audit=self.audit,
             versions=self.versions,
+            target=self.target,
         )
 
 
@@ -185,21 +317,3 @@ def load_fit(path: PathLike) -> Fit:
     """
     groups, parts = read_fit(path)
     return Fit(groups, **parts)
-
-
-def draws_to_groups(
-    points: Floats, statistics: Mapping[str, np.ndarray], covariates: list[str]
-) -> dict[str, xr.Dataset]:
-    """Return ArviZ's groups for draws given as (chains, draws, parameters)."""
-    import xarray as xr
-
-    sample = ("chain", "draw")
-    coords = {"chain": np.arange(points.shape[0]), "draw": np.arange(points.shape[1])}
-    attrs = {"inference_library": "gslbnn_stan"}
-    variables = {name: (sample, points[..., i]) for i, name in enumerate(PARAMETERS)}
-    posterior = xr.Dataset(variables, coords, attrs)
-    if covariates:
-        posterior["beta"] = (*sample, "covariate"), points[..., len(PARAMETERS) :]
-        posterior = posterior.assign_coords(covariate=covariates)
-    sample_stats = xr.Dataset({n: (sample, v) for n, v in statistics.items()}, coords, attrs)
-    return {"posterior": posterior, "sample_stats": sample_stats}

@@ -2,27 +2,59 @@
 
 from __future__ import annotations
 
+import json
 import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from .cmdstan.build import get_program, stan_code
+import numpy as np
+
+from .cmdstan.build import builtin_program, stan_code
+from .cmdstan.methods import Start
 from .cmdstan.processes import sigterm_unwinds
+from .cmdstan.run import to_json
 from .data.graph_data import GraphData
-from .dpg.covariates import learn_covariates
+from .dpg.covariates import SETS, learn_covariates
 from .dpg.layers import check_layers
 from .dpg.network import Network
 from .errors import InputError, check_choice, check_count, warn
-from .fit import Fit, draws_to_groups
-from .graphs.checks import check_trainable
+from .fit import Fit
+from .graphs.checks import check_belief_stated, check_trainable
+from .graphs.pairs import Floats
+from .inference import knots
+from .inference.audit import check_layers as judge_layers
 from .inference.conditional import Posterior
+from .inference.own_program import (
+    compile_program,
+    examine,
+    infer_own,
+    own_program_warnings,
+    read_program,
+)
 from .inference.profile import Profile, scan
-from .inference.run import build_stan_data, infer, software_versions
-from .inference.stan_data import stan_inits
+from .inference.result import Result
+from .inference.run import infer
+from .inference.stan_data import model_starts, training_data
+from .inference.tabled_run import TabledProgram
+from .inference.varying import Approximation, approximate
+from .label_free import training
+from .label_free.inputs import with_inputs
+from .label_free.simulators import GraphSimulator, SignalSimulator
+from .predictive.graphwise import GraphwiseLogits
+from .predictive.indirect import sharpening
+from .predictive.logits import Logits
+from .predictive.spread import spread_warnings
 from .spec.calibration import calibrate_prior
+from .spec.indirect import Indirect
+from .spec.parameters import PER_GRAPH, Draws
 from .spec.prior import Prior
-from .spec.settings import make_settings
+from .spec.settings import Settings, make_settings
+from .spec.sparsity import density_belief
 from .spec.specification import DEFAULT_DEPTH, Specification, check_graph_data
+from .spec.user_program import UserProgram
+from .support.files import PathLike
 from .support.parallel import serial_blas, use_cores
 
 
@@ -42,12 +74,25 @@ class Model:
     layers : {"plain", "accelerated"}
         The paper's layers, or ones with a local start and momentum, which get much closer to
         convergence on large sparse graphs.
-    covariates : {"auto"}, optional
-        Adds the built-in covariates, which are computed from the distances alone.
+    covariates : {"auto", "known-edges"} or a list of both, optional
+        Adds built-in covariates: from the distances alone, or from the other pairs' labels.
+    density, degree : (float, float), optional
+        A belief for `calibrate_prior`, in place of `prior`.
+    varying : bool
+        Give each graph its own theta, delta and b, from a common distribution.
+    positives_only : bool
+        Take only the edges as known, and all other pairs as unknown. It needs a belief.
+    stan_file : path, optional
+        Your edit of the program that `export_stan` writes, to fit instead.
+    extra_data : mapping or path, optional
+        The data that your program adds, by name or as a JSON file.
 
     Attributes
     ----------
     data : GraphData
+        What it is trained on.
+    target : GraphData or None
+        Your graphs, where those are not what it is trained on.
     prior : Prior
     specification : Specification
     """
@@ -59,29 +104,90 @@ class Model:
         prior: Prior | None = None,
         depth: int = DEFAULT_DEPTH,
         layers: str = "plain",
-        covariates: str | None = None,
+        covariates: str | Sequence[str] | None = None,
+        density: tuple[float, float] | None = None,
+        degree: tuple[float, float] | None = None,
+        varying: bool = False,
+        positives_only: bool = False,
+        stan_file: PathLike | None = None,
+        extra_data: Mapping[str, Any] | PathLike | None = None,
     ) -> None:
-        check_trainable(check_graph_data(data).labels)
+        belief, sets = density_belief(check_graph_data(data), density, degree), _sets(covariates)
         depth = check_layers(depth, layers)
-        if not isinstance(covariates, str | None):
-            raise InputError(
-                "Model's covariates can only be 'auto'. Give your own to GraphData (covariates=)."
-            )
-        if covariates is not None:
-            check_choice("set of covariates", covariates, ["auto"])
         if not isinstance(prior, Prior | None):
             raise InputError(
                 f"prior must be a Prior, not {prior!r}. Use Prior.paper(), calibrate_prior(...) "
                 "or Prior(theta=..., delta=..., b=...)."
             )
+        if prior and belief:
+            raise InputError("A prior and a belief each set the prior. Give one of them.")
+        if extra_data is not None and stan_file is None:
+            raise InputError("Extra Stan data need a program: give --stan-file (stan_file=) too.")
+        if varying and len(data) < 2:
+            raise InputError("Parameters can vary only between graphs. Give several, or pool them.")
+        self._stan_file = stan_file
+        self._simulations: training.Simulations | None = None
+        program = None if stan_file is None else read_program(stan_file, extra_data)
+        self.target, indirect, known = None, None, data
+        if positives_only:
+            indirect = _positives(
+                data, belief or (prior and prior.density), varying or bool(program)
+            )
+            self.target = known = data.with_labels(np.where(data.labels == 1, 1, np.nan))
+            data = data.with_labels(data.labels == 1)
+        check_trainable(data.labels)
         with serial_blas():
-            scaling, design = learn_covariates(data, auto=covariates is not None)
+            scaling, design = learn_covariates(known, sets)
         self.data = data
-        self.prior = prior or calibrate_prior(data, depth=depth, layers=layers)
-        self.specification = Specification(depth, layers, data.preprocessing, scaling)
-        self._posterior = Posterior(
-            Network.of(data, depth, layers), data.labels, design, self.prior
+        self.prior = prior or calibrate_prior(data, density=belief, depth=depth, layers=layers)
+        self.specification = Specification(
+            depth, layers, data.preprocessing, scaling, program, bool(varying), indirect
         )
+        # Listed pairs are rarer than edges by design, which is no conflict with the belief.
+        checked = replace(self.prior, density=None) if positives_only else self.prior
+        self._posterior = Posterior(Network.of(data, depth, layers), data.labels, design, checked)
+
+    @classmethod
+    def without_labels(
+        cls,
+        data: GraphData,
+        *,
+        density: tuple[float, float] | None = None,
+        degree: tuple[float, float] | None = None,
+        graph_simulator: GraphSimulator | None = None,
+        signal_simulator: SignalSimulator | None = None,
+        seed: int = 1,
+    ) -> Model:
+        """Return a model that is trained on simulations which resemble the data.
+
+        Parameters
+        ----------
+        data : GraphData
+            From signals. Its labels and its metric are not used.
+        density, degree : (float, float), optional
+            The believed share of pairs that are edges, or mean degree. By default a wide range.
+        graph_simulator : callable, optional
+            From ``(nodes, density, rng)`` to a symmetric 0/1 matrix.
+        signal_simulator : callable, optional
+            From ``(adjacency, observations, rng)`` to independent observations × nodes.
+        seed : int
+            Of the simulations.
+
+        Returns
+        -------
+        Model
+            Its `data` are the simulations. Its fit predicts your graphs by default.
+        """
+        if check_graph_data(data).graphs[0].covariates:
+            raise InputError("Covariates need labels to learn from. Leave them out.")
+        seed = check_count("seed", seed, 0)
+        with serial_blas():
+            target = with_inputs(data)
+            belief = density_belief(data, density, degree) or training.wide_belief(data)
+            made = training.Simulations.like(data, belief, graph_simulator, signal_simulator, seed)
+        model = cls(made.training, prior=training.PRIOR, depth=training.DEPTH, layers="accelerated")
+        model.target, model._simulations = target, made
+        return model
 
     def __repr__(self) -> str:
         return f"<Model: {self.specification}; {self.data.describe()}; {self.prior}>"
@@ -89,6 +195,10 @@ class Model:
     @cached_property
     def _profile(self) -> Profile:
         return scan(self._posterior)
+
+    @cached_property
+    def _approximation(self) -> Approximation:
+        return approximate(self._posterior, self._profile)
 
     def fit(
         self,
@@ -150,24 +260,78 @@ class Model:
         if progress is None:
             progress = sys.stderr is not None and sys.stderr.isatty()
         with use_cores(cores), serial_blas(), sigterm_unwinds():
-            program = get_program()
-            result = infer(program, self._posterior, self._profile, settings, progress)
-        fit = Fit(
-            draws_to_groups(result.points, result.statistics, self.specification.covariate_names),
-            data=self.data,
-            prior=self.prior,
-            specification=self.specification,
-            settings=result.settings,
-            audit=result.audit,
-            versions=software_versions(program),
-        )
+            result, specification = self._infer(settings, progress)
+        fit = Fit.from_result(result, self.data, self.prior, specification, self.target)
         for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
             warn(message)
         return fit
 
+    def _infer(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
+        specification = self.specification
+        if specification.program or specification.varying:
+            return self._infer_tabled(settings, progress)
+        result, record = (
+            infer(self._posterior, self._profile, settings, progress),
+            specification.indirect,
+        )
+        if self._simulations:
+            record = self._simulations.record(specification, result.draws)
+            # Advice on labels and layers is of no use to someone who chose neither.
+            result = replace(result, audit=replace(result.audit, warnings=()))
+        elif record:
+            assert self.target
+            factor = sharpening(self.target, specification, result.draws, record.belief)
+            record = replace(record, sharpening=factor)
+        else:
+            found = spread_warnings(self.data, specification, result.draws, self._posterior.design)
+            result = result.with_warnings(found)
+        return result, replace(specification, indirect=record)
+
+    def _infer_tabled(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
+        specification, posterior, profile = self.specification, self._posterior, self._profile
+        user, varying = specification.program, specification.varying
+        if varying and settings.method != "nuts":
+            raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
+        extra = self._approximation.stan_data() if varying else {}
+        if user is None:
+            guess = self._approximation
+            starts = [
+                Start(s, guess.metric, True)
+                for s in guess.starts(settings.chains or 1, settings.seed)
+            ]
+            tabled = TabledProgram(builtin_program("varying"), posterior, extra, varying)
+            result = tabled.infer(guess.log_knots, settings, lambda _: starts, progress)
+            # The sampler's own coordinates would only clutter the summary.
+            kept = {name: result.draws.extra[name] for name in ("tau", "L_omega", *PER_GRAPH)}
+            result = replace(result, draws=replace(result.draws, extra=kept))
+        else:
+            program = compile_program(
+                user, training_data(posterior, np.empty(0)) | extra, self._stan_file
+            )
+            tabled = TabledProgram(program, posterior, extra | user.data, varying)
+            wide = np.union1d(posterior.network.lattice, profile.log_theta[profile.drop < 20])
+            result = infer_own(
+                tabled, wide, self.stan_inits(chains=2, seed=settings.seed), settings, progress
+            )
+            user = examine(tabled, user, result.draws, self._our_logits)
+            user = replace(user, steering=json.loads(to_json(extra)))
+            result = result.with_warnings(
+                own_program_warnings(user, len(profile.modes()) * (not varying))
+            )
+        result = replace(
+            result, audit=replace(result.audit, layer_gap=judge_layers(posterior, profile)[0])
+        )
+        return result, replace(specification, program=user)
+
+    def _our_logits(self, draws: Draws) -> Floats:
+        kind = GraphwiseLogits if self.specification.varying else Logits
+        return kind(self.data, self.specification, draws)[self._posterior.labelled]
+
     def stan_code(self) -> str:
         """Return the Stan program, with its includes resolved."""
-        return stan_code()
+        if user := self.specification.program:
+            return user.code
+        return stan_code("varying") if self.specification.varying else stan_code()
 
     def stan_data(self, *, exact: bool = False, refinement: int = 0) -> dict[str, Any]:
         """Return the program's data.
@@ -181,12 +345,53 @@ class Model:
         """
         check_count("refinement", refinement, 0, 10)
         with serial_blas():
-            return build_stan_data(self._posterior, self._profile, exact, refinement)
+            if exact:
+                return self._data_at(np.empty(0))
+            if self.specification.varying:
+                return self._data_at(self._approximation.log_knots)
+            return self._data_at(
+                knots.place(self._posterior, self._profile, refinement=refinement).knots
+            )
+
+    def _data_at(self, log_knots: Floats) -> dict[str, Any]:
+        user, extra = self.specification.program, {}
+        if self.specification.varying:
+            log_knots = log_knots.reshape(len(self.data), log_knots.size // len(self.data))
+            extra = self._approximation.stan_data()
+        return training_data(self._posterior, log_knots) | extra | (user.data if user else {})
 
     def stan_inits(self, *, chains: int = 4, seed: int = 1) -> list[dict[str, Any]]:
         """Return one start per chain, spread around the posterior."""
-        dimension = len(self._posterior.prior_mean)
-        return stan_inits(dimension, check_count("chains", chains), check_count("seed", seed, 0))
+        chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
+        with serial_blas():
+            if self.specification.varying:
+                return self._approximation.starts(chains, seed)
+            return model_starts(self._posterior, self._profile, chains, seed)
+
+
+def _sets(covariates: object) -> list[str]:
+    words = (
+        [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
+    )
+    if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
+        raise InputError(
+            "Model's covariates can only be 'auto' and 'known-edges'. Give your own to GraphData "
+            "(covariates=)."
+        )
+    for word in words:
+        check_choice("set of covariates", word, SETS)
+    return list(words)
+
+
+def _positives(data: GraphData, belief: Any, is_extended: bool) -> Indirect:
+    if is_extended:
+        raise InputError("Positives only cannot be fitted with --varying or --stan-file.")
+    check_belief_stated(belief)
+    if (listed := np.mean(data.labels == 1)) > belief[1]:
+        raise InputError(
+            f"The known edges alone give a density of {listed:.3g}, above the belief. Raise it."
+        )
+    return Indirect("positives", (max(belief[0], float(listed)), belief[1]))
 
 
 def model_of(fit: Fit, **changes: Any) -> Model:
@@ -197,6 +402,13 @@ def model_of(fit: Fit, **changes: Any) -> Model:
         "prior": fit.prior,
         "depth": specification.depth,
         "layers": specification.layers,
-        "covariates": "auto" if any(c.built_in for c in specification.covariates) else None,
+        "covariates": specification.built_in_sets,
+        "varying": specification.varying,
     }
-    return Model(**arguments | changes)
+    if specification.indirect and "known-edges" in specification.built_in_sets:
+        arguments["positives_only"] = True  # So that unlisted pairs stay unknown to the covariates.
+    model = Model(**arguments | changes)
+    if user := specification.program:
+        unexamined = UserProgram(user.name, user.code, user.data)
+        model.specification = replace(model.specification, program=unexamined)
+    return model

@@ -42,13 +42,23 @@ class Prediction:
         The interval's mass.
     """
 
-    def __init__(self, logits: Logits, *, interval: float = 0.95) -> None:
-        self.logits = logits
+    def __init__(
+        self, logits: Logits, *, interval: float = 0.95, columns: dict[str, Floats] | None = None
+    ) -> None:
+        self.logits, self.columns = logits, columns or {}
         self.data, self.interval = logits.data, interval
         summaries = _summarise(logits, interval)
         self.probability, self.probability_sd = summaries[:2]
         self.probability_low, self.probability_high = summaries[2:]
         self.predictive_sd = np.sqrt(self.probability * (1 - self.probability))
+
+    def widen(self, samples: Floats) -> None:
+        """Take the spread from these probabilities, as (pairs, samples), around the same mean."""
+        low, high = np.quantile(samples, [(1 - self.interval) / 2, (1 + self.interval) / 2], axis=1)
+        # A bootstrap of a noisy estimate is biased, so it need not cover the estimate itself.
+        self.probability_low = np.fmin(low, np.fmin(self.probability_low, self.probability))
+        self.probability_high = np.fmax(high, np.fmax(self.probability_high, self.probability))
+        self.probability_sd = np.fmax(samples.std(axis=1, ddof=1), self.probability_sd)
 
     def __repr__(self) -> str:
         return (
@@ -60,9 +70,20 @@ class Prediction:
         """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
         return locate_graph(self.data, graph)
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row per pair: `graph`, `source`, `target`, and the five arrays."""
-        return self.data.pair_frame().assign(**{name: getattr(self, name) for name in COLUMNS})
+    def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
+        """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
+
+        A fit without labels adds `partial_correlation`, and data with labels add `label`.
+        With `above`, only the pairs that are more probable are kept.
+        """
+        import pandas as pd
+
+        kept = slice(None) if above is None else np.flatnonzero(self.probability > above)
+        columns = {name: getattr(self, name) for name in COLUMNS} | self.columns
+        frame = self.data.pair_frame().iloc[kept].assign(**{n: v[kept] for n, v in columns.items()})
+        if not np.isnan(self.data.labels).all():
+            frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
+        return frame
 
     def to_matrix(
         self, graph: int | str | None = None, *, column: str = "probability"
@@ -161,11 +182,13 @@ class Prediction:
             **classification_scores(self.probability[known], labels[known]),
         }
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, above: float | None = None) -> None:
         """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
         from .io.writers import write_edges
 
-        write_edges(self.to_frame(), path, nodes={graph.name: graph.nodes for graph in self.data})
+        write_edges(
+            self.to_frame(above=above), path, nodes={graph.name: graph.nodes for graph in self.data}
+        )
 
 
 def locate_graph(data: GraphData, graph: int | str | None) -> tuple[Graph, slice]:

@@ -15,10 +15,12 @@ import numpy as np
 
 from .data.graph_data import GraphData
 from .errors import InputError, RunError
-from .graphs.graph import Graph
+from .graphs.graph import Graph, Preprocessing
 from .graphs.pairs import pair_count
+from .graphs.reading import Layout
 from .inference.audit import Audit
-from .spec.prior import PARAMETERS, Prior
+from .spec.parameters import PARAMETERS
+from .spec.prior import Prior
 from .spec.settings import Settings
 from .spec.specification import Specification
 from .support.files import PathLike, atomic_path
@@ -26,9 +28,9 @@ from .support.files import PathLike, atomic_path
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_ATTRIBUTE = "gslbnn_format_version"
-_DATA_GROUP = "constant_data"
+_DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
 _LARGEST_LOAD = 8 * 2**30
@@ -46,18 +48,14 @@ def write_fit(
     settings: Settings,
     audit: Audit,
     versions: dict[str, str],
+    target: GraphData | None,
 ) -> None:
     """Write a fit's parts."""
     import xarray as xr
 
-    described = {
-        "graphs": [_describe_graph(graph) for graph in data],
-        "covariates": list(data.graphs[0].covariates),
-        "notes": data.notes,
-        "warnings": data.warnings,
-    }
     parts = {
-        "data": described,
+        "data": _describe(data),
+        "target": target and _describe(target),
         "prior": prior.to_dict(),
         "specification": specification.to_dict(),
         "settings": asdict(settings),
@@ -67,6 +65,8 @@ def write_fit(
     root = xr.Dataset(attrs={f"gslbnn_{name}": json.dumps(part) for name, part in parts.items()})
     root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
     everything = {**groups, _DATA_GROUP: _pair_arrays(data)}
+    if target:
+        everything[_TARGET_GROUP] = _pair_arrays(target)
     tree = xr.DataTree.from_dict(
         {"/": root} | {n: g.drop_encoding() for n, g in everything.items()}
     )
@@ -98,6 +98,17 @@ def _without_dask() -> Iterator[None]:
         yield
 
 
+def _describe(data: GraphData) -> dict[str, Any]:
+    return {
+        "graphs": [_describe_graph(graph) for graph in data],
+        "covariates": list(data.graphs[0].covariates),
+        "preprocessing": data.preprocessing and asdict(data.preprocessing),
+        "notes": data.notes,
+        "warnings": data.warnings,
+        "layout": asdict(data.layout),
+    }
+
+
 def _describe_graph(graph: Graph) -> dict[str, Any]:
     keys = ("name", "nodes", "groups", "n_observations", "n_missing", "dropped")
     return {key: getattr(graph, key) for key in keys}
@@ -120,7 +131,7 @@ def read_fit(path: PathLike) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
     _check_signature(file)
     try:
         attributes, groups = _load_groups(file)
-        parts = _decode(attributes, groups.pop(_DATA_GROUP))
+        parts = _decode(attributes, groups)
         _check_draws(groups, parts["specification"])
     except InputError:
         raise
@@ -147,7 +158,8 @@ def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     import h5py
     import xarray as xr
 
-    with h5py.File(file, "r", locking=False) as opened:
+    # Through a stream, HDF5 does not mind that ArviZ may hold the same file open.
+    with file.open("rb") as stream, h5py.File(stream, "r") as opened:
         attributes = dict(opened.attrs)
     if _VERSION_ATTRIBUTE not in attributes:
         raise InputError(
@@ -165,11 +177,31 @@ def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         return attributes, {name: node.to_dataset().load() for name, node in tree.children.items()}
 
 
-def _decode(attributes: dict[str, Any], arrays: xr.Dataset) -> dict[str, Any]:
+def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[str, Any]:
+    """Return the fit's parts, and take its data out of the groups."""
+
     def part(name: str) -> Any:
         return json.loads(attributes[f"gslbnn_{name}"])
 
-    specification, described = Specification.from_dict(part("specification")), part("data")
+    specification, target = Specification.from_dict(part("specification")), None
+    if specification.indirect:
+        steps = part("target")["preprocessing"]
+        steps = steps and Preprocessing(tuple(steps["transforms"]), steps["metric"])
+        target = _decode_data(part("target"), groups.pop(_TARGET_GROUP), steps)
+    return {
+        "data": _decode_data(part("data"), groups.pop(_DATA_GROUP), specification.preprocessing),
+        "target": target,
+        "prior": Prior(**part("prior")),
+        "specification": specification,
+        "settings": Settings(**part("settings")),
+        "audit": Audit.from_dict(part("audit")),
+        "versions": part("versions"),
+    }
+
+
+def _decode_data(
+    described: dict[str, Any], arrays: xr.Dataset, steps: Preprocessing | None
+) -> GraphData:
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
     graphs, first = [], 0
@@ -194,14 +226,8 @@ def _decode(attributes: dict[str, Any], arrays: xr.Dataset) -> dict[str, Any]:
     if first != len(labels):
         raise ValueError("its nodes and its pairs do not match")
     notes, warnings = tuple(described["notes"]), tuple(described["warnings"])
-    return {
-        "data": GraphData(tuple(graphs), specification.preprocessing, notes, warnings),
-        "prior": Prior(**part("prior")),
-        "specification": specification,
-        "settings": Settings(**part("settings")),
-        "audit": Audit.from_dict(part("audit")),
-        "versions": part("versions"),
-    }
+    layout = Layout(**described.get("layout", {}))
+    return GraphData(tuple(graphs), steps, notes, warnings, layout)
 
 
 def _check_draws(groups: dict[str, xr.Dataset], specification: Specification) -> None:

@@ -40,7 +40,7 @@ class Flags:
             if value is not False or self.options[key].kind is bool
         }
         for keys, required in self._alternatives:
-            chosen = [key for key in keys if key in given]
+            chosen = [key for key in keys if given.get(key, False) is not False]
             if len(chosen) > 1:
                 raise InputError(f"{' and '.join(chosen)} exclude each other. Give one of them.")
             if required and not chosen:
@@ -61,8 +61,8 @@ def _value(option: Option, value: Any) -> Any:
     if option.count == 1:
         return _one_value(option, value)
     values = value if isinstance(value, list | tuple) else [value]
-    if option.count == 2 and len(values) != 2:
-        raise InputError(f"{option.key} must be a list of 2 values, not {value!r}.")
+    if isinstance(option.count, int) and len(values) != option.count:
+        raise InputError(f"{option.key} must be a list of {option.count} values, not {value!r}.")
     if not values:
         raise InputError(f"{option.key} is an empty list. To take a default back, write false.")
     return [_one_value(option, each) for each in values]
@@ -74,8 +74,8 @@ def _one_value(option: Option, value: Any) -> Any:
         int: (numbers.Integral, "a whole number"),
         float: (numbers.Real, "a number"),
     }
-    # Nodes may be named by numbers, so text may be written as one.
-    kind, described = kinds.get(option.kind, (str | os.PathLike | numbers.Integral, "text"))
+    # Nodes and missing values may be named by numbers, so text may be written as one.
+    kind, described = kinds.get(option.kind, (str | os.PathLike | numbers.Real, "text"))
     if isinstance(value, bool) or not isinstance(value, kind):
         several = isinstance(value, list | tuple)
         hint = f" To try several values, write grid.{key} = [...]." if several else ""

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 from ..cmdstan.processes import sigterm_unwinds
 from ..errors import InputError, RunError, check_count, note, warn
 from ..support.files import PathLike, check_writable
+from .all_edges import check_table, write_all_edges
 from .folder import FIT, Folder
 from .inputs import read_input
 from .job import Fingerprints, Job, digest
 from .ledger import Ledger
 from .manifest import read_manifest
 from .plan import Step, plan
-from .summary import OK, tally
+from .summary import FAILED, OK, tally
 from .task import Outcome, Task
 from .workplaces import Workplace, dask_cluster, local_processes, own_executor
 
@@ -38,6 +39,7 @@ def fit_batch(
     scheduler: str | None = None,
     executor: Executor | None = None,
     retries: int = 0,
+    edges: PathLike | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """Run, or resume, the fits of a manifest. A job that fails does not stop the others.
@@ -59,6 +61,9 @@ def fit_batch(
         Runs the jobs instead. It is left open.
     retries : int
         How many more times an unconverged job is fitted, with ever more careful settings.
+    edges : path, optional
+        Also write the predictions of all the jobs that have test data as one table, with a
+        first column ``job``.
     progress : bool, optional
         Show a bar, or nothing. By default a bar on a terminal, and elsewhere a line a job.
 
@@ -85,6 +90,8 @@ def fit_batch(
     if scheduler is not None and not (isinstance(scheduler, str) and scheduler):
         raise InputError(f"scheduler must be an address, tcp://HOST:PORT, not {scheduler!r}.")
     jobs, folder, batch = read_manifest(manifest), Folder(output), secrets.token_hex(8)
+    if edges is not None:
+        check_table(edges, jobs, folder)
 
     def workplace(left: list[Job]) -> AbstractContextManager[Workplace]:
         if executor is not None:
@@ -106,6 +113,10 @@ def fit_batch(
                 with workplace([step.job for step in left]) as place:
                     _Dispatcher(batch, folder, ledger, place, retries).run(left)
     summary = ledger.frame()
+    if edges is not None:
+        write_all_edges(
+            edges, [j for j, s in zip(jobs, summary["status"], strict=True) if s != FAILED], folder
+        )
     if (summary["status"] != OK).any():
         warn(f"Not every job is ok: {tally(summary['status'])}. {folder.summary} says why.")
     return summary
@@ -120,11 +131,18 @@ class _Dispatcher:
         self._batch, self._folder, self._ledger = batch, folder, ledger
         self._place, self._retries = place, retries
         self._out: dict[Future[Outcome], tuple[Step, Fingerprints]] = {}
+        # Dask blames every task that a dead worker had been given, so those run again, one by one.
+        self._suspects: deque[Step] = deque()
+        self._alone = False
 
     def run(self, steps: list[Step]) -> None:
         waiting = deque(steps)
-        while waiting or self._out:
+        while waiting or self._out or self._suspects:
             try:
+                self._place.watch()
+                if self._suspects and not (waiting or self._out):
+                    self._alone = True
+                    self._send(self._suspects.popleft())
                 room = self._place.room() if waiting else 0
                 while waiting and len(self._out) < room:
                     self._send(waiting.popleft())
@@ -163,6 +181,8 @@ class _Dispatcher:
                 lost = "its jobs were cancelled"
             elif isinstance(error := future.exception(), BrokenExecutor):
                 lost = error
+            elif type(error).__name__ == "KilledWorker" and not self._alone:
+                self._suspects.append(step)
             elif error:
                 failure = f"Its worker could not run it ({type(error).__name__}: {error})."
                 self._ledger.enter(step, Outcome(failure))

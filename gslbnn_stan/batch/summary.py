@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, diverted
+from ..spec.parameters import without_graphs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +23,7 @@ _ESTIMATES = ("mean", "sd", "low", "high")
 _ALWAYS = (
     *("job", "status", "message", "seconds", "attempts", "method", "seed"),
     *(f"{name}_{estimate}" for name in ("theta", "delta", "b") for estimate in _ESTIMATES),
-    *("max_r_hat", "min_ess_bulk", "min_ess_tail", "divergences"),
+    *("max_r_hat", "min_ess_bulk", "min_ess_tail", "divergences", "elpd", "elpd_se"),
 )
 _COUNTS = ("attempts", "seed", "divergences", "max_treedepth_hits")
 
@@ -27,7 +31,7 @@ _COUNTS = ("attempts", "seed", "divergences", "max_treedepth_hits")
 def fit_columns(fit: Fit, attempts: int) -> Row:
     """Return a fit's status, message, estimates and diagnostics, as plain values."""
     diagnosis, settings = fit.diagnose(), fit.settings
-    said = [*diagnosis.problems, *diagnosis.warnings, *fit.data.warnings]
+    said = [*diagnosis.problems, *diagnosis.warnings, *(fit.target or fit.data).warnings]
     if attempts > 1:
         said.insert(
             0,
@@ -37,7 +41,7 @@ def fit_columns(fit: Fit, attempts: int) -> Row:
         )
     estimates = {
         f"{name}_{estimate}": float(row[estimate])
-        for name, row in fit.summary().iterrows()
+        for name, row in without_graphs(fit.summary()).iterrows()
         for estimate in _ESTIMATES
         if estimate in row
     }
@@ -47,8 +51,19 @@ def fit_columns(fit: Fit, attempts: int) -> Row:
         "attempts": attempts,
         "method": settings.method,
         **estimates,
+        **_elpd(fit),
         **{name: float(value) for name, value in diagnosis.measures.items()},
     }
+
+
+def _elpd(fit: Fit) -> Row:
+    """Return PSIS-LOO by pair, so that all jobs on the same labels compare, from some draws."""
+    from ..workflow.cross_validation import quick_elpd
+
+    if not fit.specification.indirect:
+        with suppress(InputError), diverted(on_warning=lambda _: None):
+            return dict(zip(("elpd", "elpd_se"), quick_elpd(fit), strict=True))
+    return {}
 
 
 def summary_frame(rows: Iterable[Row]) -> pd.DataFrame:

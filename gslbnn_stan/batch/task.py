@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import tempfile
 import threading
 import time
 import traceback
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import __version__
-from ..cmdstan.processes import stop_when
+from ..cmdstan.processes import scratch_folder, stop_when
 from ..errors import InputError, RunError, diverted, note
 from ..options.fitting import build_model, run_options
 from ..options.inputs import read_data
@@ -28,7 +27,6 @@ from .summary import fit_columns
 if TYPE_CHECKING:
     from ..data.graph_data import GraphData
     from ..fit import Fit
-    from ..graphs.graph import Preprocessing
 
 _importing = threading.Lock()
 _stopped_batches: set[str] = set()
@@ -82,8 +80,8 @@ class _Scratch:
             text = text.replace(copy, path)
         return text
 
-    def read(self, args: argparse.Namespace, stored: Preprocessing | None = None) -> GraphData:
-        data, known = read_data(args, stored=stored), self.as_the_user_knows
+    def read(self, args: argparse.Namespace, like: GraphData | None = None) -> GraphData:
+        data, known = read_data(args, like=like), self.as_the_user_knows
         note(data.describe())
         return replace(
             data,
@@ -110,12 +108,12 @@ def run_task(task: Task) -> Outcome:
     lines: list[str] = []
     with (
         diverted(on_warning=lambda text: lines.append(f"warning: {text}"), on_note=lines.append),
-        tempfile.TemporaryDirectory(prefix="gslbnn-") as folder,
+        scratch_folder() as folder,
         use_cores(task.cores),
         serial_blas(),
         stop_when(lambda: task.batch in _stopped_batches),
     ):
-        scratch = _Scratch(Path(folder))
+        scratch = _Scratch(folder)
         try:
             _work(task, scratch, outcome)
         except (InputError, RunError) as error:
@@ -149,10 +147,10 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     if task.saved_fit is not None:
         fit_file.write_bytes(task.saved_fit)
         fit = load_fit(fit_file)
-    train = fit.data if fit else scratch.read(args)
+    train = (fit.target or fit.data) if fit else scratch.read(args)
     # A bad test file should show before the fit's time is spent.
     test_args = scratch.arguments(PREDICT_FLAGS, task.job.test or {})
-    test = scratch.read(test_args, train.preprocessing) if task.job.test else None
+    test = scratch.read(test_args, train) if task.job.test else None
     if fit is None:
         fit, attempts = _fit(args, train, task.retries)
         fit.save(fit_file)

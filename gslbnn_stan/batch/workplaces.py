@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakSet
 
-from ..cmdstan.build import get_program
+from ..cmdstan.build import builtin_program
 from ..cmdstan.processes import signals_held
 from ..errors import InputError, RunError, note
 from ..graphs.reading import counted
-from ..support.parallel import available_cores
+from ..support.parallel import available_cores, thread_map
 from .job import Job
 from .pool import Pool
 from .task import Outcome, Task, run_task, stop_batch
@@ -32,6 +32,8 @@ class Workplace:
     submit: Callable[[Task], Future[Outcome]]
     room: Callable[[], int]
     cores: Callable[[Job], int]
+    #: Called now and then while jobs are out.
+    watch: Callable[[], object] = lambda: None
 
 
 def _cores_asked(job: Job) -> int:
@@ -47,7 +49,7 @@ def local_processes(jobs: list[Job], workers: int | None) -> Iterator[Workplace]
     workers = min(workers or max(1, cores // max(map(_cores_asked, jobs))), cores, len(jobs))
     share = cores // workers
     # Here the user sees the download and the compilation, and their failure is told once.
-    get_program()
+    thread_map(builtin_program, ("gslbnn", "charted"))
     pool = Pool(workers)
     try:
         yield Workplace(
@@ -90,14 +92,24 @@ def own_executor(executor: Executor, batch: str, at_once: int | None) -> Iterato
 def dask_cluster(address: str, batch: str, at_once: int | None) -> Iterator[Workplace]:
     """Connect to a Dask scheduler. It runs the task of a worker that dies again by itself."""
     try:
-        from distributed import Client
+        from distributed import Client, Security
         from distributed.comm import resolve_address
     except ImportError:
         raise InputError("A scheduler needs Dask. Run pip install 'gslbnn-stan[dask]'.") from None
     try:
         # A client that is given a malformed address takes a minute to go away.
         resolve_address(address)
-        client = Client(address, set_as_default=False)
+        # Dask takes certificates from its own settings, but only if it is told to encrypt.
+        encrypted = address.startswith(("tls://", "wss://"))
+        security = Security(require_encryption=True) if encrypted else None
+        if security and not security.tls_ca_file:
+            raise InputError(
+                f"{address} needs certificates. Set distributed.comm.tls.ca-file, client.cert and "
+                "client.key in Dask's settings, or pass executor=client.get_executor()."
+            )
+        client = Client(address, set_as_default=False, security=security)
+    except InputError:
+        raise
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{address!r} is not a scheduler's address ({error}). Give tcp://HOST:PORT."
@@ -112,13 +124,22 @@ def dask_cluster(address: str, batch: str, at_once: int | None) -> Iterator[Work
         threads = sum(client.nthreads().values())
         return at_once or max(_TASKS_PER_WORKER * threads, _SHORTEST_CLUSTER_QUEUE)
 
-    with client:
-        if not client.nthreads():
-            note(f"Waiting for workers. Start them with `dask worker {address} --nthreads 1`.")
-        try:
-            yield Workplace(
-                partial(client.get_executor(pure=False).submit, run_task), room, _cores_asked
+    had_workers = True
+
+    def watch() -> None:
+        nonlocal had_workers
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            note(
+                f"Waiting for workers: the cluster has none. Start them with `dask worker {address}"
+                " --nthreads 1`, or press Ctrl-C and run the batch again later to resume."
             )
+        had_workers = has_workers
+
+    with client:
+        try:
+            submit = partial(client.get_executor(pure=False).submit, run_task)
+            yield Workplace(submit, room, _cores_asked, watch)
         except BaseException:
             # Dask can drop a task that waits, but cannot end one that runs.
             if client.status == "running":

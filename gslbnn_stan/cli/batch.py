@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="fit an unconverged job up to N more times, ever more carefully (%(default)s)",
     )
+    parser.add_argument("--edges", metavar="FILE", help="also write every job's edges as one table")
     parser.add_argument(
         "--dry-run", action="store_true", help="check the manifest and list the jobs; write nothing"
     )
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
         workers=args.workers,
         scheduler=args.scheduler,
         retries=args.retries,
+        edges=args.edges,
     )["status"].tolist()
     print(f"{summary.tally(statuses)}: {Folder(args.output).summary}")
     if summary.FAILED in statuses:

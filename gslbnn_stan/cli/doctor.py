@@ -12,7 +12,9 @@ from .. import __version__
 from ..cmdstan import build
 from ..cmdstan.cache import CACHE_VARIABLE, cache_dir
 from ..cmdstan.install import install_obstacle
+from ..cmdstan.sources import builtin_names
 from ..cmdstan.toolchain import Toolchain, managed_toolchain, user_toolchains
+from ..support.parallel import thread_map
 from .main import DONE, FAILED
 
 
@@ -26,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Report what was found. Exit 1 if a fit could not run."""
     if args.install:
-        build.get_program()
+        thread_map(build.builtin_program, builtin_names())
     libraries = ", ".join(f"{name} {_installed(name)}" for name in ("cmdstanpy", "arviz", "numpy"))
     print(f"gslbnn_stan {__version__} on Python {platform.python_version()}; {libraries}")
     existing = next(path for path in (cache_dir(), *cache_dir().parents) if path.exists())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import io
 import os
 import sys
 import warnings
@@ -21,10 +22,11 @@ DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
 COMMANDS = {
     "demo": "fit and predict simulated graphs, and draw the result",
     "inspect": "show what is understood of the input, without fitting",
-    "fit": "learn from labelled graphs how distances turn into edges",
+    "fit": "learn how distances turn into edges, from labels or from simulations",
     "summary": "show a fit's convergence verdict and parameters",
     "predict": "write each pair's edge probability and its uncertainty",
     "evaluate": "score a fit on labelled graphs",
+    "study": "pool graphs on the same nodes, and contrast two groups of them",
     "learn": "estimate a weighted graph without any labels",
     "report": "write a fit's checks and pictures as one HTML page",
     "export": "write a fit's Stan program and data for other Stan interfaces",
@@ -90,6 +92,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """Run `main` in a process that ends with it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be beyond the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Searching the imported libraries for garbage, on the way and at exit, takes over a second.
     # A batch runs for hours, so its garbage must not pile up.
     if sys.argv[1:2] != ["batch"]:

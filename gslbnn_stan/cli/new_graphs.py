@@ -1,15 +1,17 @@
-"""What ``predict`` and ``evaluate`` share: a saved fit applied to new input."""
+"""What several commands share: a saved fit applied to new input."""
 
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..options.fitting import CARRY_OVER, PREDICT
 from ..options.inputs import INPUT, REQUIRED_LABELS, read_data
 from ..options.option import add_sections
 
 if TYPE_CHECKING:
+    from ..data.graph_data import GraphData
+    from ..fit import Fit
     from ..prediction import Prediction
 
 
@@ -19,10 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser, *, labels_required: bool) -> 
     add_sections(parser, (INPUT, REQUIRED_LABELS, CARRY_OVER) if labels_required else PREDICT)
 
 
-def predict(args: argparse.Namespace, interval: float = 0.95) -> Prediction:
-    """Read the input as the fit's own was read, and predict it."""
+def read(args: argparse.Namespace) -> tuple[Fit, GraphData]:
+    """Return the fit, and the input read as the fit's own was."""
     from ..fit import load_fit
 
     fit = load_fit(args.fit)
-    data = read_data(args, stored=fit.specification.preprocessing)
-    return fit.predict(data, density=args.density, degree=args.degree, interval=interval)
+    return fit, read_data(args, like=fit.target or fit.data)
+
+
+def predict(args: argparse.Namespace, **options: Any) -> Prediction:
+    """Predict the input."""
+    fit, data = read(args)
+    return fit.predict(data, density=args.density, degree=args.degree, **options)

@@ -8,7 +8,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from ..spec.parameters import without_graphs
+
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..fit import Fit
 
 _FORMATS = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}", "mcse_mean": "{:.2g}"}
@@ -35,12 +39,12 @@ def summary_record(fit: Fit) -> dict[str, Any]:
     return {
         "converged": diagnosis.converged,
         "verdict": diagnosis.verdict,
-        "warnings": [*diagnosis.problems, *diagnosis.warnings, *fit.data.warnings],
+        "warnings": [*diagnosis.problems, *diagnosis.warnings, *(fit.target or fit.data).warnings],
         "parameters": {name: absent | row for name, row in summary.to_dict("index").items()},
         "diagnostics": diagnosis.measures,
         "table": fit.audit.to_dict()["table"],
         "modes": fit.audit.to_dict()["modes"],
-        "data": fit.data.describe(),
+        "data": (fit.target or fit.data).describe(),
         "prior": fit.prior.to_dict(),
         "specification": fit.specification.to_dict(),
         "settings": asdict(fit.settings),
@@ -48,18 +52,28 @@ def summary_record(fit: Fit) -> dict[str, Any]:
     }
 
 
+def print_parameters(summary: pd.DataFrame) -> None:
+    """Print a table of parameters."""
+    formatters = {name: _FORMATS.get(name, "{:.4g}").format for name in summary}
+    print(summary.to_string(formatters=formatters), end="\n\n")
+
+
 def print_summary(fit: Fit, *, details: bool) -> None:
     """Print the verdict and the parameters. `details` adds what `fit` has said on stderr."""
     diagnosis, summary, table = fit.diagnose(), fit.summary(), fit.audit.table
     print(diagnosis if details else diagnosis.verdict, end="\n\n")
-    formatters = {name: _FORMATS.get(name, "{:.4g}").format for name in summary}
-    print(summary.to_string(formatters=formatters), end="\n\n")
+    print_parameters(without_graphs(summary))
     if details:
-        print(f"Data:    {fit.data.describe()}")
+        print(f"Data:    {(fit.target or fit.data).describe()}")
+    if (record := fit.specification.indirect) and record.held_out:
+        scores = ", ".join(f"{name} {value:.3g}" for name, value in record.held_out.items())
+        print(f"Belief:  a density of {record.belief[0]:.3g} to {record.belief[1]:.3g}")
+        print(f"Check:   on held-out simulations, not on your data: {scores}")
     evaluation = "exact"
     if table:
         evaluation = f"tabulated on {table.knots} knots, within {table.max_error:.2g} nats of exact"
-    print(f"Prior:   {fit.prior}")
+    user = fit.specification.program
+    print(f"Prior:   {f'as {user.name} states; its data were ' if user else ''}{fit.prior}")
     print(f"Network: {fit.specification}; {fit.audit.layer_gap:.1%} away from converged")
     print(f"Run:     {fit.settings.method}, seed {fit.settings.seed}; {evaluation}")
 

@@ -13,7 +13,9 @@ from ..support.files import check_writable
 def check_output(args: argparse.Namespace, option: str = "output") -> None:
     """Refuse an output path that cannot be written, or that is one of the inputs."""
     target = check_writable(getattr(args, option))
-    others = [getattr(args, name) for name in ("fit", "prior") if hasattr(args, name)]
+    others = filter(
+        None, map(vars(args).get, ("fit", "prior", "stan_file", "stan_data", "subjects"))
+    )
     for path in (*input_files(args), *others):
         if target.exists() and os.path.exists(path) and target.samefile(path):
             raise InputError(f"The output {path} is also an input. Choose another path.")

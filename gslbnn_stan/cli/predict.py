@@ -20,11 +20,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--interval", type=float, default=0.95, help="the intervals' mass (%(default)s)"
     )
     parser.add_argument(
+        "--resample",
+        type=int,
+        metavar="B",
+        help="add the signals' noise to the intervals, from B bootstraps",
+    )
+    parser.add_argument(
         "--fdr",
         type=float,
         metavar="RATE",
         help="add a column 'selected': 1 for as many of the most probable pairs, of all the graphs "
         "together, as keep the expected share of false edges within RATE",
+    )
+    parser.add_argument(
+        "--above", type=float, metavar="P", help="write only the pairs with a probability over P"
     )
     parser.add_argument(
         "--plot", metavar="FILE", help="also draw the first graph, as a .png, .pdf or .svg"
@@ -43,20 +52,19 @@ def run(args: argparse.Namespace) -> int:
         check_output(args, "plot")
     if args.fdr is not None:
         check_between("--fdr", args.fdr, 0, 1)
-    prediction = new_graphs.predict(args, args.interval)
-    if args.fdr is None:
-        prediction.save(args.output)
-    else:
+    if args.above is not None:
+        check_between("--above", args.above, 0, 1)
+    prediction = new_graphs.predict(args, interval=args.interval, resample=args.resample)
+    frame = prediction.to_frame(above=args.above)
+    if args.fdr is not None:
         from ..workflow.decisions import select_edges
 
         selected = select_edges(prediction, fdr=args.fdr)
-        frame = prediction.to_frame().assign(selected=selected.astype(int))
-        write_edges(
-            frame, args.output, nodes={graph.name: graph.nodes for graph in prediction.data}
-        )
+        frame["selected"] = selected[frame.index].astype(int)
         false = (1 - prediction.probability[selected]).sum()
         note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
-    note(f"Wrote {len(prediction.probability):,} pairs to {args.output}.")
+    write_edges(frame, args.output, nodes={graph.name: graph.nodes for graph in prediction.data})
+    note(f"Wrote {len(frame):,} pairs to {args.output}.")
     if args.plot:
         from ..plots.matrices import plot_prediction
 

@@ -6,9 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 from ..errors import RunError, note
 from .cache import CACHE_VARIABLE, cache_dir, cache_lock
+from .mirrors import conda_forge
 from .processes import run_tool
 from .toolchain import (
     OLDEST_CMDSTAN,
@@ -29,15 +31,16 @@ _OWN_CMDSTAN = (
 _INSTALLER = """
 import asyncio, os, sys, rattler
 
-async def install(spec, prefix, downloads):
+async def install(spec, prefix, downloads, channel, patience):
+    client = rattler.Client(timeout=int(patience))
     records = await rattler.solve(
-        ["conda-forge"],
+        [channel],
         [spec],
-        gateway=rattler.Gateway(cache_dir=os.path.join(downloads, "index")),
+        gateway=rattler.Gateway(cache_dir=os.path.join(downloads, "index"), client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     packages = os.path.join(downloads, "packages")
-    await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
+    await rattler.install(records, prefix, cache_dir=packages, client=client, show_progress=False)
 
 asyncio.run(install(*sys.argv[1:]))
 os._exit(0)  # Its threads can crash an orderly shutdown.
@@ -75,19 +78,23 @@ def _download() -> None:
     # The prefix is written into the files, so it cannot be built elsewhere and renamed.
     # A marker, written last, tells a whole installation from an interrupted one.
     prefix, downloads = managed_prefix(), cache_dir() / "downloads"
+    channel, patience = conda_forge()
+    # A mirror's address may hold a password.
+    source = urlsplit(channel).hostname or channel
     note(
-        f"Downloading CmdStan and a C++ compiler from conda-forge into {prefix} (about 210 MB, "
-        f"1.1 GB on disk; once only). {NO_INSTALL_VARIABLE}=1 forbids this."
+        f"Downloading CmdStan and a C++ compiler from {source} into {prefix} (about 210 MB, 1.1 GB "
+        f"on disk; once only; a request may take {patience} s). {NO_INSTALL_VARIABLE}=1 forbids it."
     )
     shutil.rmtree(prefix, ignore_errors=True)
     spec = f"cmdstan >={'.'.join(map(str, OLDEST_CMDSTAN))},<3"
+    arguments = [spec, str(prefix), str(downloads), channel, str(patience)]
     try:
-        run_tool([sys.executable, "-P", "-c", _INSTALLER, spec, str(prefix), str(downloads)])
+        run_tool([sys.executable, "-P", "-c", _INSTALLER, *arguments])
     except subprocess.CalledProcessError as error:
         cause = error.output.strip().splitlines()[-1:] or ["no message"]
         raise RunError(
-            f"Installing CmdStan from conda-forge failed ({cause[0]}). Check the network and "
-            f"the free space, or {_OWN_CMDSTAN}."
+            f"Installing CmdStan from {source} failed ({cause[0]}). Check the network, any proxy "
+            f"and the free space, or {_OWN_CMDSTAN}."
         ) from error
     finally:
         shutil.rmtree(downloads, ignore_errors=True)

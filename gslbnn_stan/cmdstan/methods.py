@@ -2,69 +2,98 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..errors import muted
 from ..graphs.pairs import Floats
 from ..spec.settings import Settings
 
 #: Stan's CSV columns by name. Approximations add ``log_ratio``: log posterior minus log proposal.
 Columns = dict[str, Floats]
 Options = dict[str, Any]
-
-#: Stan takes Laplace's Hessian from differences 6e-6 apart in z. The layers have corners, and
-#: a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
-#: standard deviations, so the curvature is the posterior's and not the corner's.
-LAPLACE_STRETCH = 1.2e5
+_PATHS = 4
+_OPTIMISER_STEPS = 2000
 
 
-def _named(names: list[str], table: Any) -> Columns:
-    return dict(zip(names, np.atleast_2d(np.asarray(table, dtype=float)).T, strict=True))
+@dataclass(frozen=True)
+class Start:
+    """Where one run begins.
+
+    Attributes
+    ----------
+    values : dict
+        Initial values. Stan draws those that are missing.
+    metric : str or ndarray
+        NUTS's kind of metric, or a dense inverse metric for warm-up to improve on.
+    keep_metric : bool
+        Whether warm-up tunes only the step size.
+    stretch : float
+        The optimiser's steps are this many times shorter than usual.
+    """
+
+    values: dict[str, Any] = field(default_factory=dict)
+    metric: str | Floats = "dense_e"
+    keep_metric: bool = False
+    stretch: float = 1.0
 
 
-def _nuts(model: Any, settings: Settings, chain: int, inits: str, common: Options) -> Columns:
+def _finished(fit: Any, rows: Callable[[], Any], expected: int | None) -> Columns:
+    """Return a run's columns. cmdstanpy does not notice when Laplace's dies half way."""
+    with muted("cmdstanpy"):
+        table = np.atleast_2d(np.asarray(rows(), dtype=float))
+    if len(table) != expected:
+        raise ValueError(f"it stopped after {len(table):,} of {expected:,} draws. Run it again.")
+    return dict(zip(fit.column_names, table.T, strict=True))
+
+
+def _nuts(model: Any, settings: Settings, chain: int, start: Start, common: Options) -> Columns:
+    is_named = isinstance(start.metric, str)
     fit = model.sample(
         chains=1,
         chain_ids=[chain],
-        inits=inits,
         iter_warmup=settings.warmup,
         iter_sampling=settings.draws,
         adapt_delta=settings.adapt_delta,
         max_treedepth=settings.max_treedepth,
-        metric="dense_e",
+        metric=start.metric if is_named else "dense_e",
+        inv_metric=None if is_named else start.metric,
+        # A window of no length never closes.
+        adapt_init_phase=0 if start.keep_metric else None,
+        adapt_metric_window=0 if start.keep_metric else None,
         # The progress bar counts rows. Saving them uses random numbers, so it is always on.
         save_warmup=True,
         show_progress=False,
+        # A chain that prints as it goes meets a closed pipe, and ends, soon after we are killed.
+        refresh=1,
         **common,
     )
-    return _named(fit.column_names, fit.draws(concat_chains=True))
+    return _finished(fit, lambda: fit.draws(concat_chains=True), settings.draws)
 
 
-def _pathfinder(model: Any, settings: Settings, _: int, inits: str, common: Options) -> Columns:
+def _pathfinder(model: Any, settings: Settings, _: int, _start: Start, common: Options) -> Columns:
     assert settings.draws
-    paths = 4
     # Stan's own resampling would hide the importance ratios, which the Pareto check needs.
     fit = model.pathfinder(
-        num_paths=paths,
+        num_paths=_PATHS,
         num_single_draws=settings.draws,
         num_elbo_draws=100,
         psis_resample=False,
         **common,
     )
-    columns = _named(fit.column_names, fit.draws())
+    columns = _finished(fit, fit.draws, _PATHS * settings.draws)
     return columns | {"log_ratio": columns["lp__"] - columns["lp_approx__"]}
 
 
-def _advi(model: Any, settings: Settings, _: int, inits: str, common: Options) -> Columns:
-    # The charts put the answer near z = 0. Stan's stopping rule, on the ELBO's relative change,
-    # means nothing for a density known up to a constant, so a fixed number of steps is taken.
+def _advi(model: Any, settings: Settings, _: int, _start: Start, common: Options) -> Columns:
+    # Stan's stopping rule, on the ELBO's relative change, means nothing for a density known up
+    # to a constant, so a fixed number of steps is taken.
     fit = model.variational(
         algorithm="fullrank",
-        inits=0,
         draws=settings.draws,
         grad_samples=10,
         iter=2000,
@@ -72,39 +101,44 @@ def _advi(model: Any, settings: Settings, _: int, inits: str, common: Options) -
         require_converged=False,
         **common,
     )
-    columns = _named(fit.column_names, fit.variational_sample)
+    columns = _finished(fit, lambda: fit.variational_sample, settings.draws)
     return columns | {"log_ratio": columns["log_p__"] - columns["log_g__"]}
 
 
-def _find_mode(model: Any, inits: str, common: Options, stretch: float = 1.0) -> Any:
-    centre = {"z": [0.0] * len(json.loads(Path(inits).read_text())["z"])}
-    # At a corner the line search stops without calling it convergence.
-    return model.optimize(
-        inits=centre,
+def _find_mode(model: Any, start: Start, common: Options) -> Any:
+    mode = model.optimize(
         jacobian=True,
         algorithm="lbfgs",
-        init_alpha=0.1 / stretch**2,
-        tol_param=1e-6 / stretch,
+        iter=_OPTIMISER_STEPS,
+        init_alpha=0.1 / start.stretch**2,
+        tol_param=1e-6 / start.stretch,
         require_converged=False,
         **common,
     )
+    said = "".join(log.read_text() for log in Path(common["output_dir"]).glob("*stdout.txt"))
+    # The layers have corners, and a mode often sits on one. There the line search gives up.
+    if not ("Convergence detected" in said or "Line search failed" in said):
+        if "Maximum number of iterations" in said:
+            raise ValueError(f"it found no mode in {_OPTIMISER_STEPS:,} steps. Use NUTS.")
+        raise RuntimeError("Error during optimization")
+    return mode
 
 
-def _map(model: Any, _settings: Settings, _: int, inits: str, common: Options) -> Columns:
-    mode = _find_mode(model, inits, common)
-    return _named(mode.column_names, mode.optimized_params_np)
+def _map(model: Any, _settings: Settings, _: int, start: Start, common: Options) -> Columns:
+    mode = _find_mode(model, start, common)
+    return dict(zip(mode.column_names, mode.optimized_params_np[:, None], strict=True))
 
 
-def _laplace(model: Any, settings: Settings, _: int, inits: str, common: Options) -> Columns:
-    mode = _find_mode(model, inits, common, LAPLACE_STRETCH)
-    output = str(Path(common["output_dir"]) / "draws")
-    fit = model.laplace_sample(mode=mode, draws=settings.draws, **common | {"output_dir": output})
-    columns = _named(fit.column_names, fit.draws())
+def _laplace(model: Any, settings: Settings, _: int, start: Start, common: Options) -> Columns:
+    mode = _find_mode(model, start, common)
+    options = {name: value for name, value in common.items() if name != "inits"}
+    fit = model.laplace_sample(mode=mode, draws=settings.draws, **options)
+    columns = _finished(fit, fit.draws, settings.draws)
     proposal = columns["log_q__"] if "log_q__" in columns else columns["log_g__"]
     return columns | {"log_ratio": columns["log_p__"] - proposal}
 
 
-RUNNERS: dict[str, Callable[[Any, Settings, int, str, Options], Columns]] = {
+RUNNERS: dict[str, Callable[[Any, Settings, int, Start, Options], Columns]] = {
     "nuts": _nuts,
     "pathfinder": _pathfinder,
     "advi": _advi,

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import platform
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -75,9 +78,20 @@ def check_not_stopped() -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yield a temporary folder for Stan's files."""
-    with tempfile.TemporaryDirectory(prefix="gslbnn-") as name:
+    """Yield a temporary folder for Stan's files, and remove those that killed processes left."""
+    import psutil
+
+    # A cluster's machines and containers may share the folder, but not their process ids.
+    machine = hashlib.sha256(f"{platform.node()}{_process_namespace()}".encode()).hexdigest()[:6]
+    for old in Path(tempfile.gettempdir()).glob(f"gslbnn-{machine}-*-*"):
+        if (owner := old.name.split("-")[2]).isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(old, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"gslbnn-{machine}-{os.getpid()}-") as name:
         yield Path(name)
+
+
+def _process_namespace() -> str:
+    return os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
 
 
 def run_tool(

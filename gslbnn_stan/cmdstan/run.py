@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from ..graphs.pairs import Floats
 from ..spec.settings import Settings
 from ..support.parallel import available_cores
 from .build import Program
-from .methods import RUNNERS, Columns
+from .methods import RUNNERS, Columns, Start
 from .processes import check_not_stopped, kill_children_using, scratch_folder, signals_held
 
 _POLL_SECONDS = 0.1
@@ -29,17 +30,19 @@ _KILLED = "it was killed or crashed{}, perhaps for lack of memory. Run it again,
 
 @contextmanager
 def _silent_cmdstanpy() -> Iterator[None]:
-    """Drop cmdstanpy's log for the block only: the user may be running it for other models."""
+    """Drop cmdstanpy's log, and undo its change to STAN_NUM_THREADS: the user may run it too."""
 
     def drop(_record: logging.LogRecord) -> bool:
         return False
 
-    logger = logging.getLogger("cmdstanpy")
+    logger, threads = logging.getLogger("cmdstanpy"), os.environ.get("STAN_NUM_THREADS")
     logger.addFilter(drop)
     try:
         yield
     finally:
         logger.removeFilter(drop)
+        os.environ.pop("STAN_NUM_THREADS", None)
+        os.environ.update({} if threads is None else {"STAN_NUM_THREADS": threads})
 
 
 def to_json(values: dict[str, Any]) -> str:
@@ -51,14 +54,14 @@ def run_program(
     program: Program,
     data: dict[str, Any],
     settings: Settings,
-    starts: list[dict[str, Any]],
+    starts: list[Start],
     *,
     progress: bool,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Floats]:
     """Return Stan's output columns by name, each as (chains, draws).
 
-    `starts` has each chain's initial values. `meanwhile` is called once while Stan works.
+    `starts` has one for each chain. `meanwhile` is called once while Stan works.
     """
     from cmdstanpy import CmdStanModel
 
@@ -70,11 +73,13 @@ def run_program(
             for chain, start in enumerate(starts, 1):
                 output = folder / f"chain-{chain}"
                 output.mkdir()
-                (output / "inits.json").write_text(to_json(start))
-                jobs.append(partial(_run_chain, model, settings, chain, output))
+                (output / "inits.json").write_text(to_json(start.values))
+                jobs.append(partial(_run_chain, model, settings, chain, start, output))
             with _progress_bar(folder, settings, progress) as tick:
                 results = _run_together(jobs, folder, tick, meanwhile)
     except OSError as error:
+        if error.errno is None:  # Such as the caller's own TimeoutError.
+            raise
         raise RunError(
             f"Stan's temporary files failed: {error.strerror or error}. Free some space in "
             f"{tempfile.gettempdir()}, or set TMPDIR to another folder."
@@ -82,18 +87,38 @@ def run_program(
     return {column: np.stack([result[column] for result in results]) for column in results[0]}
 
 
-def _run_chain(model: Any, settings: Settings, chain: int, output: Path) -> Columns:
+def variables_of(columns: Columns) -> dict[str, Floats]:
+    """Gather columns such as ``beta[1]`` into variables, each as (chains, draws, ...)."""
+    names: dict[str, list[str]] = {}
+    for column in columns:
+        names.setdefault(column.partition("[")[0], []).append(column)
+    variables = {}
+    for name, own in names.items():
+        shape = [int(size) for size in re.findall(r"\d+", own[-1].partition("[")[2])]
+        stacked = np.stack([columns[column] for column in own], axis=-1)
+        variables[name] = stacked.reshape(*stacked.shape[:2], *shape, order="F")
+    return variables
+
+
+def _run_chain(model: Any, settings: Settings, chain: int, start: Start, output: Path) -> Columns:
     common = {
         "data": str(output.parent / "data.json"),
+        "inits": str(output / "inits.json"),
         "seed": settings.seed,
         "output_dir": str(output),
         "sig_figs": 15,
     }
     try:
-        return RUNNERS[settings.method](model, settings, chain, str(output / "inits.json"), common)
+        return RUNNERS[settings.method](model, settings, chain, start, common)
     except (RuntimeError, ValueError) as error:
         what = f"chain {chain}" if settings.method == "nuts" else settings.method
         raise RunError(f"Stan's {what} failed: {_cause(output, error)}") from error
+
+
+def complaint(console: str) -> str | None:
+    """Return the last error that Stan printed."""
+    said = re.findall(r"^.*(?:Exception|[Ee]rror|failed|bad_alloc).*$", console, re.MULTILINE)
+    return said[-1].strip() if said else None
 
 
 def _cause(output: Path, error: Exception) -> str:
@@ -101,13 +126,8 @@ def _cause(output: Path, error: Exception) -> str:
     if number := re.search(r"retcodes=\[-(\d+)\]", str(error)):
         return _KILLED.format(f" (signal {number[1]})")
     console = "".join(log.read_text(errors="replace") for log in output.glob("*stdout.txt"))
-    said = [
-        line.strip()
-        for line in console.splitlines()
-        if re.search(r"Exception|[Ee]rror|failed|bad_alloc", line)
-    ]
-    if said:
-        return f"{said[-1]} Try another seed or method; `gslbnn doctor` checks the installation."
+    if isinstance(error, RuntimeError) and (said := complaint(console)):
+        return f"{said} Try another seed or method; `gslbnn doctor` checks the installation."
     if isinstance(error, RuntimeError) and (console or str(error).startswith("Error during")):
         return _KILLED.format("")
     return str(error).strip().splitlines()[0]

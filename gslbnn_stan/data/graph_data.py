@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import InputError
 from ..graphs.graph import Graph, Preprocessing
 from ..graphs.pairs import Floats, Ints, pair_count, pair_ends
-from ..graphs.reading import Reading, counted, listing
+from ..graphs.reading import Layout, Reading, counted, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,12 +31,15 @@ class GraphData:
         The transforms and metric behind the distances; None if distances were given.
     notes, warnings : tuple of str
         What was said about the input when it was read.
+    layout : Layout
+        The options that `gslbnn predict` reads new files with.
     """
 
     graphs: tuple[Graph, ...]
     preprocessing: Preprocessing | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    layout: Layout = field(default_factory=Layout)
 
     @classmethod
     def from_signals(
@@ -54,6 +58,13 @@ class GraphData:
         drop: str | Iterable[str | int] = (),
         decimal: str | None = None,
         header: bool | None = None,
+        missing: Any = (),
+        id_column: str | None = None,
+        keep: str | Iterable[str] = (),
+        long: Sequence[str] = (),
+        field: str | None = None,
+        drop_empty: bool = False,
+        transform: str | Sequence[str] = (),
     ) -> GraphData:
         """Compute distances from observations of each node.
 
@@ -63,7 +74,7 @@ class GraphData:
             One table of observations × nodes for each graph. NaN is a missing observation.
             A dict's keys name the graphs.
         transforms : sequence of str
-            Applied in order: ``log``, ``difference``, ``log-returns``, ``rank`` and
+            Applied in order: ``log``, ``log1p``, ``difference``, ``log-returns``, ``rank`` and
             ``standardize`` to each node, and ``center`` to each observation.
         metric : {"sqeuclidean", "correlation", "abs-correlation", "partial-correlation"}
             The mean squared difference, 1 - r, 1 - abs(r), or 1 - abs(shrunken partial r).
@@ -89,6 +100,20 @@ class GraphData:
             The decimal mark in text files, where it cannot be told.
         header : bool, optional
             Whether files start with a row of names, where it cannot be told.
+        missing : number, str or a sequence of them
+            Further codes for a missing value.
+        id_column : str, optional
+            The column that names the rows, which are the nodes with `nodes_in_rows`.
+        keep : sequence of str
+            Columns that hold signals although they look like ids.
+        long : (str, str, str), optional
+            The node, observation and value columns of a table with a row for each value.
+        field : str, optional
+            The one field, such as ``Close``, to take from under a header of several levels.
+        drop_empty : bool
+            Leave a node out of each graph in which it is empty or constant.
+        transform
+            The same as `transforms`, spelt as the command's flag is.
 
         Returns
         -------
@@ -110,11 +135,16 @@ class GraphData:
         from ..io.build import Request, graphs_from_signals
 
         preprocessing = check_preprocessing(transforms, metric)
-        reading = Reading(decimal=decimal, header=header)
+        if transform:
+            if preprocessing.transforms:
+                raise InputError("transform= and transforms= mean the same. Give one of them.")
+            preprocessing = check_preprocessing(transform, metric)
+        layout = Layout(missing, id_column, keep, long, field, drop_empty)  # type: ignore[arg-type]
+        reading = Reading(decimal=decimal, header=header, layout=layout)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
         graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
-        return cls(graphs, preprocessing, *reading.report())
+        return cls(graphs, preprocessing, *reading.report(), layout)
 
     @classmethod
     def from_distances(
@@ -130,6 +160,7 @@ class GraphData:
         drop: str | Iterable[str | int] = (),
         decimal: str | None = None,
         header: bool | None = None,
+        missing: Any = (),
     ) -> GraphData:
         """Take square matrices of dissimilarities, which are small for nodes that are alike.
 
@@ -137,7 +168,7 @@ class GraphData:
         ----------
         matrices : DataFrame, array, sparse matrix or path; or a list, dict or stack of them
             Symmetric and finite. The diagonal is not used.
-        adjacency, edges, groups, covariates, nodes, names, drop, decimal, header
+        adjacency, edges, groups, covariates, nodes, names, drop, decimal, header, missing
             As in `from_signals`.
 
         Returns
@@ -146,10 +177,12 @@ class GraphData:
         """
         from ..io.build import Request, graphs_from_distances
 
-        reading = Reading(decimal=decimal, header=header)
+        reading = Reading(decimal=decimal, header=header, layout=Layout(missing))
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
-        return cls(graphs_from_distances(matrices, request), None, *reading.report())
+        return cls(
+            graphs_from_distances(matrices, request), None, *reading.report(), reading.layout
+        )
 
     @classmethod
     def from_pairs(
@@ -198,7 +231,11 @@ class GraphData:
     def __getitem__(self, which: int | slice | Iterable[int]) -> GraphData:
         if isinstance(which, slice):
             return replace(self, graphs=self.graphs[which])
-        positions = which if isinstance(which, Iterable) else [which]
+        if isinstance(which, Iterable) and not hasattr(which, "shape"):
+            which = list(which)
+        # NumPy tells a mask from positions, and refuses a mask of another length.
+        index = np.array(np.atleast_1d(np.asarray(which)).tolist())
+        positions = np.arange(len(self))[index] if index.size else ()
         return replace(self, graphs=tuple(self.graphs[position] for position in positions))
 
     @property
@@ -229,7 +266,17 @@ class GraphData:
 
     def with_labels(self, labels: Floats) -> GraphData:
         """Return a copy with other labels, given like `labels`: one per pair, NaN for unknown."""
-        parts = np.split(np.array(labels, dtype=float), self.offsets[1:-1])
+        from ..io.tables import to_floats
+
+        values = to_floats(labels, "labels").copy()
+        if values.shape != (self.offsets[-1],):
+            raise InputError(
+                f"Give one label for each of the {self.offsets[-1]:,} pairs, not an array of shape "
+                f"{values.shape}. Matrices go to the constructors, as adjacency=."
+            )
+        if (other := values[(values != 0) & (values != 1) & ~np.isnan(values)]).size:
+            raise InputError(f"Labels are 1 (edge), 0 (none) or NaN (unknown), not {other[0]:g}.")
+        parts = np.split(values, self.offsets[1:-1])
         graphs = (replace(g, labels=part) for g, part in zip(self.graphs, parts, strict=True))
         return replace(self, graphs=tuple(graphs))
 

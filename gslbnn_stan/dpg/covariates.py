@@ -1,7 +1,8 @@
-"""Pair covariates: the built-in ones, which come from the distances alone, and their scaling."""
+"""Pair covariates: the built-in ones, and their scaling."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,11 @@ from ..errors import InputError
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, flatten, to_square
 from ..support.parallel import thread_map
+from .known_edges import KNOWN_EDGES, known_edge_covariates
 
 BUILT_IN = ("distance", "correlation", "partial_correlation", "shared_neighbours", "heat_kernel")
+#: The built-in covariates by the word that asks for them.
+SETS = {"auto": BUILT_IN, "known-edges": KNOWN_EDGES}
 
 # Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
 _RIDGE = 0.1  # as a share of the mean eigenvalue
@@ -27,6 +31,12 @@ class Covariate:
     built_in: bool
     centre: float
     scale: float
+
+
+def sets_among(covariates: Iterable[Covariate]) -> list[str]:
+    """Return the `SETS` that these covariates come from."""
+    names = {covariate.name for covariate in covariates if covariate.built_in}
+    return [word for word, members in SETS.items() if members[0] in names]
 
 
 def _cosines(gram: Floats) -> Floats:
@@ -79,7 +89,7 @@ def built_in_covariates(graph: Graph) -> Floats:
     )
 
 
-def _raw(data: GraphData, own: list[str], auto: bool) -> Floats:
+def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
     def of_graph(graph: Graph) -> Floats:
         if missing := [name for name in own if name not in graph.covariates]:
             raise InputError(
@@ -87,19 +97,24 @@ def _raw(data: GraphData, own: list[str], auto: bool) -> Floats:
                 "lacks. Give them as in training (covariates= or --covariates)."
             )
         rows = [graph.covariates[name] for name in own]
-        rows += list(built_in_covariates(graph)) if auto else []
+        rows += list(built_in_covariates(graph)) if "auto" in sets else []
+        if "known-edges" in sets:
+            guess = _soft_neighbours(to_square(graph.distances / graph.distances.std(), graph.size))
+            rows += list(known_edge_covariates(graph.labels, guess))
         return np.array(rows).reshape(len(rows), len(graph.distances))
 
-    return np.concatenate(thread_map(of_graph, data, at_most=2 if auto else 1), axis=1)
+    return np.concatenate(thread_map(of_graph, data, at_most=2 if sets else 1), axis=1)
 
 
-def learn_covariates(data: GraphData, auto: bool) -> tuple[tuple[Covariate, ...], Floats]:
+def learn_covariates(
+    data: GraphData, sets: Collection[str]
+) -> tuple[tuple[Covariate, ...], Floats]:
     """Return the training data's covariates with their scaling, and their standardised values."""
     own = list(data.graphs[0].covariates)
-    names = own + list(BUILT_IN if auto else ())
+    names = own + [name for word in SETS if word in sets for name in SETS[word]]
     if clashes := [name for name in own if names.count(name) > 1]:
         raise InputError(f"A built-in covariate is also named {clashes[0]!r}. Rename yours.")
-    values = _raw(data, own, auto)
+    values = _raw(data, own, sets)
     covariates = []
     for index, (name, row) in enumerate(zip(names, values, strict=True)):
         built_in = index >= len(own)
@@ -114,7 +129,7 @@ def learn_covariates(data: GraphData, auto: bool) -> tuple[tuple[Covariate, ...]
 def design_matrix(data: GraphData, covariates: tuple[Covariate, ...]) -> Floats:
     """Return any data's covariates on the training scale, as (covariates, pairs)."""
     own = [covariate.name for covariate in covariates if not covariate.built_in]
-    return _standardise(_raw(data, own, len(own) < len(covariates)), list(covariates))
+    return _standardise(_raw(data, own, sets_among(covariates)), list(covariates))
 
 
 def _standardise(values: Floats, covariates: list[Covariate]) -> Floats:

@@ -16,6 +16,8 @@ _ROUNDING = 1e-3
 _IDENTICAL = 1e-12
 _FAR_OUTLIER = 20
 _ZEROS_EXAMINED = 1000
+_NODES_EXAMINED = 150
+_MANY_NEGATIVE = 0.15
 
 
 def check_trainable(labels: Floats) -> None:
@@ -24,7 +26,8 @@ def check_trainable(labels: Floats) -> None:
     if not edges and not others:
         raise InputError(
             "The labels are all unknown, and fitting needs some. Give --adjacency, --edges or "
-            "--groups (in Python, adjacency=, edges= or groups=)."
+            "--groups (in Python, adjacency=, edges= or groups=). If there are none, fit with "
+            "--no-labels (Model.without_labels)."
         )
     if not edges:
         raise InputError(
@@ -35,7 +38,17 @@ def check_trainable(labels: Floats) -> None:
         raise InputError(
             "The labels are all 1: every labelled pair is an edge. Fitting needs both kinds: "
             "label some pairs 0 (a blank is unknown), use more than one group, or remove an edge "
-            "list's label column so that unlisted pairs count as absent."
+            "list's label column so that unlisted pairs count as absent. If only edges are known, "
+            "fit with --positives-only and a belief about the density."
+        )
+
+
+def check_belief_stated(belief: object) -> None:
+    """Refuse a fit to positives only that has no belief about the density."""
+    if not belief:
+        raise InputError(
+            "Known edges alone cannot tell how many others there are. State a belief, with "
+            "--density or --degree (in Python, density= or degree=)."
         )
 
 
@@ -46,7 +59,7 @@ def check_size(nodes: NodeSet) -> None:
         which = f" ({listing(nodes.names)})" if len(nodes) else ""
         raise InputError(
             f"{nodes.origin} has {counted(len(nodes), 'node')}{which}, and a graph needs at least "
-            "3. Give one column of numbers per node (pivot a long table first), or use "
+            "3. Give one column of numbers per node (or read a long table with --long), or use "
             "--nodes-in-rows for signals with one row per node."
         )
 
@@ -99,6 +112,12 @@ def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats
             )
         if np.abs(diagonal).max() > _ROUNDING * np.abs(distances).max():
             reading.note("diagonal", f"The diagonal of {nodes.origin} is not zero; it is ignored.")
+    if _could_be_correlations(distances, len(nodes)):
+        reading.warn(
+            "correlations",
+            f"The values of {nodes.origin} look like correlations, but are read as distances, "
+            "which are small for nodes that are alike. If they are correlations r, give 1 - r.",
+        )
     if np.isin(distances, (0, 1)).all():
         reading.warn(
             "binary",
@@ -106,6 +125,23 @@ def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats
             "belongs under --adjacency.",
         )
     return distances
+
+
+def _could_be_correlations(distances: Floats, size: int) -> bool:
+    if size < 4:
+        return False
+    # Fisher's z, or partial correlations, whose matrix need not be positive definite.
+    if np.mean(distances < 0) > _MANY_NEGATIVE and 0 < distances.max() < 3 and distances.min() > -3:
+        return True
+    if np.abs(distances).max() > 1 or not np.ptp(distances):
+        return False
+    square = to_square(distances, size)[:_NODES_EXAMINED, :_NODES_EXAMINED]
+    if np.linalg.eigvalsh(square)[0] < -1.05:  # No diagonal of ones makes it a correlation matrix.
+        return False
+    # Small distances pass that test too. But once centred, they have no large positive eigenvalue.
+    centred = square - square.mean(axis=0) - square.mean(axis=1)[:, None] + square.mean()
+    low, *_, high = np.linalg.eigvalsh(centred)
+    return bool(high > -0.3 * low or (size >= 10 and distances.mean() > 0.2))
 
 
 def check_distances(distances: Floats, nodes: NodeSet, reading: Reading) -> None:

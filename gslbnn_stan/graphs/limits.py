@@ -53,5 +53,5 @@ def check_elements(origin: str, elements: int) -> None:
 
 def check_bytes(origin: str, size: int) -> None:
     """Refuse a file that is, or expands to, too many bytes."""
-    fix = "Keep less in it, or save it as .npy, which is compact."
+    fix = "Keep fewer nodes, observations or graphs in it."
     _check(origin, size, MAX_BYTES, "bytes when expanded", fix)

@@ -114,8 +114,10 @@ def with_near_matches(names: Sequence[Any], choices: Iterable[Any]) -> str:
 def drop_advice(names: Sequence[Any]) -> str:
     """Return the flag, and the keyword, that leave these columns out."""
     shown = [str(name) for name in names[:8]]
-    more = " ..." if len(names) > len(shown) else ""
-    return f"--drop {shlex.join(shown)}{more} (in Python, drop={shown})"
+    more = f", and likewise {len(names) - 8:,} more" if len(names) > 8 else ""
+    # A name such as -1x would be taken for a flag.
+    flags = [f"--drop={name}" for name in shown] if any(n[:1] == "-" for n in shown) else []
+    return f"{shlex.join(flags or ['--drop', *shown])} (in Python, drop={shown}){more}"
 
 
 @dataclass(frozen=True)

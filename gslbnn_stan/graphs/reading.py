@@ -4,21 +4,55 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 from ..errors import InputError, check_choice, note, warn
 
 _GRAPHS_NAMED = 3
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How the input is laid out. A fit keeps it, to read new files in the same way.
+
+    The attributes are the keywords of `GraphData.from_signals` of the same names.
+    """
+
+    missing: tuple[str, ...] = ()
+    id_column: str | None = None
+    keep: tuple[str, ...] = ()
+    long: tuple[str, ...] = ()
+    field: str | None = None
+    drop_empty: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("missing", "keep", "long"):
+            given: Any = getattr(self, name)
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            words = given if several else [] if given is None else [given]
+            object.__setattr__(self, name, tuple(str(word).strip() for word in words))
+        if self.long and len(set(self.long)) != 3:
+            raise InputError(
+                f"long takes three columns (node, observation, value), not {listing(self.long)}."
+            )
+
+
 class Reading:
     """Carries the file options, and gathers remarks so that 500 graphs do not make 500 lines."""
 
-    def __init__(self, *, decimal: str | None = None, header: bool | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        decimal: str | None = None,
+        header: bool | None = None,
+        layout: Layout | None = None,
+    ) -> None:
         if decimal is not None:
             check_choice("decimal mark", decimal, (".", ","))
         if header is not None and not isinstance(header, bool):
             raise InputError(f"header must be True, False or None (detect it), not {header!r}.")
-        self.decimal, self.header = decimal, header
+        self.decimal, self.header, self.layout = decimal, header, layout or Layout()
         self._notes: dict[str, dict[str, None]] = defaultdict(dict)
         self._warnings: dict[str, dict[str, None]] = defaultdict(dict)
 

@@ -16,6 +16,7 @@ from .reading import Reading, counted, listing, quoted
 
 # A spread below this share of a column's size is rounding error.
 _CONSTANT = 1e-12
+_DROP_EMPTY = ", or from just the graphs where that is so with --drop-empty (drop_empty=True)"
 
 
 def _refuse_nodes(bad: Any, nodes: NodeSet, problem: str, other: str = "") -> None:
@@ -27,20 +28,32 @@ def _refuse_nodes(bad: Any, nodes: NodeSet, problem: str, other: str = "") -> No
         )
 
 
-def _check_varies(values: Floats, nodes: NodeSet, when: str = "") -> None:
+def is_flat(values: Floats) -> np.ndarray:
+    """Tell of each column whether it is empty or constant."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    flat = high - low <= _CONSTANT * np.maximum(np.abs(low), np.abs(high))
-    _refuse_nodes(flat, nodes, f"constant{when}, which says nothing about edges")
+    return ~(high - low > _CONSTANT * np.maximum(np.abs(low), np.abs(high))) & ~np.isinf(high - low)
 
 
-def _log(values: Floats, nodes: NodeSet) -> Floats:
-    bad = values <= 0
+def _check_varies(values: Floats, nodes: NodeSet, when: str = "") -> None:
+    problem = f"constant{when}, which says nothing about edges"
+    _refuse_nodes(is_flat(values), nodes, problem, "" if when else _DROP_EMPTY)
+
+
+def _log(values: Floats, nodes: NodeSet, shift: int = 0) -> Floats:
+    bad = values <= -shift
     if bad.any():
         row, column = np.unravel_index(bad.argmax(), bad.shape)
-        example = f"{quoted(nodes.names[column])} is {values[row, column]:g} at observation"
-        problem = f"not always positive, as a logarithm needs ({example} {row + 1})"
-        _refuse_nodes(bad.any(axis=0), nodes, problem, ", or use the transform 'difference'")
-    return np.log(values)
+        names = [nodes.names[at] for at in np.flatnonzero(bad.any(axis=0))]
+        remedy = "'log1p'" if np.nanmin(values) == 0 else "'difference' or 'rank'"
+        if 2 * len(names) < len(nodes) and len(nodes) - len(names) >= 3:
+            remedy += f", or {drop_advice(names)}"
+        raise InputError(
+            f"{nodes.origin}: {listing(names)} {'is' if len(names) == 1 else 'are'} not always "
+            f"{'above -1' if shift else 'positive'}, as a logarithm needs "
+            f"({quoted(nodes.names[column])} is {values[row, column]:g} at observation {row + 1})."
+            f" Instead, use the transform {remedy}."
+        )
+    return np.log1p(values) if shift else np.log(values)
 
 
 def _difference(values: Floats, nodes: NodeSet) -> Floats:
@@ -64,6 +77,7 @@ def _standardize(values: Floats, nodes: NodeSet) -> Floats:
 
 TRANSFORMS: dict[str, Callable[[Floats, NodeSet], Floats]] = {
     "log": _log,
+    "log1p": lambda values, nodes: _log(values, nodes, 1),
     "difference": _difference,
     "log-returns": lambda values, nodes: _difference(_log(values, nodes), nodes),
     "rank": _rank,
@@ -91,7 +105,7 @@ def signal_distances(
     """Return observations × nodes after the transforms, and the distances between its columns."""
     _check_not_a_matrix(values, nodes)
     missing = np.isnan(values)
-    _refuse_nodes(missing.all(axis=0), nodes, "empty")
+    _refuse_nodes(missing.all(axis=0), nodes, "empty", _DROP_EMPTY)
     if (infinite := np.isinf(values)).any():
         problem = f"infinite somewhere (first at observation {infinite.any(axis=1).argmax() + 1})"
         _refuse_nodes(infinite.any(axis=0), nodes, problem, ", or leave those cells blank")

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import logit, xlogy
 
 from ..dpg.solver import solve
 from ..graphs.pairs import Floats
-from ..spec.prior import PARAMETERS
+from ..spec.parameters import PARAMETERS
 from .conditional import Posterior
 from .knots import Table
 from .profile import Profile
@@ -24,6 +24,8 @@ _CHECKED_DRAWS = 16
 # Layers count as converged when their weights are this close, relatively, to the minimiser.
 _CONVERGED_GAP = 0.05
 _PRIOR_CONFLICT_SDS = 3.5
+# In log odds: a factor of 1.5.
+_FAR_FROM_BELIEF = 0.4
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class TableCheck:
         The largest absolute difference in nats, over the checked draws.
     mass_outside : float
         The posterior mass beyond the end knots, according to the global scan.
+    log_theta : tuple of float
+        Where the knots are. Empty in fits of format 1.
     """
 
     knots: int
@@ -45,6 +49,7 @@ class TableCheck:
     max_error: float
     mass_outside: float
     draws_outside: int
+    log_theta: tuple[float, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -94,13 +99,21 @@ class Audit:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Audit:
         """Undo `to_dict`."""
+        table = values["table"]
         return cls(
-            table=values["table"] and TableCheck(**values["table"]),
+            table=table and TableCheck(**table | {"log_theta": tuple(table.get("log_theta", ()))}),
             modes=tuple(ModeCheck(**mode) for mode in values["modes"]),
             layer_gap=values["layer_gap"],
             pareto_k=values["pareto_k"],
             warnings=tuple(values["warnings"]),
         )
+
+
+def draws_to_check(points: Floats) -> np.ndarray:
+    """Return draws evenly spaced in theta's order, ends included, and the extremes of delta."""
+    order = np.argsort(points[:, 0], kind="stable")
+    spaced = order[np.linspace(0, len(order) - 1, _CHECKED_DRAWS - 2).astype(int)]
+    return np.unique([*spaced, points[:, 1].argmin(), points[:, 1].argmax()])
 
 
 def check_table(
@@ -113,13 +126,9 @@ def check_table(
 ) -> TableCheck:
     """Compare Stan's log likelihood with NumPy's exact one. The prior is the same in both.
 
-    `points` has one row (theta, delta, b, beta...) per draw. The draws checked are evenly spaced
-    in theta's order, from its least to its greatest, along with the extremes of delta.
+    `points` has one row (theta, delta, b, beta...) per draw.
     """
-    log_theta = np.log(points[:, 0])
-    order = np.argsort(log_theta, kind="stable")
-    spaced = order[np.linspace(0, len(order) - 1, _CHECKED_DRAWS - 2).astype(int)]
-    checked = np.unique([*spaced, points[:, 1].argmin(), points[:, 1].argmax()])
+    log_theta, checked = np.log(points[:, 0]), draws_to_check(points)
     posterior.network.duals(log_theta[checked])
     exact = [
         posterior.log_lik(posterior.logits(posterior.weights(log_theta[i]), points[i, 1:]))
@@ -133,6 +142,7 @@ def check_table(
         max_error=float(np.abs(log_lik[checked] - exact).max()),
         mass_outside=profile.mass_outside(low, high),
         draws_outside=int(((log_theta < low) | (log_theta > high)).sum()),
+        log_theta=tuple(table.knots.tolist()),
     )
 
 
@@ -194,8 +204,19 @@ def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
             "pairs are not clearly more often edges. Check that small values mean similar nodes, "
             "try another transform or metric, or label more pairs."
         )
-    centre = np.array([best.log_theta, *best.mode[:2]])
-    distance = (centre - posterior.prior_mean[:3]) / posterior.prior_sd[:3]
+    if belief := posterior.prior.density:
+        # Three standard errors keep a few labels from raising the alarm.
+        nearest = min(max(rate, belief[0]), belief[1])
+        gap = abs(logit(max(rate, 1e-9)) - logit(nearest))
+        if gap > _FAR_FROM_BELIEF and gap**2 * len(labels) * nearest * (1 - nearest) > 9:
+            found.append(
+                f"The labels' density, {rate:.3g}, is far outside the belief of {belief[0]:.3g} "
+                f"to {belief[1]:.3g}. Check the belief, and that no edges are missing from the "
+                "labels: if only some edges are known, use --positives-only."
+            )
+    centre, prior = np.append(best.log_theta, best.mode), posterior.density
+    # The distance at which a normal prior would be as far below its peak.
+    distance = (np.sign(centre - prior.mu) * np.sqrt(2 * prior.penalty(centre)))[:3]
     for name, sds in zip(PARAMETERS, distance, strict=True):
         if abs(sds) > _PRIOR_CONFLICT_SDS:
             found.append(

@@ -1,7 +1,7 @@
 """Grouping labelled pairs so that Stan's likelihood needs hundreds of terms, not one per pair.
 
 Plentiful labels pin every pair's logit down, so pairs with nearly the same logit at the mode
-stay close across the posterior. Stan then needs only each bin's moments (see ``table.stan``).
+stay close across the posterior. Stan then needs only each bin's moments (see ``bins.stan``).
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..graphs.pairs import Floats, Ints
-from .conditional import Posterior, softplus
+from ..spec.likelihood import softplus
+from .conditional import Posterior
 from .profile import VISITED, Profile
 
 # A bin costs Stan about as much as this many pairs.
-_PAIRS_PER_BIN = 8
+_PAIRS_PER_BIN = 3
 # Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
-_FEWEST_PAIRS = 700
+_FEWEST_PAIRS = 250
 _FIRST_WIDTH = 0.5
 _PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
 # Probes are spread wider than the posterior, to reach its tails.
@@ -33,7 +34,7 @@ def choose_bins(
     """
     if len(posterior.labels) < _FEWEST_PAIRS:
         return None
-    most = len(posterior.labels) / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 8)
+    most = len(posterior.labels) / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 16)
     best = profile.best
     at_mode = posterior.logits(posterior.weights(best.log_theta), posterior.coefficients(best.mode))
     # Far from zero the likelihood is nearly linear in the logit, so bins there can be wider.

@@ -10,12 +10,11 @@ from scipy.special import expit
 
 from ..dpg.network import Network, condense
 from ..graphs.pairs import Floats
-from ..spec.likelihood import softplus
-from ..spec.prior import Prior, normal_form
+from ..spec.likelihood import log_likelihoods, log_odds, softplus
+from ..spec.prior import Prior
+from ..spec.prior_density import PriorDensity
 
 _BINS = 256
-# Trial steps of the optimiser must not overflow exp and sinh.
-_LARGEST_COORDINATE = 60.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ class Posterior:
         self.labels = labels[self.labelled]
         #: The labelled pairs' covariates, as (covariates, pairs).
         self.design = np.ascontiguousarray(design[:, self.labelled])
-        self.prior_mean, self.prior_sd = normal_form(prior, len(design))
+        #: The prior of all the parameters, and of those but theta.
+        self.density, self.given_theta = (PriorDensity(prior, len(design), skip) for skip in (0, 1))
 
     def weights(self, log_theta: float) -> Floats:
         """Return the labelled pairs' edge weights."""
@@ -56,20 +56,19 @@ class Posterior:
 
     def coefficients(self, coordinates: Floats) -> Floats:
         """Return (delta, b, beta) at (log delta, log b, asinh(beta / scale))."""
-        bounded = np.clip(coordinates, -_LARGEST_COORDINATE, _LARGEST_COORDINATE)
-        return np.append(np.exp(bounded[:2]), self.prior.beta.scale * np.sinh(bounded[2:]))
+        return self.given_theta.constrain(coordinates)
 
     def logits(self, weights: Floats, coefficients: Floats) -> Floats:
         """Return the labelled pairs' logits at (delta, b, beta)."""
-        return coefficients[0] * weights - coefficients[1] + coefficients[2:] @ self.design
+        return log_odds(weights, self.design, coefficients[0], coefficients[1], coefficients[2:])
 
     def log_lik(self, logits: Floats) -> float:
         """Return the log likelihood of all the labels."""
-        return -float(softplus((1 - 2 * self.labels) * logits).sum())
+        return float(log_likelihoods(self.labels, logits).sum())
 
     def slice_at(self, log_theta: float, near: Slice | None = None) -> Slice:
         """Return the slice at log theta; a nearby one speeds up the search."""
-        mean, sd = self.prior_mean[0], self.prior_sd[0]
+        mean, sd = self.prior.theta.mu, self.prior.theta.sigma
         mode, covariance, log_evidence, log_lik = self.regress(self.weights(log_theta), near)
         log_prior = -0.5 * ((log_theta - mean) / sd) ** 2
         return Slice(log_theta, mode, covariance, log_evidence + log_prior, log_lik)
@@ -79,7 +78,7 @@ class Posterior:
         from scipy.optimize import minimize
 
         objective = _Objective(self, weights)
-        starts = [self.prior_mean[1:], *self._guesses(weights), *([near.mode] if near else [])]
+        starts = [self.given_theta.mu, *self._guesses(weights), *([near.mode] if near else [])]
         found = minimize(
             objective.value,
             min(starts, key=objective.value),
@@ -90,7 +89,7 @@ class Posterior:
         )
         curvature, axes = np.linalg.eigh(objective.derivatives(found.x)[1])
         # On a flat shoulder the curvature says nothing, and the prior bounds the spread.
-        curvature = np.maximum(curvature, 1 / self.prior_sd[1:].max() ** 2)
+        curvature = np.maximum(curvature, 1 / self.given_theta.sigma.max() ** 2)
         log_evidence = -found.fun - 0.5 * np.log(curvature).sum()
         log_lik = objective.prior_penalty(found.x) - found.fun
         return found.x, (axes / curvature) @ axes.T, float(log_evidence), float(log_lik)
@@ -113,7 +112,6 @@ class _Objective:
 
     def __init__(self, posterior: Posterior, weights: Floats) -> None:
         self._posterior = posterior
-        self._mean, self._precision = posterior.prior_mean[1:], posterior.prior_sd[1:] ** -2
         self._counts: Floats | float = 1.0
         labels, design = posterior.labels, posterior.design
         if not len(design):
@@ -129,7 +127,7 @@ class _Objective:
         self._last: tuple[bytes, tuple[Floats, Floats]] | None = None
 
     def prior_penalty(self, point: Floats) -> float:
-        return 0.5 * float(self._precision @ (point - self._mean) ** 2)
+        return float(self._posterior.given_theta.penalty(point).sum())
 
     def value(self, point: Floats) -> float:
         losses = softplus(self._posterior.coefficients(point) @ self._rows)
@@ -142,10 +140,10 @@ class _Objective:
             gradient = self._rows @ (self._counts * wrong)
             hessian = (self._rows * (self._counts * wrong * (1 - wrong))) @ self._rows.T
             # The chain rule: exp and sinh are both their own second derivative.
-            scale = self._posterior.prior.beta.scale
-            slope = np.append(coefficients[:2], np.hypot(scale, coefficients[2:]))
+            prior = self._posterior.given_theta
+            slope, (pull, stiffness) = prior.slopes(coefficients), prior.derivatives(point)
             hessian = hessian * np.outer(slope, slope)
-            hessian += np.diag(gradient * coefficients + self._precision)
-            gradient = gradient * slope + self._precision * (point - self._mean)
+            hessian += np.diag(gradient * coefficients + stiffness)
+            gradient = gradient * slope + pull
             self._last = point.tobytes(), (gradient, hessian)
         return self._last[1]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..errors import check_between
+from ..graphs.pairs import Floats
 from ..spec.settings import Settings, raised_adapt_delta
 from ..support import arviz_compat
 from .audit import TABLE_TOLERANCE, Audit
@@ -59,8 +62,22 @@ class Diagnosis:
     __repr__ = __str__
 
 
+def summarise(scalars: Mapping[str, Floats], method: str, interval: float) -> pd.DataFrame:
+    """Return a row for each scalar, which is given as (chains, draws)."""
+    import pandas as pd
+
+    tail, rows = (1 - check_between("interval", interval, 0, 1)) / 2, []
+    for values in scalars.values():
+        row = {"mean": values.mean()}
+        if method != "map":
+            low, median, high = np.quantile(values, [tail, 0.5, 1 - tail])
+            row |= {"sd": values.std(ddof=1), "low": low, "median": median, "high": high}
+        rows.append(row | (arviz_compat.chain_statistics(values) if method == "nuts" else {}))
+    return pd.DataFrame(rows, index=list(scalars))
+
+
 def diagnose(
-    summary: pd.DataFrame, statistics: xr.Dataset, settings: Settings, audit: Audit
+    summary: pd.DataFrame, statistics: xr.Dataset, settings: Settings, audit: Audit | None
 ) -> Diagnosis:
     """Judge a fit from its summary, its sampler's statistics and its audit."""
     measures: dict[str, float] = {}
@@ -73,7 +90,7 @@ def diagnose(
             "{min_ess_bulk:.0f} (bulk) and {min_ess_tail:.0f} (tail), no divergences, "
             "{max_treedepth_hits} draws at the tree depth limit, E-BFMI at least {min_bfmi:.2f}."
         ).format(**measures)
-    elif audit.pareto_k is not None:
+    elif audit and audit.pareto_k is not None:
         measures = {"pareto_k": audit.pareto_k}
         if not audit.pareto_k <= MAX_PARETO_K:
             problems = [
@@ -85,14 +102,16 @@ def diagnose(
         )
     else:
         verdict = "Found the posterior mode. It is a point estimate and carries no uncertainty."
-    measures["layer_gap"] = audit.layer_gap
-    if audit.table:
-        measures["table_error"] = audit.table.max_error
-    mode_problems, mode_warnings = _mode_messages(audit, settings)
-    problems += _table_problems(audit) + mode_problems
+    warnings: tuple[str, ...] = ()
+    if audit:
+        measures["layer_gap"] = audit.layer_gap
+        if audit.table:
+            measures["table_error"] = audit.table.max_error
+        mode_problems, mode_warnings = _mode_messages(audit, settings)
+        problems += _table_problems(audit) + mode_problems
+        warnings = (*mode_warnings, *audit.warnings)
     if problems:
         verdict = "Not converged: do not rely on these results."
-    warnings = (*mode_warnings, *audit.warnings)
     return Diagnosis(not problems, tuple(problems), warnings, measures, verdict)
 
 

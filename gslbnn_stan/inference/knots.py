@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import expit
 
 from ..graphs.pairs import Floats, Ints
+from ..spec.likelihood import softplus
 from .bins import choose_bins
-from .conditional import Posterior, Slice, softplus
+from .conditional import Posterior, Slice
 from .profile import NEGLIGIBLE, VISITED, Profile, add_slices
 
 # The error in the log likelihood that placement aims at, well inside what the check accepts.

@@ -108,6 +108,15 @@ class Profile:
         mass = np.exp(log_density - log_density.max()) * step[:, 0]
         return Cells(mass / mass.sum(), log_density, between(points), covariance)
 
+    @cached_property
+    def bend(self) -> float:
+        """How many times narrower the posterior is at a typical theta than a normal would be."""
+        cells = self.cells
+        whole, held = cells.moments()[2], cells.mass > 1e-6
+        given_theta = whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]
+        ratios = np.linalg.eigvals(np.linalg.solve(cells.covariance[held, 1:, 1:], given_theta))
+        return float(np.sqrt(np.average(ratios.real.max(axis=1), weights=cells.mass[held])))
+
     def mass_outside(self, low: float, high: float) -> float:
         """Return the posterior mass of log theta below `low` or above `high`."""
         where = self.cells.mean[:, 0]
@@ -145,8 +154,8 @@ def _peaks(height: Floats) -> list[int]:
 def scan(posterior: Posterior) -> Profile:
     """Scan log theta over the distances' range and the prior's, then refine where mass may be."""
     lattice = posterior.network.lattice
-    by_prior = posterior.prior_mean[0] + posterior.prior_sd[0] * np.arange(-5, 6)
-    narrow = posterior.prior_sd[0] < lattice[1] - lattice[0]
+    by_prior = posterior.prior.theta.mu + posterior.prior.theta.sigma * np.arange(-5, 6)
+    narrow = posterior.prior.theta.sigma < lattice[1] - lattice[0]
     beyond = (by_prior < lattice[0] - 0.25) | (by_prior > lattice[-1] + 0.25)
     wanted = np.union1d(lattice, by_prior[(narrow | beyond) & (np.abs(by_prior) < _WIDEST)])
     profile = Profile(())

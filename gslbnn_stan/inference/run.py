@@ -1,203 +1,130 @@
-"""One run of inference: scan, run Stan, test the table, and refine it until it passes."""
+"""One run of the built-in model: choose a program, run it, and test the table until it passes."""
 
 from __future__ import annotations
 
-import platform
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .. import __version__
-from ..cmdstan.build import Program
-from ..cmdstan.methods import LAPLACE_STRETCH
-from ..cmdstan.run import run_program
-from ..errors import RunError, note
+from ..cmdstan.build import Program, builtin_program
+from ..cmdstan.methods import Start
+from ..cmdstan.run import run_program, variables_of
 from ..graphs.pairs import Floats
-from ..spec.prior import PARAMETERS
+from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
 from ..support import arviz_compat
 from . import charts, coordinates, knots
 from .audit import Audit, check_layers, check_modes, check_table, signal_warnings
 from .conditional import Posterior
-from .diagnosis import MAX_R_HAT, MIN_ESS
 from .profile import Profile
-from .stan_data import stan_data, stan_inits
+from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
+from .stan_data import charted_data, charted_starts, model_metric, model_starts, training_data
 
-_REFINEMENTS = 3
-# Each chart costs a likelihood per gradient. Up to this many terms, and without
-# covariates, that is cheap.
-_CHEAP_TERMS = 10_000
+# From so many labels on, bins repay the second program.
+_MANY_LABELS = 1000
+# Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
+_BENT = 2.0
 # A posterior this narrow in every coordinate is close to normal, and takes long steps.
 _NARROW = 0.15
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
-# the posterior is an open wedge with steep walls, which the slices' modes describe poorly.
+# the posterior is an open wedge with steep walls.
 _WEDGE_MISFIT = 10
-# When the user leaves adapt_delta open, each repeat of NUTS takes the next of these.
-_ADAPT_DELTAS = {
-    "narrow": (0.8, 0.95, 0.99),
-    "wide": (0.9, 0.95, 0.99),
-    "wedge": (0.97, 0.99, 0.999),
-}
-# A shorter run fails the verdict for want of draws, which no repeat would mend.
-_DRAWS_WORTH_REPEATING = 2000
-
-_SAMPLE_STATS = {
-    "lp__": ("lp", float),
-    "accept_stat__": ("acceptance_rate", float),
-    "stepsize__": ("step_size", float),
-    "treedepth__": ("tree_depth", int),
-    "n_leapfrog__": ("n_steps", int),
-    "divergent__": ("diverging", bool),
-    "energy__": ("energy", float),
-}
+# Stan takes Laplace's Hessian from differences 6e-6 apart in z. The layers have corners, and
+# a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
+# standard deviations, so the curvature is the posterior's and not the corner's.
+_LAPLACE_STRETCH = 1.2e5
 
 
-@dataclass(frozen=True)
-class Result:
-    """Draws as (chains, draws, parameters), the sampler's statistics, and the fit's audit."""
-
-    points: Floats
-    statistics: dict[str, np.ndarray]
-    settings: Settings
-    audit: Audit
+def _is_narrow(profile: Profile) -> bool:
+    return np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
 
 
-def choose_charts(
+def _is_awkward(profile: Profile, covariates: int) -> bool:
+    """Tell whether the scan shows rival modes, a bent ridge, or a wedge in many dimensions."""
+    wedge = covariates > 0 and -profile.best.log_lik < _WEDGE_MISFIT
+    return len(profile.modes()) > 1 or profile.bend > _BENT or wedge
+
+
+def _adapt_deltas(settings: Settings, profile: Profile) -> list[float | None]:
+    """Return what NUTS tries, in turn, when the user leaves adapt_delta open."""
+    if settings.method != "nuts" or settings.adapt_delta is not None:
+        return [settings.adapt_delta]
+    if settings.exact:  # Too slow to repeat.
+        return [0.95]
+    if _is_narrow(profile):
+        return [0.8, 0.95, 0.99]
+    if -profile.best.log_lik < _WEDGE_MISFIT or profile.bend > _BENT:
+        return [0.97, 0.99, 0.999]
+    return [0.9, 0.97, 0.995]
+
+
+def _arrange(
     posterior: Posterior,
     profile: Profile,
     table: knots.Table | None,
-    method: str = "nuts",
-    draws: Floats | None = None,
-) -> charts.Charts:
-    """Return charts that cover every mode for NUTS, or the heaviest mode for other methods."""
+    settings: Settings,
+    repeated: bool,
+) -> tuple[Program, dict[str, Any], list[Start]]:
+    """Return the program, its data and its starts. The model's own is run wherever it will do."""
+    log_knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
+    many = bins is not None and len(bins) >= _MANY_LABELS
+    finest, dimension = table.profile if table else profile, len(posterior.density.mu)
     beta_scale = posterior.prior.beta.scale
-    if method != "nuts":
-        chart = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
-        return replace(chart, scale=chart.scale * (LAPLACE_STRETCH if method == "laplace" else 1))
-    few_terms = table and (table.bins is not None or len(posterior.labels) <= _CHEAP_TERMS)
-    covariates = len(posterior.design) > 0
-    finest = table.profile if table else profile
-    shape = _shape(profile)
-    has_ridge = shape == "wide" or (shape == "wedge" and covariates)
-    choose = coordinates.along_spine if has_ridge else coordinates.straight
-    most = 8 if few_terms and not covariates else 2
-    return charts.cover(finest, choose(finest, beta_scale), most, draws)
+    if settings.chains is None:
+        # Stan's approximations start from a standard normal, so they need a chart.
+        stretch = _LAPLACE_STRETCH if settings.method == "laplace" else 1.0
+        chosen = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
+        chosen = replace(chosen, scale=stretch * chosen.scale)
+        centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
+        starts = [Start(centre, stretch=stretch)]
+    elif repeated or many or _is_awkward(profile, len(posterior.design)):
+        choose = coordinates.straight if _is_narrow(profile) else coordinates.along_spine
+        chosen = charts.cover(finest, choose(finest, beta_scale))
+        starts = [Start(z) for z in charted_starts(dimension, settings.chains, settings.seed)]
+    else:
+        data = training_data(posterior, log_knots) | {"exact_beyond": 0, "pointwise": 0}
+        metric = model_metric(posterior, finest)
+        values = model_starts(posterior, finest, settings.chains, settings.seed)
+        return builtin_program(), data, [Start(each, metric) for each in values]
+    return builtin_program("charted"), charted_data(posterior, log_knots, bins, chosen), starts
 
 
-def _shape(profile: Profile) -> Literal["narrow", "wide", "wedge"]:
-    if np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1:
-        return "narrow"
-    return "wide" if -profile.best.log_lik > _WEDGE_MISFIT else "wedge"
-
-
-def build_stan_data(
-    posterior: Posterior, profile: Profile, exact: bool, refinement: int
-) -> dict[str, Any]:
-    """Return the data for NUTS."""
-    table = None if exact else knots.place(posterior, profile, refinement=refinement)
-    return stan_data(posterior, choose_charts(posterior, profile, table), table)
-
-
-def _settings_to_try(settings: Settings, profile: Profile) -> list[Settings]:
-    if settings.method != "nuts" or settings.adapt_delta is not None:
-        return [settings]
-    if settings.exact:  # Too slow to repeat.
-        return [replace(settings, adapt_delta=0.95)]
-    return [replace(settings, adapt_delta=value) for value in _ADAPT_DELTAS[_shape(profile)]]
-
-
-def _struggled(columns: dict[str, Floats], points: Floats) -> bool:
-    """Tell whether NUTS failed in a way that better charts and shorter steps may mend."""
-    if columns["divergent__"].size < _DRAWS_WORTH_REPEATING:
-        return False
-    found = [arviz_compat.chain_statistics(values) for values in np.moveaxis(points, -1, 0)]
-    return bool(columns["divergent__"].any()) or any(
-        each["r_hat"] > MAX_R_HAT or min(each["ess_bulk"], each["ess_tail"]) < MIN_ESS
-        for each in found
-    )
-
-
-def infer(
-    program: Program, posterior: Posterior, profile: Profile, settings: Settings, progress: bool
-) -> Result:
+def infer(posterior: Posterior, profile: Profile, settings: Settings, progress: bool) -> Result:
     """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
-    settings, *more_careful = _settings_to_try(settings, profile)
+    first, *untried = _adapt_deltas(settings, profile)
+    settings = replace(settings, adapt_delta=first)
     table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
-    check, refinement, pilot = None, 0, None
+    check, refinement, repeated = None, 0, False
     while True:
-        chosen = choose_charts(posterior, profile, table, settings.method, pilot)
-        data = stan_data(posterior, chosen, table)
-        starts = stan_inits(len(posterior.prior_mean), settings.chains or 1, settings.seed)
+        program, data, starts = _arrange(posterior, profile, table, settings, repeated)
         columns = run_program(
             program, data, settings, starts, progress=progress, meanwhile=arviz_compat.arviz
         )
-        columns, pareto_k = _weigh_approximation(columns, settings)
-        points = _points(columns, len(posterior.design))
-        flat = points.reshape(-1, points.shape[-1])
+        columns, pareto_k = weigh(columns, settings)
+        found = variables_of(columns)
+        draws = Draws.from_variables({n: found[n] for n in (*PARAMETERS, "beta") if n in found})
+        points: Floats = draws.points
         if table:
             log_lik = columns["log_lik"].ravel()
-            check = check_table(posterior, profile, table, refinement, flat, log_lik)
-        refine = check is not None and not check.passed and refinement < _REFINEMENTS
-        repeat = bool(more_careful) and _struggled(columns, points)
+            check = check_table(posterior, profile, table, refinement, points, log_lik)
+        refine = check is not None and not check.passed and refinement < REFINEMENTS
+        repeat = bool(untried) and struggled(columns, draws)
         if not (refine or repeat):
             break
         if check and refine:
-            note(
-                f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} "
-                "draws beyond its knots. Refining it and running again."
-            )
+            note_refining(check)
             refinement += 1
-            table = knots.place(posterior, profile, refinement=refinement, include=flat)
+            table = knots.place(posterior, profile, refinement=refinement, include=points)
         if repeat:
-            settings, pilot = more_careful.pop(0), flat
-            note(
-                "The sampler struggled. Running again, shaped by these draws and with "
-                f"adapt_delta {settings.adapt_delta}."
-            )
+            settings, repeated = replace(settings, adapt_delta=untried.pop(0)), True
+            note_repeating(settings)
     layer_gap, layer_warnings = check_layers(posterior, profile)
     audit = Audit(
         table=check,
-        modes=check_modes(profile, flat[:, 0]),
+        modes=check_modes(profile, draws.theta),
         layer_gap=layer_gap,
         pareto_k=pareto_k,
         warnings=(*signal_warnings(posterior, profile), *layer_warnings),
     )
-    statistics = {"log_lik_total": columns["log_lik"]}
-    if settings.method == "nuts":
-        statistics |= {ours: columns[name].astype(t) for name, (ours, t) in _SAMPLE_STATS.items()}
-    return Result(points, statistics, settings, audit)
-
-
-def _points(columns: dict[str, Floats], covariates: int) -> Floats:
-    names = [*PARAMETERS, *(f"beta[{j + 1}]" for j in range(covariates))]
-    points = np.stack([columns[name] for name in names], axis=-1)
-    if not (np.isfinite(points).all() and (points[..., 0] > 0).all()):
-        raise RunError("Stan returned draws that are not finite. Use NUTS, or a narrower prior.")
-    return points
-
-
-def _weigh_approximation(
-    columns: dict[str, Floats], settings: Settings
-) -> tuple[dict[str, Floats], float | None]:
-    """Return the draws and their Pareto k. Pathfinder's are resampled, as its algorithm says."""
-    if "log_ratio" not in columns:
-        return columns, None
-    log_weights, pareto_k = arviz_compat.smooth_log_weights(columns["log_ratio"][0])
-    if settings.method == "pathfinder":
-        weights = np.exp(log_weights - log_weights.max())
-        rng = np.random.default_rng(settings.seed)
-        kept = rng.choice(len(weights), settings.draws, p=weights / weights.sum())
-        columns = {name: values[:, kept] for name, values in columns.items()}
-    return columns, pareto_k
-
-
-def software_versions(program: Program) -> dict[str, str]:
-    """Return the versions that a fit records."""
-    return {
-        "gslbnn_stan": __version__,
-        "cmdstan": str(program.toolchain.version),
-        "python": platform.python_version(),
-        **{name: version(name) for name in ("cmdstanpy", "arviz", "numpy", "scipy")},
-    }
+    return Result.of(columns, draws, settings, audit, program)

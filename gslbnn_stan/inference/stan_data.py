@@ -1,4 +1,4 @@
-"""The data block of the Stan program."""
+"""The data and the starts of the Stan programs."""
 
 from __future__ import annotations
 
@@ -6,40 +6,62 @@ from typing import Any
 
 import numpy as np
 
-from ..graphs.pairs import Floats
-from .charts import Charts
+from ..cmdstan.model_data import model_data
+from ..graphs.pairs import Floats, Ints
+from .charts import Charts, around_main_mode
 from .conditional import Posterior
-from .knots import Table
+from .coordinates import of_prior
+from .profile import Profile
 
-# The starts are uniform within this many posterior standard deviations of each chart's centre.
+# The starts are uniform within this many posterior standard deviations of a mode's centre.
 _START_SPREAD = 2.5
 
 
-def stan_data(posterior: Posterior, charts: Charts, table: Table | None) -> dict[str, Any]:
-    """Return the program's data. Without a table it asks for the exact evaluation."""
-    network = posterior.network
-    knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
-    # Stan wants the labelled pairs bin after bin.
+def training_data(
+    posterior: Posterior, log_knots: Floats, order: Ints | slice = slice(None)
+) -> dict[str, Any]:
+    """Return the data of ``gslbnn.stan``. Without knots it asks for the exact evaluation."""
+    labelled = posterior.labelled[order], posterior.labels[order], posterior.design[:, order]
+    return model_data(posterior.network, *labelled, posterior.prior, log_knots)
+
+
+def model_starts(
+    posterior: Posterior, profile: Profile, chains: int, seed: int
+) -> list[dict[str, Any]]:
+    """Return one overdispersed start per chain. They take turns among any rival modes."""
+    modes, rng = profile.modes(), np.random.default_rng(seed)
+    where, (centres, covariances) = profile.log_theta, profile.normals
+    starts = []
+    for chain in range(chains):
+        mode = modes[chain % len(modes)]
+        plausible = where[(where >= mode.low) & (where <= mode.high)]
+        drop = np.interp(plausible, where, profile.drop)
+        plausible = plausible[drop <= drop.min() + _START_SPREAD**2 / 2]
+        # The posterior may be bent, so the rest is drawn given theta.
+        at = int(np.searchsorted(where, rng.choice(plausible)))
+        spread = rng.uniform(-1, 1, centres.shape[1]) * _START_SPREAD / np.sqrt(centres.shape[1])
+        rest = centres[at] + np.linalg.cholesky(covariances[at]) @ spread
+        theta, delta, b, *beta = posterior.density.constrain(np.append(where[at], rest))
+        starts.append({"theta": theta, "delta": delta, "b": b, "beta": beta})
+    return starts
+
+
+def model_metric(posterior: Posterior, profile: Profile) -> Floats:
+    """Return the scan's covariance of (log theta, log delta, log b, beta), to start warm-up."""
+    chart = around_main_mode(profile, of_prior(profile, posterior.prior.beta.scale))
+    slopes = posterior.density.slopes(posterior.density.constrain(chart.centre[0]))
+    slopes[:3] = 1
+    root = slopes[:, None] * chart.scale[0]
+    return root @ root.T
+
+
+def charted_data(
+    posterior: Posterior, log_knots: Floats, bins: Ints | None, charts: Charts
+) -> dict[str, Any]:
+    """Return the data of ``charted.stan``."""
     order = slice(None) if bins is None else np.argsort(bins, kind="stable")
     bin_size = [] if bins is None else np.bincount(bins).tolist()
-    return {
-        "G": len(network.sizes),
-        "nodes": network.sizes,
-        "P": len(network.distances),
-        "distance": network.distances,
-        "L": len(posterior.labelled),
-        "labelled": posterior.labelled[order] + 1,
-        "label": posterior.labels[order].astype(int),
-        "J": len(posterior.design),
-        "covariate": posterior.design[:, order],
-        "depth": network.depth,
-        "accelerated": int(network.layers == "accelerated"),
-        "prior_mu": posterior.prior_mean[:3],
-        "prior_sigma": posterior.prior_sd[:3],
-        "beta_scale": posterior.prior.beta.scale,
-        "beta_sigma": posterior.prior.beta.sigma,
-        "K": len(knots),
-        "knots": np.exp(knots),
+    return training_data(posterior, log_knots, order) | {
         "B": len(bin_size),
         "bin_size": bin_size,
         "M": len(charts.mass),
@@ -53,7 +75,7 @@ def stan_data(posterior: Posterior, charts: Charts, table: Table | None) -> dict
     }
 
 
-def stan_inits(dimension: int, chains: int, seed: int) -> list[dict[str, Floats]]:
+def charted_starts(dimension: int, chains: int, seed: int) -> list[dict[str, Any]]:
     """Return one overdispersed start per chain."""
     starts = np.random.default_rng(seed).uniform(-1, 1, (chains, dimension)) * _START_SPREAD
     return [{"z": start} for start in starts]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,15 @@ from ..graphs.limits import check_pairs
 from ..graphs.names import NodeSet, as_names, check_unique, is_numbering, name_text
 from ..graphs.pairs import Floats, pair_count
 from ..graphs.reading import Reading, counted, listing
-from ..graphs.signals import signal_distances
+from ..graphs.signals import is_flat, signal_distances
 from .covariates import read_covariates
-from .labels import read_labels
+from .doubts import warn_of_codes
+from .labels import label_sources, read_labels
 from .layout import Dropper, Grid, signal_grid, square_grid
-from .sources import Source, deeper_than, depth, split
+from .long_tables import long_table
+from .mentions import mentioned
+from .readers.numbers import blank_codes
+from .sources import Source, deeper_than, depth, is_sparse, split
 from .tables import flat_sources, to_table
 
 
@@ -46,10 +51,13 @@ def graphs_from_signals(
     builder = _Builder(split(signals, "signals", deeper_than(2)), request)
     tables = []
     for source in builder.sources:
-        table = to_table(source, reading, header=reading.header, long_rows=nodes_in_rows)
-        grid = signal_grid(table, nodes_in_rows, builder.dropper, reading)
-        nodes, kept = builder.add_nodes(grid)
-        tables.append((grid.values if kept.all() else grid.values[:, kept], nodes))
+        table = long_table(source, reading.layout.long, reading) if reading.layout.long else None
+        table = table or to_table(source, reading, header=reading.header, long_rows=nodes_in_rows)
+        grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
+        nodes, kept = builder.add_nodes(grid, reading.layout.drop_empty)
+        values = grid.values if kept.all() else grid.values[:, kept]
+        warn_of_codes(values, nodes.names, nodes.origin, reading)
+        tables.append((values, nodes))
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []
     for graph, (values, nodes) in zip(builder.labelled_graphs(), tables, strict=True):
@@ -75,6 +83,8 @@ def graphs_from_distances(matrices: Any, request: Request) -> tuple[Graph, ...]:
     distances = []
     for source in builder.sources:
         table = to_table(source, reading, header=reading.header, square=True)
+        _check_all_stored(source)
+        table.values = blank_codes(table.values, reading.layout.missing)
         grid = square_grid(table, reading, builder.dropper)
         nodes, kept = builder.add_nodes(grid)
         matrix = grid.values if kept.all() else grid.values[np.ix_(kept, kept)]
@@ -99,6 +109,20 @@ def graphs_from_pairs(pairs: Any, request: Request) -> tuple[Graph, ...]:
     return builder.graphs_with([source.content.copy() for source in builder.sources])
 
 
+def _check_all_stored(source: Source) -> None:
+    """Refuse a sparse matrix of distances: it would put the pairs that it lacks closest of all."""
+    if not is_sparse(source.content) or len(set(source.content.shape)) > 1:
+        return
+    stored, lacking = source.content.tocoo(), ~np.eye(source.content.shape[0], dtype=bool)
+    lacking[stored.row, stored.col] = lacking[stored.col, stored.row] = False
+    if lacking.any():
+        raise InputError(
+            f"{source.origin} is a sparse matrix with no distance for "
+            f"{counted(int(lacking.sum()) // 2, 'pair')}, and a zero would make those the closest. "
+            "Give every pair's distance, or a dense matrix with a large one for those pairs."
+        )
+
+
 def _with_distances(graph: Graph, distances: Floats, nodes: NodeSet, reading: Reading) -> Graph:
     check_distances(distances, nodes, reading)
     return replace(graph, distances=distances)
@@ -116,6 +140,7 @@ class _Builder:
 
     def __post_init__(self) -> None:
         self.dropper = Dropper(self.request.drop)
+        self._mentions: dict[Source, set[str]] = {}
         given = self.request.names
         if given is None:
             given = [source.name for source in self.sources]
@@ -127,11 +152,29 @@ class _Builder:
             )
         check_unique("The input", "graph", self.names)
 
-    def add_nodes(self, grid: Grid) -> tuple[NodeSet, Any]:
+    @cached_property
+    def _labels(self) -> tuple[str | None, Any]:
+        return label_sources(self.request.labels, self.names)
+
+    def mentioned(self, known: Collection[str]) -> set[str]:
+        """Return the names that the next graph's labels use."""
+        kind, sources = self._labels
+        if kind is None:
+            return set()
+        source = sources[len(self.node_sets)]
+        if source not in self._mentions:
+            self._mentions[source] = mentioned(kind, source, known, self.request.reading)
+        return self._mentions[source]
+
+    def add_nodes(self, grid: Grid, drop_empty: bool = False) -> tuple[NodeSet, Any]:
         """Name the next graph's nodes, and return them with a mask of those that are kept."""
         given = self._given_nodes(grid)
         listed = as_names(given or grid.names or range(grid.values.shape[1]))
         kept = np.array([not self.dropper.wants(name) for name in listed], dtype=bool)
+        if drop_empty and (empty := kept & is_flat(grid.values)).any():
+            names = listing(listed[at] for at in np.flatnonzero(empty))
+            self.request.reading.note("empty", f"Left out of {grid.origin}, as empty: {names}.")
+            kept &= ~empty
         dropped = [name for name, keep in zip(listed, kept, strict=True) if not keep]
         named = list(map(str, listed)) != list(map(str, range(len(listed))))
         nodes = NodeSet(grid.origin, listed, frozenset(dropped), named, grid.transposed)
@@ -171,7 +214,7 @@ class _Builder:
         """Return the graphs, complete but for their distances."""
         self.dropper.check_all_found()
         request, graphs = self.request, dict(zip(self.names, self.node_sets, strict=True))
-        labels = read_labels(request.labels, graphs, request.reading)
+        labels = read_labels(*self._labels, graphs, request.reading)
         covariates = read_covariates(request.covariates, graphs, request.reading)
         return [
             Graph(name, nodes.names, np.empty(0), *labelled, covariates=own, dropped=dropped)

@@ -1,8 +1,9 @@
-"""The user's own pair covariates, from matrices, flat vectors or tables of pairs."""
+"""The user's own pair covariates, from matrices, flat vectors, or tables of pairs or graphs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -17,10 +18,11 @@ from .edge_lists import locate_pairs, node_test
 from .labels import flat_vectors, grid_positions, in_node_order
 from .layout import square_grid
 from .readers.formats import load, stem
+from .readers.numbers import any_number, is_value
 from .readers.rows import Rows
-from .records import Records, has_titles, to_records
-from .sources import Source, assign, deeper_than, depth, is_frame, is_path
-from .tables import to_table
+from .records import Records, graph_table, has_titles, to_records
+from .sources import Source, assign, deeper_than, depth, is_frame, is_instance, is_path
+from .tables import to_floats, to_table
 
 Graphs = Mapping[str, NodeSet]
 _ENDS = ("source", "target")
@@ -42,6 +44,8 @@ def _covariates(given: Any, graphs: Graphs, reading: Reading) -> Iterator[tuple[
             yield name_text(key), _one_covariate(name_text(key), value, graphs, reading)
     elif table := _pair_table(given, graphs, reading):
         yield from _table_covariates(table, graphs, reading).items()
+    elif table := graph_table(given, reading):
+        yield from _graph_covariates(table, graphs, reading)
     elif is_path(given):
         yield stem(given), _one_covariate(stem(given), given, graphs, reading)
     else:
@@ -49,6 +53,34 @@ def _covariates(given: Any, graphs: Graphs, reading: Reading) -> Iterator[tuple[
             "Covariates need names: give a dict such as {'distance': matrix}, or a table with "
             "the columns source and target and one more for each covariate."
         )
+
+
+def _graph_covariates(
+    table: Records, graphs: Graphs, reading: Reading
+) -> Iterator[tuple[str, list[Floats]]]:
+    """Yield each column's value for all of a graph's pairs. Text gives a 0/1 a level, but one."""
+    rows = table.by_graph(list(graphs))
+    if any(len(column) != 1 for row in rows for column in row.columns):
+        raise InputError(f"{table.origin} has several rows for one graph. Keep one for each.")
+    for at, title in enumerate(rows[0].titles):
+        column = replace(table, titles=[title], columns=[[row.columns[at][0] for row in rows]])
+        cells = column.names(0)
+        if lacking := [
+            g
+            for g, cell in zip(graphs, cells, strict=True)
+            if not (is_value(cell) or any_number(cell) is None)
+        ]:
+            raise InputError(f"{table.origin} has no {title} for {listing(lacking)}. Fill it in.")
+        found = {f"{title}={level}": np.array(cells) == level for level in sorted(set(cells))[1:]}
+        if any(map(is_value, cells)):
+            found = {title: column.numbers(0, reading)}
+        for name, values in found.items() if title else ():
+            yield name, _repeated(values, graphs)
+
+
+def _repeated(values: Floats, graphs: Graphs) -> list[Floats]:
+    sizes = (pair_count(len(nodes)) for nodes in graphs.values())
+    return [np.full(size, float(value)) for size, value in zip(sizes, values, strict=True)]
 
 
 def _pair_table(given: Any, graphs: Graphs, reading: Reading) -> Records | None:
@@ -75,6 +107,18 @@ def _one_covariate(name: str, given: Any, graphs: Graphs, reading: Reading) -> l
                 "of those, or give the table without a name to use them all."
             )
         return columns.get(name) or next(iter(columns.values()))
+    if isinstance(given, Mapping) or is_instance(given, "pandas", "Series"):
+        by_name = {name_text(key): value for key, value in given.items()}
+        if (
+            set(graphs) <= set(by_name)
+            and not any(map(depth, by_name.values()))
+            and not is_path(by_name[next(iter(graphs))])
+        ):
+            given = _repeated(to_floats([by_name[graph] for graph in graphs], what), graphs)
+    pairs = {pair_count(len(nodes)) for nodes in graphs.values()}
+    one_each = depth(given) == 1 and len(given) == len(graphs) and not is_path(next(iter(given)))
+    if one_each and len(given) not in pairs:
+        given = _repeated(to_floats(given, what), graphs)
     if _is_flat(given, graphs):
         vectors = flat_vectors(given, f"values of {what}", graphs, reading)
         for vector, nodes in zip(vectors, graphs.values(), strict=True):

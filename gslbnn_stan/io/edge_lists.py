@@ -11,6 +11,8 @@ from ..errors import InputError
 from ..graphs.names import UNKNOWN, NodeSet, name_text
 from ..graphs.pairs import Floats, Ints, pair_count, pair_index
 from ..graphs.reading import Reading, counted, listing, quoted
+from .readers.numbers import is_value
+from .readers.rows import Rows
 from .records import Records, title_key, to_records
 from .sources import Source, deeper_than, is_network
 
@@ -37,7 +39,7 @@ def edge_labels(
         records = _network_records(source, names, as_adjacency, reading)
         mentioned = dict.fromkeys(filter(None, names.values()))
     else:
-        records = to_records(source, ("source", "target"), is_node, reading)
+        records = edge_records(source, is_node, reading)
     parts = records.by_graph(list(graphs))
     for part in dict.fromkeys(parts):
         for at in part.ends():
@@ -59,6 +61,23 @@ def edge_labels(
             "if the file counts from 1, subtract 1.",
         )
     return [_labels(part, nodes, reading) for part, nodes in zip(parts, node_sets, strict=True)]
+
+
+def edge_records(source: Source, is_node: Callable[[str], bool], reading: Reading) -> Records:
+    """Return a list of pairs as records, also from Cytoscape's "source kind target..." (SIF)."""
+
+    def words(cells: list[str]) -> list[str]:
+        return [name_text(word) for word in (cells if cells[1:] else cells[0].split()) if word]
+
+    if isinstance(source.content, Rows):
+        sample = [row for _, cells in source.content.head(50) if len(row := words(cells)) > 1]
+        kinds = {row[1] for row in sample}
+        is_sif = sample and all(len(row) > 2 for row in sample) and is_node(sample[0][0])
+        if is_sif and is_node(sample[0][2]) and not any(is_node(k) or is_value(k) for k in kinds):
+            rows = (words(cells) for _, cells in source.content)
+            pairs = [(row[0], target) for row in rows for target in row[2:]]
+            return Records(source.origin, ["source", "target"], list(zip(*pairs, strict=True)))
+    return to_records(source, ("source", "target"), is_node, reading)
 
 
 def node_test(graphs: Sequence[NodeSet]) -> Callable[[str], bool]:
@@ -86,7 +105,7 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
         labels[pairs] = 1
         return labels
     values = records.numbers(at, reading)[rows]
-    pairs, values = pairs[~np.isnan(values)], values[~np.isnan(values)]
+    rows, pairs, values = (each[~np.isnan(values)] for each in (rows, pairs, values))
     if (other := (values != 0) & (values != 1)).any():
         raise InputError(
             f"{records.origin} labels {nodes.pair(pairs[other][0])} with {values[other][0]:g}, but "
@@ -95,12 +114,25 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
         )
     labels = np.full(pair_count(len(nodes)), np.nan)
     labels[pairs] = values
-    if (clashes := labels[pairs] != values).any():
+    if (labels[pairs] != values).any() and _lists_both_ways(records, rows, pairs):
+        reading.note("directed", f"{records.origin} is directed; a link either way is an edge.")
+        labels[pairs[values == 1]] = 1
+    elif (clashes := labels[pairs] != values).any():
         raise InputError(
             f"{records.origin} has contradictory labels: {nodes.pair(pairs[clashes][0])} is both "
-            "0 and 1. Direction is ignored, so keep one label for each pair."
+            "0 and 1. Direction is ignored, so keep one label for each pair, or list only edges."
         )
     return labels
+
+
+def _lists_both_ways(records: Records, rows: Ints, pairs: Ints) -> bool:
+    """Tell a directed gold standard, with a row for each direction, from a slip in a list."""
+    first, second = (records.names(at) for at in records.ends())
+    arrows, counts = {(first[row], second[row]) for row in rows}, np.bincount(pairs)
+    # Only some nodes may be sources, as transcription factors are. Those have both rows.
+    sources = {source for source, _ in arrows}
+    among = [(target, source) in arrows for source, target in arrows if target in sources]
+    return len(arrows) == len(rows) and np.count_nonzero(counts == 2) > 1 and np.mean(among) > 0.8
 
 
 def _label_column(records: Records, reading: Reading) -> int | None:

@@ -50,7 +50,7 @@ def group_labels(
 ) -> list[tuple[Floats, Groups]]:
     """Return the labels and the groups of each graph that one grouping serves."""
     is_node = node_test(list(graphs.values()))
-    parts = _to_records(source, is_node, reading).by_graph(list(graphs))
+    parts = group_records(source, is_node, reading).by_graph(list(graphs))
     found = []
     for part, nodes in zip(parts, graphs.values(), strict=True):
         groups = _node_groups(part, nodes, reading)
@@ -63,7 +63,8 @@ def group_labels(
     return found
 
 
-def _to_records(source: Source, is_node: Callable[[str], bool], reading: Reading) -> Records:
+def group_records(source: Source, is_node: Callable[[str], bool], reading: Reading) -> Records:
+    """Return any form of a grouping as records."""
     content, origin = source.content, source.origin
     if is_frame(content) and content.shape[1] == 1:
         content = content.iloc[:, 0]

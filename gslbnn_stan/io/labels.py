@@ -20,29 +20,35 @@ from .tables import flat_sources, to_table
 Labelled = tuple[Floats, Groups | None]
 
 
-def read_labels(
-    given: Mapping[str, Any], graphs: Mapping[str, NodeSet], reading: Reading
-) -> list[Labelled]:
-    """Return each graph's flattened labels, and its groups if that is where they came from."""
+def label_sources(given: Mapping[str, Any], graphs: Sequence[str]) -> tuple[str | None, Any]:
+    """Return the kind of labels, and each graph's source of them. Flat labels come as given."""
     kinds = [kind for kind, value in given.items() if value is not None]
     if len(kinds) > 1:
         raise InputError(f"Give one kind of labels, not {' and '.join(kinds)}.")
-    if not kinds:
+    if kinds in ([], ["labels"]):
+        return (*kinds, None)[0], given.get("labels")
+    several = {
+        "adjacency": deeper_than(2),
+        "edges": holds_several_edge_lists,
+        "groups": holds_several_groupings,
+    }[kinds[0]]
+    return kinds[0], assign(given[kinds[0]], kinds[0], graphs, several)
+
+
+def read_labels(
+    kind: str | None, value: Any, graphs: Mapping[str, NodeSet], reading: Reading
+) -> list[Labelled]:
+    """Return each graph's flattened labels, and its groups if that is where they came from."""
+    if kind is None:
         return [(np.full(pair_count(len(nodes)), np.nan), None) for nodes in graphs.values()]
-    kind, value = kinds[0], given[kinds[0]]
     if kind == "labels":
         vectors = flat_vectors(value, "labels", graphs, reading)
         for vector, nodes in zip(vectors, graphs.values(), strict=True):
             _check_binary(vector, nodes, "`labels`")
         return [(vector, None) for vector in vectors]
-    several = {
-        "adjacency": deeper_than(2),
-        "edges": holds_several_edge_lists,
-        "groups": holds_several_groupings,
-    }[kind]
     # A source is read once, against all the graphs that it serves.
     served: dict[Source, dict[str, NodeSet]] = {}
-    for source, name in zip(assign(value, kind, list(graphs), several), graphs, strict=True):
+    for source, name in zip(value, graphs, strict=True):
         served.setdefault(source, {})[name] = graphs[name]
     found: dict[str, Labelled] = {}
     for source, own in served.items():

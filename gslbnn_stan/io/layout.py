@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from ..graphs.limits import MAX_NODES, check_nodes
 from ..graphs.names import check_unique, is_numbering, loose, name_text, with_near_matches
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading, counted, listing, quoted
+from . import doubts
+from .long_tables import long_advice
 from .readers.header import is_index_word
-from .readers.numbers import is_date
+from .readers.numbers import blank_codes, is_date
 from .readers.table import Table
 
 # A shorter column could count 1, 2, 3 by chance.
@@ -81,15 +85,28 @@ class Dropper:
             )
 
 
-def signal_grid(table: Table, nodes_in_rows: bool, dropper: Dropper, reading: Reading) -> Grid:
-    """Return a table of signals as observations × nodes."""
+def signal_grid(
+    table: Table,
+    nodes_in_rows: bool,
+    dropper: Dropper,
+    reading: Reading,
+    mentioned: Callable[[Collection[str]], set[str]],
+) -> Grid:
+    """Return a table of signals as observations × nodes.
+
+    `mentioned` returns the names that the labels use, given some that are certainly nodes.
+    """
+    table.values = blank_codes(table.values, reading.layout.missing)
+    if table.all_nodes:
+        dropper.respell(table.header or ())
+        return Grid(table.origin, table.values, table.header)
     columns = range(table.values.shape[1])
     dropper.respell([*map(table.title, columns), *(n for t in table.text.values() for n in t)])
     unwanted = [at for at in columns if table.header and dropper.wants(table.title(at))]
-    labelling = _labelling_columns(table, unwanted)
-    naming = _naming_column(table, [at for at in labelling if at not in unwanted])
+    labelling, naming = _roles(table, nodes_in_rows, unwanted, reading, mentioned)
     row_names = _row_names(table, naming)
-    aside = set(labelling) | set(unwanted if nodes_in_rows else ())
+    unwanted += table.other_fields
+    aside = {*labelling, *(unwanted if nodes_in_rows else table.other_fields)}
     data = [at for at in columns if at not in aside]
     table.check_numbers(at for at in data if at not in unwanted)
     values = table.values[:, data] if aside else table.values
@@ -113,6 +130,58 @@ def signal_grid(table: Table, nodes_in_rows: bool, dropper: Dropper, reading: Re
             f"({listing(row_names, 3)}). If so, say --nodes-in-rows (in Python, nodes_in_rows=).",
         )
     return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)))
+
+
+def _roles(
+    table: Table,
+    nodes_in_rows: bool,
+    unwanted: Sequence[int],
+    reading: Reading,
+    mentioned: Callable[[Collection[str]], set[str]],
+) -> tuple[list[int], int | None]:
+    """Return the columns that describe rows, and the one that names them. Say what is doubtful."""
+    layout, titles = reading.layout, list(map(table.title, range(table.values.shape[1])))
+    naming = titles.index(layout.id_column) if layout.id_column in titles else None
+    asked = [*unwanted, *table.other_fields, *([] if naming is None else [naming])]
+    found = [at for at in _labelling_columns(table, asked) if titles[at] not in layout.keep]
+    data = sorted(set(range(len(titles))) - {*found, *asked})
+    if nodes_in_rows:  # An annotation may be blank throughout.
+        blank = list(takewhile(lambda at: _is_blank(table, at), data))
+        found, data = found + blank, data[len(blank) :]
+    ids = [at for at in doubts.id_columns(table, data) if titles[at] not in layout.keep]
+    if nodes_in_rows:
+        if ids and naming is None and not found and not is_numbering(table.cells(ids[0])):
+            cells = set(table.cells(ids[0]))
+            naming = ids.pop(0) if (used := mentioned(cells)) and used <= cells else None
+        if table.header and data:
+            doubts.warn_of_ids(table, ids, naming is None and not found, reading)
+            doubts.warn_of_annotations(table, [at for at in data if at != naming], reading)
+    elif table.header:
+        by_title = [at for at in found if at not in (*table.unread, *asked) and table.header[at]]
+        advice = long_advice(table, found, data)
+        if advice and len(data) < 4 and len(data) - len(ids) < 3:
+            raise InputError(advice)
+        certain = {titles[at] for at in data if at not in ids}
+        used = mentioned(certain) if by_title or ids or advice else set()
+        found = [at for at in found if at not in by_title or titles[at] not in used]
+        doubts.warn_of_ids(table, [at for at in ids if titles[at] not in used], False, reading)
+        if advice and not used & certain:
+            reading.warn("long", advice)
+        for at in by_title:
+            if at in found and doubts.looks_like_its_neighbours(table, at, data):
+                reading.warn(
+                    "titled as an id",
+                    f"{quoted(titles[at])} is left out of {table.origin} for its title, but its "
+                    f"values are like the nodes'. If it is one, say --keep "
+                    f"{shlex.quote(titles[at])} (in Python, keep=).",
+                )
+    if naming is None:
+        return found, _naming_column(table, [at for at in found if at not in unwanted])
+    return sorted({*found, naming}), naming
+
+
+def _is_blank(table: Table, at: int) -> bool:
+    return at not in table.unread and bool(np.isnan(table.values[:, at]).all())
 
 
 def _are_times(names: Sequence[Any]) -> bool:

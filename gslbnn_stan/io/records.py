@@ -14,10 +14,11 @@ from ..errors import InputError
 from ..graphs.names import cell_name, is_numbering, loose, name_text, with_near_matches
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading, counted, listing, quoted
+from .readers.formats import load
 from .readers.header import TOTAL
 from .readers.numbers import NumberParser, choose_decimal, is_dash
 from .readers.rows import Row, Rows, filled
-from .sources import Source, is_frame, is_sparse
+from .sources import Source, is_frame, is_path, is_sparse
 from .tables import to_floats
 
 #: The titles that mark a column's role, best first, as `title_key` spells them.
@@ -65,13 +66,15 @@ class Records:
             ) from None
         return list(map(texts.__getitem__, cells))
 
-    def numbers(self, at: int, reading: Reading) -> Floats:
+    def numbers(self, at: int, reading: Reading, missing: Sequence[str] = ()) -> Floats:
         """Return a column as numbers, with NaN for missing ones."""
         cells = self.columns[at]
         if not any(isinstance(cell, str) for cell in cells):
             return to_floats(cells, f"column {quoted(self.titles[at])} of {self.origin}")
         texts = self.names(at)
-        parser = NumberParser(choose_decimal([texts], self.origin, self.delimiter, reading))
+        parser = NumberParser(
+            choose_decimal([texts], self.origin, self.delimiter, reading), missing
+        )
         values, unread = parser.column(texts)
         if unread:
             raise InputError(
@@ -111,7 +114,11 @@ class Records:
             return source, target
         # Under a header, a column without a title holds row numbers.
         usable = [at for at, title in enumerate(self.titles) if title or not any(self.titles)]
-        if len(usable) < 2 or source is not None or target is not None:
+        titled = source if target is None else target
+        if titled is not None and len(usable) > 1:
+            # The other end has a title of its own field, such as TF or regulator.
+            return titled, next(at for at in usable if at != titled)
+        if len(usable) < 2:
             raise InputError(
                 f"{self.origin} needs the columns source and target, but has "
                 f"{listing(self.titles) if any(self.titles) else 'only one'}. Name them so."
@@ -150,6 +157,22 @@ def to_records(
             "length, a DataFrame or a file."
         ) from None
     return Records(origin, [""] * len(columns), columns)
+
+
+def graph_table(given: Any, reading: Reading) -> Records | None:
+    """Return a file or a DataFrame that has a column ``graph``; None for anything else."""
+    content = load(given) if is_path(given) else given
+    if isinstance(content, Rows):
+        is_table = any(has_titles(cells, ["graph"]) for _, cells in content.head(20))
+    else:
+        is_table = is_frame(content)
+    if not is_table:
+        return None
+    source = Source(content, str(given) if is_path(given) else "the table of graphs")
+    table = to_records(source, ("graph", "graph"), lambda _: False, reading)
+    if (at := table.find("graph")) is None:
+        return None
+    return replace(table, titles=[*table.titles[:at], "graph", *table.titles[at + 1 :]])
 
 
 def has_titles(cells: Sequence[str], roles: Sequence[str]) -> bool:

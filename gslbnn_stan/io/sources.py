@@ -79,16 +79,17 @@ def depth(value: Any) -> int:
 def split(given: Any, what: str, holds_several: Callable[[Any], bool]) -> list[Source]:
     """Return one source per graph. `holds_several` tells a collection from one graph's input."""
     if is_path(given):
-        return _file_sources([given], holds_several)
+        return _file_sources([given], what, holds_several)
     if isinstance(given, Iterable) and not hasattr(given, "__len__") and not is_sparse(given):
         given = list(given)
     if not holds_several(given):
         return [Source(given, f"`{what}`")]
+    given = _graphs_first(given, what, f"`{what}`")
     check_graphs(f"`{what}`", len(given))
     if not len(given):
         raise InputError(f"No {what} were given: the collection is empty.")
     if not isinstance(given, Mapping) and all(map(is_path, given)):
-        return _file_sources(list(given), holds_several)
+        return _file_sources(list(given), what, holds_several)
     sources = []
     for key, item in given.items() if isinstance(given, Mapping) else enumerate(given):
         name = name_text(key)
@@ -99,7 +100,24 @@ def split(given: Any, what: str, holds_several: Callable[[Any], bool]) -> list[S
     return sources
 
 
-def _file_sources(paths: Sequence[Any], holds_several: Callable[[Any], bool]) -> list[Source]:
+def _graphs_first(stack: Any, what: str, origin: str) -> Any:
+    """Return a stack of matrices with the graphs first. MATLAB and R put them last."""
+    if not (isinstance(stack, np.ndarray) and stack.ndim == 3 and stack.size):
+        return stack
+    if what != "signals":
+        is_last = stack.shape[0] == stack.shape[1] != stack.shape[2]
+        return np.moveaxis(stack, 2, 0) if is_last else stack
+    if len(stack) > 2 and np.array_equal(stack[..., 0], stack[..., 0].T):
+        raise InputError(
+            f"{origin} has the shape {stack.shape} and is symmetric in its first two axes, so it "
+            "holds nodes × nodes × graphs and not signals. Give distances with --distances."
+        )
+    return stack
+
+
+def _file_sources(
+    paths: Sequence[Any], what: str, holds_several: Callable[[Any], bool]
+) -> list[Source]:
     stems = Counter(map(stem, paths))
     sources, cells = [], 0
     for path in paths:
@@ -108,6 +126,7 @@ def _file_sources(paths: Sequence[Any], holds_several: Callable[[Any], bool]) ->
         check_shape(f"The input up to {origin}", (cells,))
         name = stem(path) if stems[stem(path)] == 1 else origin
         if isinstance(content, np.ndarray) and holds_several(content):
+            content = _graphs_first(content, what, origin)
             check_graphs(origin, len(content))
             prefix = f"{name}/" if len(paths) > 1 else ""
             for at, layer in enumerate(content):

@@ -14,7 +14,9 @@ from ..graphs.limits import MAX_NODES, check_nodes, check_pairs, check_shape
 from ..graphs.names import as_names, is_blank, name_text
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading
+from .readers.levels import join_levels
 from .readers.numbers import NumberParser, choose_decimal
+from .readers.phylip import read_phylip
 from .readers.rows import Rows, filled
 from .readers.table import Table, read_table
 from .sources import Source, deeper_than, is_frame, is_network, is_sparse, split
@@ -59,7 +61,8 @@ def to_table(
     if is_network(content):
         raise InputError(f"{origin} is a graph, not a table. Give it as labels, with --edges.")
     if isinstance(content, Rows):
-        return read_table(content, reading, header=header, square=square)
+        matrix = read_phylip(content) if square else None
+        return matrix or read_table(content, reading, header=header, square=square)
     if isinstance(content, np.ndarray) and content.dtype.names and content.ndim == 1:
         import pandas as pd
 
@@ -93,13 +96,16 @@ def _frame_table(frame: Any, origin: str, reading: Reading) -> Table:
     if frame.empty:
         raise InputError(f"There is no data in {origin}. Check how it was made.")
     table = Table(origin, np.full(frame.shape, np.nan), list(as_names(_flat(frame.columns))))
+    if frame.columns.nlevels > 1:
+        levels = [list(map(name_text, level)) for level in zip(*frame.columns, strict=True)]
+        table.header, table.other_fields = join_levels(levels, origin, reading)
     if len(frame) <= MAX_NODES:
         table.index = list(as_names(_flat(frame.index)))
     numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
     table.values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
     others = {int(at): frame.iloc[:, at].tolist() for at in np.flatnonzero(~numeric)}
     written = ([cell for cell in cells if isinstance(cell, str)] for cells in others.values())
-    parser = NumberParser(choose_decimal(written, origin, None, reading))
+    parser = NumberParser(choose_decimal(written, origin, None, reading), reading.layout.missing)
     for at, cells in others.items():
         table.values[:, at], unread = parser.column([_cell(c, parser.decimal) for c in cells])
         table.text[at] = [name_text(cell) for cell in cells[: MAX_NODES + 1]]

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..dpg.layers import LAYERS, check_layers
 from ..errors import InputError
-from ..spec.prior import PARAMETERS, LogNormal, Prior
+from ..spec.parameters import PARAMETERS
+from ..spec.prior import LogNormal, Prior
 from ..spec.settings import METHODS, make_settings
 from ..spec.specification import DEFAULT_DEPTH
-from .inputs import INPUT, LABELS, PREPROCESSING, REQUIRED_LABELS
+from .inputs import COVARIATES, INPUT, LABELS, PREPROCESSING, REQUIRED_LABELS
 from .option import Option, Section, switch
 
 if TYPE_CHECKING:
@@ -56,6 +57,15 @@ _PRIOR = Section(
     ),
     one_of=("density", "degree"),
 )
+_TRAINING = replace(
+    REQUIRED_LABELS,
+    options=(
+        *LABELS.options,
+        switch("no-labels", "train on simulations that resemble the signals"),
+        switch("positives-only", "pairs that are not listed as edges are unknown; needs a belief"),
+    ),
+    one_of=(*LABELS.one_of, "no-labels"),
+)
 _NETWORK = Section(
     "network",
     (
@@ -66,6 +76,14 @@ _NETWORK = Section(
             default="plain",
             choices=LAYERS,
         ),
+        switch("varying", "give each graph its own theta, delta and b"),
+    ),
+)
+_PROGRAM = Section(
+    "your own Stan program",
+    (
+        Option("stan-file", "your edit of what `gslbnn export` writes", "FILE", files=True),
+        Option("stan-data", "the data that it adds", "FILE.json", files=True),
     ),
 )
 _INFERENCE = Section(
@@ -91,7 +109,7 @@ CARRY_OVER = Section(
     one_of=("density", "degree"),
 )
 #: The options of ``gslbnn fit`` and of a batch's job.
-FIT = (INPUT, PREPROCESSING, REQUIRED_LABELS, _PRIOR, _NETWORK, _INFERENCE)
+FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _PROGRAM, _INFERENCE)
 #: The options that ``gslbnn predict`` shares with a job's test data.
 PREDICT = (INPUT, LABELS, CARRY_OVER)
 
@@ -106,6 +124,16 @@ def check_options(args: argparse.Namespace) -> None:
     make_settings(**run_options(args))
     check_layers(args.depth, args.layers)
     _replacements(args)
+    if args.no_labels:
+        for option in (
+            *_PRIOR.options,
+            *_NETWORK.options,
+            *_PROGRAM.options,
+            _TRAINING.options[-1],
+            COVARIATES,
+        ):
+            if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
+                raise InputError(f"--{option.key} does not apply to --no-labels. Leave it out.")
     if _named_prior(args) and (args.density or args.degree):
         raise InputError(
             f"--prior {args.prior} and a belief (--density or --degree) each set the prior. "
@@ -139,11 +167,16 @@ def _named_prior(args: argparse.Namespace) -> Prior | None:
 
 def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     """Return the model that the flags describe."""
-    from ..graphs.checks import check_trainable
+    from ..graphs.checks import check_belief_stated, check_trainable
     from ..model import Model
     from ..spec.calibration import calibrate_prior
 
-    check_trainable(data.labels)
+    if args.no_labels:
+        return Model.without_labels(data, density=args.density, degree=args.degree)
+    if args.positives_only:
+        check_belief_stated(args.density or args.degree)
+    else:
+        check_trainable(data.labels)
     network = {"depth": args.depth, "layers": args.layers}
     own = _replacements(args)
     if len(own) == len(PARAMETERS):
@@ -154,5 +187,13 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
         )
         if own:
             prior = replace(prior, **own, origin=f"{prior.origin}; {', '.join(own)} by the user")
-    auto = "auto" in (args.covariates or ())
-    return Model(data, prior=prior, covariates="auto" if auto else None, **network)
+    return Model(
+        data,
+        prior=prior,
+        covariates=[word for word in args.covariates or () if word in COVARIATES.keywords],
+        varying=args.varying,
+        positives_only=args.positives_only,
+        stan_file=args.stan_file,
+        extra_data=args.stan_data,
+        **network,
+    )

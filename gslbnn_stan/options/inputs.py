@@ -5,25 +5,25 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
+from ..graphs.reading import Layout
 from .option import Option, Section, file_list, switch
 
 if TYPE_CHECKING:
     from ..data.graph_data import GraphData
-    from ..graphs.graph import Preprocessing
 
 COVARIATES = Option(
     "covariates",
-    "more predictors for each pair: 'auto', a matrix (FILE or NAME=FILE), or a table with source, "
-    "target and a column for each",
+    "more predictors for each pair: 'auto', 'known-edges', a matrix (FILE or NAME=FILE), or a "
+    "table with source, target (or graph) and a column for each",
     "WORD",
     count="several",
     files=True,
-    keywords=("auto",),
+    keywords=("auto", "known-edges"),
 )
 INPUT = Section(
     "input",
@@ -32,6 +32,16 @@ INPUT = Section(
         file_list("distances", "square matrices of dissimilarities"),
         switch("nodes-in-rows", "signals have a row per node"),
         Option("drop", "columns or nodes to leave out", "NAME", count="several"),
+        Option(
+            "keep", "columns that are signals, though they look like ids", "NAME", count="several"
+        ),
+        switch("drop-empty", "leave a node out of each graph in which it is empty or constant"),
+        Option("id-column", "the column that names the rows", "NAME"),
+        Option("long", "the columns of a table with a row per value", "NODE OBS VALUE", count=3),
+        Option(
+            "field", "the one field to take from a header of several rows, such as Close", "NAME"
+        ),
+        Option("missing", "further codes for a missing value", "CODE", count="several"),
         COVARIATES,
         Option(
             "decimal",
@@ -41,8 +51,8 @@ INPUT = Section(
         ),
         Option("header", "whether the first row holds names (default: detected)", kind=bool),
     ),
-    "CSV or TSV (also gzipped), xlsx, Parquet, .npy, .npz or .mat. A file is one graph, except a "
-    "3-D array. FILE:NAME picks a sheet or a variable.",
+    "CSV or TSV (also compressed), xlsx, Parquet, .npy, .npz, .mat or .mtx. A file is "
+    "one graph, except a 3-D array. FILE:NAME picks a sheet or a variable.",
     one_of=("signals", "distances"),
     required=True,
 )
@@ -51,8 +61,8 @@ PREPROCESSING = Section(
     (
         Option(
             "transform",
-            "applied to the signals in order: log, difference, log-returns, rank, standardize "
-            "(each per node), center (per observation)",
+            "applied to the signals in order: log, log1p, difference, log-returns, rank, "
+            "standardize (each per node), center (per observation)",
             "A,B",
             count="repeated",
         ),
@@ -70,8 +80,8 @@ LABELS = Section(
         file_list("adjacency", "matrices of 1, 0 and blank for unknown"),
         file_list(
             "edges",
-            "GraphML, or source,target: unlisted pairs are absent, or unknown if there is a "
-            "column 'label' of 0 and 1",
+            "GraphML, GML, GEXF, Pajek, SIF, or source,target: unlisted pairs are absent, or "
+            "unknown if there is a column 'label' of 0 and 1",
         ),
         file_list("groups", "node,group: an edge joins nodes of one group"),
     ),
@@ -113,10 +123,12 @@ def _covariates(words: Iterable[str]) -> list[Any]:
     return [*(file for name, file in files if name is None), by_name]
 
 
-def read_data(args: argparse.Namespace, *, stored: Preprocessing | None = None) -> GraphData:
-    """Return the data that the options describe; `stored` is a fit's transforms and metric."""
+def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> GraphData:
+    """Return the data that the options describe, read as a fit's data were if those are given."""
     from ..data.graph_data import GraphData
 
+    stored, remembered = (like.preprocessing, like.layout) if like else (None, Layout())
+    layout = {name: getattr(args, name) or value for name, value in asdict(remembered).items()}
     shared = {
         "covariates": _covariates(args.covariates or ()),
         "drop": args.drop or (),
@@ -128,12 +140,11 @@ def read_data(args: argparse.Namespace, *, stored: Preprocessing | None = None) 
             shared[kind] = [Path(file) for file in files]
     transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
     if args.distances:
-        if transforms or metric or args.nodes_in_rows:
-            raise InputError(
-                "--transform, --metric and --nodes-in-rows apply to --signals. "
-                "Leave them out with --distances."
-            )
-        return GraphData.from_distances(args.distances, **shared)
+        for name in ("transform", "metric", "nodes_in_rows", *layout):
+            if getattr(args, name, None) and name != "missing":
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(f"Options such as {flag} apply to --signals. Leave it out here.")
+        return GraphData.from_distances(args.distances, missing=layout["missing"], **shared)
     if stored is None and not hasattr(args, "transform"):
         raise InputError(
             "The fit was made from distances, so it has no transforms or metric for signals. "
@@ -144,5 +155,6 @@ def read_data(args: argparse.Namespace, *, stored: Preprocessing | None = None) 
         transforms=stored.transforms if stored else ",".join(transforms or ()),
         metric=stored.metric if stored else metric or "sqeuclidean",
         nodes_in_rows=args.nodes_in_rows,
+        **layout,
         **shared,
     )

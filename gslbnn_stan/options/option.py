@@ -17,7 +17,7 @@ class Option:
     key, help, metavar : str
     kind : type
         Of each value. A ``bool`` is a switch, with a ``--no-`` form if its default is None.
-    count : 1, 2, "several" or "repeated"
+    count : 1, 2, 3, "several" or "repeated"
         Several values follow one flag; repeated ones each have their own.
     default, choices
     files : bool
@@ -29,7 +29,7 @@ class Option:
     help: str
     metavar: str | None = None
     kind: type = str
-    count: Literal[1, 2, "several", "repeated"] = 1
+    count: Literal[1, 2, 3, "several", "repeated"] = 1
     default: Any = None
     choices: Sequence[str] | None = None
     files: bool = False
@@ -81,7 +81,7 @@ def _parsing(option: Option) -> dict[str, Any]:
         }
     by_count: dict[object, dict[str, Any]] = {
         1: {},
-        2: {"nargs": 2, "metavar": tuple((option.metavar or "").split())},
+        **{n: {"nargs": n, "metavar": tuple((option.metavar or "").split())} for n in (2, 3)},
         "several": {"nargs": "+", "action": "extend"},
         "repeated": {"action": "append"},
     }

@@ -10,11 +10,11 @@ import numpy as np
 from ..dpg.network import Network
 from ..errors import InputError, check_choice
 from ..graphs.pairs import Floats
-from ..spec.prior import PARAMETERS
+from ..spec.parameters import PARAMETERS, sample_dataset, scalars_of
 from ..spec.sparsity import SparsityCurve
 from ..support import arviz_compat
 from ..workflow.checks import STATISTICS, PredictiveCheck
-from ..workflow.draws import check_kind, check_model_or_fit, check_posterior
+from ..workflow.draws import check_kind, check_model_or_fit, check_posterior, prior_density
 from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, panels, short_name
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     from ..fit import Fit
 
     model = check_model_or_fit(model)
+    prior_density(model)
     specification, prior = model.specification, model.prior
     curve = SparsityCurve.of(Network.of(model.data, specification.depth, specification.layers))
     theta = np.exp(curve.log_theta)
@@ -179,7 +180,6 @@ def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PA
     Figure
         A new one: ArviZ lays it out itself.
     """
-    import xarray as xr
     from matplotlib import rc_context, rcsetup
 
     check_choice("kind of plot", kind, ("trace", "rank", "pair"))
@@ -191,18 +191,17 @@ def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PA
         )
     if kind == "rank" and draws.chains < 2:
         raise InputError("A rank plot compares chains, and this fit has one. Use kind='trace'.")
-    names = [*PARAMETERS, *(f"beta[{name}]" for name in fit.specification.covariate_names)]
-    rows = dict(zip(names, (draws.theta, draws.delta, draws.b, *draws.beta.T), strict=True))
+    rows = scalars_of(arviz_compat.groups_of(fit.idata)["posterior"])
+    names = list(rows)
     if isinstance(parameters, str) or not 2 <= len(set(parameters)) <= 6:
         raise InputError(f"Give a list of two to six parameters, from: {', '.join(names)}.")
-    sample = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
-    posterior = xr.Dataset(coords=sample)
+    shown = {}
     for name in parameters:
         check_choice("parameter", name, names)
         # ArviZ uses the name as a label, and a DataTree would take a slash for a path.
         label = short_name(name).replace("$", r"\$").replace("/", "∕")
-        posterior[label] = tuple(sample), rows[name].reshape(draws.chains, -1)
-    groups = {"posterior": posterior}
+        shown[label] = rows[name]
+    groups = {"posterior": sample_dataset(shown, *rows["theta"].shape)}
     if nuts:
         groups["sample_stats"] = arviz_compat.groups_of(fit.idata)["sample_stats"][["diverging"]]
     with rc_context({"axes.prop_cycle": rcsetup.cycler(color=[BLUE, *PALETTE[:-1]])}):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, check_choice
+from ..errors import InputError, check_choice, warn
 from ..graphs.graph import Graph
 from ..support.files import PathLike, atomic_path, check_writable
 
@@ -21,8 +23,6 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PALETTE = (ORANGE, "#56B4E9", GREEN, "#CC79A7", "#F0E442", VERMILION, BLUE)
 GREY = "#BBBBBB"
-#: Keeps matplotlib from reading a name such as "$x$" as mathematics.
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _SUFFIXES = (".png", ".pdf", ".svg")
 _LONGEST_NAME = 28
@@ -33,6 +33,60 @@ def short_name(name: object) -> str:
     """Return a name as one line that fits in a plot."""
     text = _UNPRINTABLE.sub(" ", str(name))
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+
+
+def literal(names: Iterable[str]) -> dict[str, Any]:
+    """Return the style that shows these names as they are, in fonts that have their letters."""
+    from matplotlib import rcParams
+
+    families = list(rcParams["font.family"])
+    families += _fonts_for(frozenset("".join(names)), tuple(families))
+    # Without the first two, matplotlib would read a name such as "$x$" as mathematics.
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def drawable(names: Iterable[object]) -> list[str]:
+    """Return short names, with a question mark for each letter that no installed font has."""
+    from matplotlib import rcParams
+
+    short = [short_name(name) for name in names]
+    if rcParams["svg.fonttype"] == "none":  # The browser's fonts draw it.
+        return short
+    lacking = set("".join(short)) - set().union(*map(_letters_of, literal(short)["fontfamily"]))
+    if lacking:
+        _advise_font()
+    return [name.translate(dict.fromkeys(map(ord, lacking), "?")) for name in short]
+
+
+@cache
+def _advise_font() -> None:
+    warn(
+        "No installed font has all the letters of these names. Install Noto Sans CJK (on Debian, "
+        "fonts-noto-cjk) or another that has, and delete matplotlib's cached list of fonts."
+    )
+
+
+@cache
+def _letters_of(family: str) -> frozenset[str]:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    return frozenset(map(chr, get_font(findfont(FontProperties(family=[family]))).get_charmap()))
+
+
+@cache
+def _fonts_for(letters: frozenset[str], families: tuple[str, ...]) -> tuple[str, ...]:
+    from matplotlib.font_manager import fontManager
+
+    lacking, found = letters.difference(*map(_letters_of, families)), []
+    # Matplotlib's font of last resort has a box for every letter.
+    usable = {
+        f.name for f in fontManager.ttflist if "Last Resort" not in f.name and f.weight == 400
+    }
+    for family in sorted(usable) if lacking else ():
+        with suppress(RuntimeError, OSError):  # Some fonts hold only pictures.
+            if lacking & _letters_of(family):
+                lacking, found = lacking - _letters_of(family), [*found, family]
+    return tuple(found)
 
 
 def group_members(graph: Graph) -> dict[str | None, np.ndarray]:

@@ -11,7 +11,7 @@ from ..graphs.graph import Graph
 from ..graphs.pairs import to_square
 from ..prediction import Prediction
 from ..workflow.decisions import check_prediction
-from .figures import GREY, LITERAL, VERMILION, group_members, panels, short_name
+from .figures import GREY, VERMILION, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,9 +72,9 @@ def plot_prediction(
 
 def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, first: bool) -> None:
     if graph.size <= _MOST_NAMES:
-        names = [short_name(graph.nodes[index]) for index in order]
+        names = drawable(graph.nodes[index] for index in order)
         longest = max(1, *map(len, names))
-        style = {"fontsize": min(9.0, 210 / graph.size, max(5.5, 90 / longest)), **LITERAL}
+        style = {"fontsize": min(9.0, 210 / graph.size, max(5.5, 90 / longest)), **literal(names)}
         panel.set_xticks(range(graph.size), names, rotation=90, **style)
         panel.set_yticks(range(graph.size), names, **style)
         # Long names beside every panel would leave no room for the matrices.
@@ -90,9 +90,9 @@ def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, first: bool) ->
         panel.axhline(edge, color=VERMILION, linewidth=0.6)
         panel.axvline(edge, color=VERMILION, linewidth=0.6)
     if first:
-        names = ["no group" if name is None else short_name(name) for name in groups]
+        names = drawable("no group" if name is None else name for name in groups)
         side = panel.secondary_yaxis("left")
-        side.set_yticks((edges[1:] + edges[:-1]) / 2, names, fontsize=8, **LITERAL)
+        side.set_yticks((edges[1:] + edges[:-1]) / 2, names, fontsize=8, **literal(names))
         # Stand clear of the nodes' own names.
         widths = [len(t.get_text()) * float(t.get_fontsize()) for t in panel.get_yticklabels()]
         side.tick_params(length=0, pad=6 + 0.65 * max(widths, default=0))

@@ -10,9 +10,10 @@ import numpy as np
 from ..errors import InputError, check_between
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, to_square
-from ..prediction import Prediction
+from ..prediction import Prediction, locate_graph
 from ..workflow.decisions import check_prediction
-from .figures import GREY, LITERAL, PALETTE, group_members, panels, short_name
+from ..workflow.learn import LearnedGraph
+from .figures import GREY, PALETTE, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,7 +28,7 @@ _BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
 
 
 def plot_network(
-    prediction: Prediction,
+    prediction: Prediction | LearnedGraph,
     graph: int | str | None = None,
     *,
     threshold: float = 0.1,
@@ -38,7 +39,8 @@ def plot_network(
 
     Parameters
     ----------
-    prediction : Prediction
+    prediction : Prediction or LearnedGraph
+        A learned graph's weights are shown as shares of the largest.
     graph : int or str, optional
         Its position or name; needed when there are several.
     threshold : float
@@ -52,12 +54,28 @@ def plot_network(
     -------
     Axes
     """
+    if isinstance(prediction, LearnedGraph):
+        chosen, pairs = locate_graph(prediction.data, graph)
+        values, title = prediction.weight[pairs] / prediction.weight[pairs].max(), "Relative weight"
+    else:
+        chosen, pairs = check_prediction(prediction).locate(graph)
+        values, title = prediction.probability[pairs], "Edge probability"
+    return draw_network(chosen, values, title, threshold, positions, ax)
+
+
+def draw_network(
+    chosen: Graph,
+    probability: Floats,
+    title: str,
+    threshold: float,
+    positions: Mapping[Any, tuple[float, float]] | None,
+    ax: Axes | None,
+) -> Axes:
+    """Draw a graph whose pairs have these values, from 0 to 1."""
     from matplotlib.collections import LineCollection
     from matplotlib.colors import Normalize
 
-    chosen, pairs = check_prediction(prediction).locate(graph)
     threshold = check_between("threshold", threshold, 0, 1)
-    probability = prediction.probability[pairs]
     places = _layout(chosen, probability) if positions is None else _places(chosen, positions)
     [ax] = panels(ax, 1, (7.5, 6))
     above = np.flatnonzero(probability >= threshold)
@@ -74,7 +92,7 @@ def plot_network(
     )
     ax.add_collection(lines)
     cut = f" (the highest {len(shown):,} of {len(above):,})" if len(shown) < len(above) else ""
-    ax.figure.colorbar(lines, ax=ax, shrink=0.7, label=f"Edge probability{cut}")
+    ax.figure.colorbar(lines, ax=ax, shrink=0.7, label=f"{title}{cut}")
     _draw_nodes(ax, chosen, places)
     ax.margins(0.07)
     ax.set_axis_off()
@@ -115,15 +133,16 @@ def _draw_nodes(ax: Axes, graph: Graph, places: Floats) -> None:
         for (name, own), colour, marker in zip(groups.items(), cycle(PALETTE), cycle(_MARKERS))
     ]
     if len(groups) > 1:
-        names = ["no group" if name is None else short_name(name) for name in groups]
+        names = drawable("no group" if name is None else name for name in groups)
         legend = ax.legend(
             handles, ["group"] * len(names), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3
         )
         # Set afterwards, because a legend may skip a label that starts with an underscore.
         for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set(text=name, fontsize=8, **LITERAL)
+            text.set(text=name, fontsize=8, **literal(names))
     if graph.size <= _MOST_NAMES:
-        for node, (x, y) in zip(graph.nodes, places, strict=True):
+        names = drawable(graph.nodes)
+        for name, (x, y) in zip(names, places, strict=True):
             offset: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points"}
-            look = {"ha": "center", "fontsize": 7, "bbox": _BACKING, **offset, **LITERAL}
-            ax.annotate(short_name(node), (x, y), **look)
+            look = {"ha": "center", "fontsize": 7, "bbox": _BACKING, **offset, **literal(names)}
+            ax.annotate(name, (x, y), **look)

@@ -11,19 +11,23 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..errors import InputError, diverted
-from ..prediction import Prediction
-from ..spec.prior import PARAMETERS
-from ..support.files import PathLike, atomic_path, check_writable
+from ..prediction import Prediction, locate_graph
+from ..spec.parameters import PARAMETERS, without_graphs
+from ..studies.study import Study
+from ..support.files import PathLike, check_writable
 from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
-from ..workflow.cross_validation import loo
+from ..workflow.cross_validation import loo, loo_unit
 from ..workflow.decisions import rank_unknown_pairs
-from ..workflow.draws import check_fit, choose_unit, labelled_graphs, labelled_pairs
+from ..workflow.draws import check_fit, labelled_graphs, labelled_pairs, prior_density
 from ..workflow.sensitivity import prior_sensitivity
 from . import markup
 from .checks import plot_chains, plot_check, plot_prior
 from .matrices import plot_prediction
 from .network import plot_network
 from .scores import plot_reliability, plot_uncertainty
+from .simulations import plot_resemblance
+from .studies import plot_spread
+from .study_report import write_study_report
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -34,23 +38,37 @@ _EXTREME = 0.01
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
 
 
-def write_report(fit: Fit, path: PathLike, *, data: GraphData | None = None) -> None:
+def write_report(
+    fit: Fit | Study,
+    path: PathLike,
+    *,
+    data: GraphData | None = None,
+    graph: int | str | None = None,
+) -> None:
     """Write a fit's verdict, checks and pictures as one HTML file. Needs no CmdStan.
 
     A part that does not apply, such as chains for an approximation, says so in its place.
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit or Study
     path : path
         Ending in ``.html``.
     data : GraphData, optional
         Graphs to show predictions of, and to score if they have labels. By default the training
         graphs, whose scores flatter the fit.
+    graph : int or str, optional
+        The one to draw. By default the first that has labels.
     """
     check_report_path(path)
-    report = _Report(check_fit(fit), data)
-    shifted = report.predict()
+    if isinstance(fit, Study):
+        write_study_report(fit, path)
+        return
+    report = _Report(check_fit(fit), data, graph)
+    own = fit.target or fit.data
+    locate_graph(data or own, graph or 0)
+    if data is not None:  # Graphs that cannot be predicted are an error, not a missing part.
+        _ = report.prediction
     parts = {
         "Parameters": report.parameters,
         "Predictions": report.predictions,
@@ -61,14 +79,12 @@ def write_report(fit: Fit, path: PathLike, *, data: GraphData | None = None) -> 
         "Chains": report.chains,
         "How it was fitted": report.provenance,
     }
+    if fit.specification.is_label_free:  # The other parts would be about simulated labels.
+        kept = ("Predictions", "Scores", "Parameters", "Chains", "How it was fitted")
+        parts = {"Simulations": report.simulations, **{title: parts[title] for title in kept}}
     sections = {title: _section(write) for title, write in parts.items()}
-    diagnosis = fit.diagnose()
-    cautions = (*diagnosis.warnings, *fit.data.warnings, *shifted, *report.findings)
-    details = [*diagnosis.problems, *(f"Warning: {text}" for text in cautions)]
-    header = markup.banner(diagnosis.verdict, diagnosis.converged, details)
-    page = markup.page(f"gslbnn report: {fit.data.describe()}", header, sections)
-    with atomic_path(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
+    cautions = (*own.warnings, *report.findings)
+    markup.write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
 
 
 def check_report_path(path: PathLike) -> None:
@@ -78,7 +94,7 @@ def check_report_path(path: PathLike) -> None:
     check_writable(path)
 
 
-def _section(write: Callable[[], Iterator[str]]) -> str:
+def _section(write: Callable[[], Iterator[str]]) -> list[str]:
     """Return a section's markup, with the reason for any part that a tool refused."""
     parts = []
     # The page itself says all that the warnings would.
@@ -88,27 +104,31 @@ def _section(write: Callable[[], Iterator[str]]) -> str:
                 parts.append(part)
         except InputError as error:
             parts.append(markup.paragraph(f"Not shown: {error}"))
-    return "".join(parts)
+    return parts
 
 
 class _Report:
-    """Each public method but `predict` yields the markup of one section."""
+    """Each public method yields the markup of one section."""
 
-    def __init__(self, fit: Fit, data: GraphData | None) -> None:
-        self.fit, self.given = fit, data
+    def __init__(self, fit: Fit, data: GraphData | None, graph: int | str | None) -> None:
+        self.fit, self.given, self.graph = fit, data, graph
         #: What the sections found that belongs beside the verdict.
         self.findings: list[str] = []
 
-    def predict(self) -> list[str]:
-        """Make the prediction that the sections share, and return its warnings."""
-        caught: list[str] = []
-        with diverted(on_warning=caught.append):
-            self.prediction: Prediction = self.fit.predict(self.given)
-        return caught
+    @cached_property
+    def prediction(self) -> Prediction:
+        with diverted(on_warning=self.findings.append):
+            return self.fit.predict(self.given)
 
     @cached_property
     def _whose(self) -> str:
-        return "training graphs" if self.given is None else "graphs given for this report"
+        return (
+            "fitted graphs"
+            if self.fit.target and self.given is None
+            else "training graphs"
+            if self.given is None
+            else "graphs given for this report"
+        )
 
     def _flag(self, text: str) -> str:
         self.findings.append(text)
@@ -131,13 +151,37 @@ class _Report:
             "A larger theta prunes more pairs. Delta turns a pair's weight into log odds, and a "
             f"pruned pair has log odds of minus b.{interval}"
         )
-        yield markup.table(self.fit.summary())
+        yield markup.table(without_graphs(self.fit.summary()))
+        if self.fit.specification.varying:
+            yield markup.picture(
+                lambda figure: plot_spread(self.fit, ax=figure.subplots(1, 3)),
+                (11, 5),
+                "Each graph's own theta, delta and b",
+                names=True,
+            )
+
+    def simulations(self) -> Iterator[str]:
+        import pandas as pd
+
+        record = self.fit.specification.indirect
+        assert record
+        yield markup.paragraph(
+            "The fit has seen no label of yours. Its probabilities hold for graphs like its "
+            "simulations, which should surround the data here."
+        )
+        yield markup.picture(
+            lambda figure: plot_resemblance(self.fit, ax=figure.subplots()),
+            (8, 5.5),
+            "The simulators' summaries around the data's",
+        )
+        yield markup.paragraph("Scores on held-out simulations, not on your data:")
+        yield markup.table(pd.DataFrame({"value": record.held_out}))
 
     def predictions(self) -> Iterator[str]:
         prediction, data = self.prediction, self.prediction.data
-        index = next(iter(labelled_graphs(data)), 0)
+        index = next(iter(labelled_graphs(data)), 0) if self.graph is None else self.graph
         yield markup.paragraph(
-            f"The pictures show graph {data.graphs[index].name!r}, of the {self._whose}."
+            f"The pictures show graph {prediction.locate(index)[0].name!r}, of the {self._whose}."
         )
         yield markup.picture(
             lambda figure: plot_prediction(prediction, index, ax=figure.subplots(1, 3)),
@@ -161,7 +205,9 @@ class _Report:
 
         prediction, data = self.prediction, self.prediction.data
         scores = pd.DataFrame({"value": prediction.score()})
-        flatter = " The fit has seen these labels, so they flatter it." * (self.given is None)
+        flatter = " The fit has seen these labels, so they flatter it." * (
+            self.given is None and not self.fit.specification.is_label_free
+        )
         yield markup.paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
         yield markup.table(scores)
         yield markup.picture(
@@ -177,16 +223,21 @@ class _Report:
         worst = known[np.argsort(-miss, kind="stable")[:_ROWS]]
         rows = data.pair_frame().iloc[worst]
         rows = rows.assign(label=data.labels[worst], probability=prediction.probability[worst])
+        tied = int(np.isclose(miss, miss[np.searchsorted(known, worst[-1])], 0, 1e-12).sum())
+        ties = (
+            f" ({tied:,} labels tie with the last one shown, so the choice among them is arbitrary)"
+        )
         yield markup.paragraph(
-            "The labels that the fit expects least, which are worth a second look:"
+            "The labels that the fit expects least, which are worth a second look"
+            f"{ties * (tied > 1)}:"
         )
         yield markup.table(rows, index=False)
 
     def posterior(self) -> Iterator[str]:
-        data = self.prediction.data if labelled_graphs(self.prediction.data) else self.fit.data
+        data = self.given if self.given and labelled_graphs(self.given) else self.fit.data
         draws = self._replicates(_REPLICATED_PAIRS, data)
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
-        whose = self._whose if data is self.prediction.data else "training graphs"
+        whose = self._whose if data is self.given else "training graphs"
         yield markup.paragraph(
             f"The labels of the {whose}, against {draws} sets simulated from the fit. A p-value "
             "near 0 or 1 marks a feature that the model does not reproduce."
@@ -200,10 +251,14 @@ class _Report:
                 "intervals for features of whole graphs."
             )
         yield from self._check(check)
+        if check.by_graph is not None and len(check.by_graph) > 1:
+            oddest = (check.by_graph["p_value"] - 0.5).abs().nlargest(_ROWS // 2).index
+            yield markup.paragraph(f"{str(check).splitlines()[-1]} These fit worst:")
+            yield markup.table(check.by_graph.loc[oddest])
 
     def cross_validation(self) -> Iterator[str]:
         data = self.fit.data
-        if choose_unit(data, None, ()) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
+        if loo_unit(self.fit, None) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
             raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
         result = loo(self.fit)
         yield markup.paragraph(
@@ -216,6 +271,7 @@ class _Report:
 
     def prior(self) -> Iterator[str]:
         fit = self.fit
+        prior_density(fit)
         yield markup.paragraph(f"{fit.prior}.")
         yield markup.picture(
             lambda figure: plot_prior(fit, ax=figure.subplots(1, 2)),
@@ -257,8 +313,8 @@ class _Report:
         fit, table = self.fit, self.fit.audit.table
         settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
         entries = {
-            "Data": fit.data.describe(),
-            "Distances": fit.specification.preprocessing or "given ready-made",
+            "Data": (fit.target or fit.data).describe(),
+            "Distances": (fit.target or fit.data).preprocessing or "given ready-made",
             "Network": f"{fit.specification}; {fit.audit.layer_gap:.1%} away from converged",
             "Evaluation": f"tabulated on {table.knots} knots, to {table.max_error:.2g} nats"
             if table
@@ -267,4 +323,4 @@ class _Report:
             "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
         }
         yield markup.definitions(entries)
-        yield from map(markup.paragraph, fit.data.notes)
+        yield from map(markup.paragraph, (fit.target or fit.data).notes)

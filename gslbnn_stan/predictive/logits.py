@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from ..dpg.network import Network
 from ..dpg.table import DualTable
 from ..errors import InputError
 from ..graphs.pairs import Floats
+from ..spec.likelihood import log_odds
+from ..spec.parameters import Draws
 from ..spec.specification import Specification
 from ..support.parallel import serial_blas
 
@@ -21,33 +22,6 @@ _BLOCK = 2**16
 _SCREENED_AT_ONCE = 4096
 #: The most memory that an array of every pair under every draw may take.
 MEMORY_LIMIT = 2**31
-
-
-@dataclass(frozen=True)
-class Draws:
-    """Parameter values, chain after chain: `beta` is (draws, covariates), the rest (draws,)."""
-
-    theta: Floats
-    delta: Floats
-    b: Floats
-    beta: Floats
-    chains: int = 1
-
-    def __len__(self) -> int:
-        return len(self.theta)
-
-    def take(self, positions: np.ndarray) -> Draws:
-        """Return these draws, as one chain."""
-        return Draws(*(v[positions] for v in (self.theta, self.delta, self.b, self.beta)))
-
-    def thin(self, draws: int | None) -> Draws:
-        """Return about so many evenly spaced draws, the same number from each chain."""
-        if draws is None or draws >= len(self):
-            return self
-        length = len(self) // self.chains
-        kept = np.linspace(0, length - 1, max(1, draws // self.chains)).astype(int)
-        chosen = self.take((length * np.arange(self.chains)[:, None] + kept).ravel())
-        return Draws(chosen.theta, chosen.delta, chosen.b, chosen.beta, self.chains)
 
 
 class Logits:
@@ -67,9 +41,7 @@ class Logits:
             self.design = (
                 design_matrix(data, specification.covariates) if design is None else design
             )
-        self.network = network or Network(
-            data.distances, data.sizes, specification.depth, specification.layers
-        )
+        self.network = network or Network.of(data, specification.depth, specification.layers)
         self._table = DualTable.build(self.network, draws.theta, draws.delta)
 
     def with_draws(self, draws: Draws) -> Logits:
@@ -79,12 +51,8 @@ class Logits:
         )
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
-        logits = self._table.weights(self._table.slack_at_knots(pairs))
-        logits *= self.draws.delta
-        logits -= self.draws.b
-        if len(self.design):
-            logits += self.design[:, pairs].T @ self.draws.beta.T
-        return logits
+        weights, draws = self._table.weights(self._table.slack_at_knots(pairs)), self.draws
+        return log_odds(weights, self.design[:, pairs], draws.delta, draws.b, draws.beta)
 
     def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
         """Yield some of these pairs and their logits until all are done, in no fixed order.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..graphs.pairs import Floats
-from ..spec.likelihood import softplus
+from ..spec.likelihood import log_likelihoods
 from ..support.parallel import thread_map
 from .logits import Logits
 
@@ -24,9 +24,9 @@ def log_predictive(logits: Logits, labels: Floats) -> tuple[Floats, Floats]:
     def of_graph(index: int) -> float:
         first, own = offsets[index], labels[offsets[index] : offsets[index + 1]]
         by_draw = np.zeros(len(logits.draws))
-        for label, sign in ((0, 1), (1, -1)):
+        for label in (0, 1):
             for pairs, block in logits.blocks(first + np.flatnonzero(own == label)):
-                losses = softplus(sign * block)
+                losses = -log_likelihoods(label, block)
                 by_draw -= losses.sum(axis=0) * (len(pairs) // len(block))
                 least = losses.min(axis=1)
                 by_pair[pairs] = np.log(np.exp(least[:, None] - losses).mean(axis=1)) - least

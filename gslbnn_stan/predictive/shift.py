@@ -25,6 +25,8 @@ _NOISE_ASPECTS: list[tuple[str, Callable[[Graph], float | None], float]] = [
 
 def check_comparable(specification: Specification, data: GraphData) -> None:
     """Refuse data whose distances were made in another way than the training data's."""
+    if specification.is_label_free:  # It makes its own distances.
+        return
     trained = specification.preprocessing
     if trained and data.preprocessing and trained != data.preprocessing:
         raise InputError(

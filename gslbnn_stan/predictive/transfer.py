@@ -15,9 +15,10 @@ from ..dpg.covariates import design_matrix
 from ..dpg.network import Network
 from ..errors import InputError
 from ..graphs.pairs import Floats
+from ..spec.parameters import Draws
 from ..spec.sparsity import SparsityCurve, reachable_part
 from ..spec.specification import Specification
-from .logits import Draws, Logits
+from .logits import Logits
 
 # Draws with nearby thetas share one, so that the layers run this many times.
 _THETAS = 24
@@ -35,7 +36,7 @@ def carry_over(
     depth, layers = specification.depth, specification.layers
     old, network = Network.of(training, depth, layers), Network.of(new, depth, layers)
     curve = SparsityCurve.of(network)
-    densities = _spread_over(reachable_part(belief, curve, new), len(draws))
+    densities = spread_over(reachable_part(belief, curve, new), len(draws))
     design = design_matrix(new, specification.covariates)
 
     old_log_theta, old_density = np.log(draws.theta), training.density
@@ -56,7 +57,7 @@ def carry_over(
         theta[group] = np.exp(value)
         delta[group] = np.divide(logit_gap[group], gap, out=np.zeros(len(gap)), where=gap > 0)
         coefficients = np.column_stack([delta[group], draws.beta[group]])
-        b[group] = _intercepts(coefficients, np.vstack([weights, design]), densities[group])
+        b[group] = intercepts(coefficients, np.vstack([weights, design]), densities[group])
     if not delta.any():
         raise InputError(
             "At that density the layers prune every pair of these graphs. State a denser belief, "
@@ -66,7 +67,7 @@ def carry_over(
     return Logits(new, specification, moved, network=network, design=design)
 
 
-def _spread_over(belief: tuple[float, float], count: int) -> Floats:
+def spread_over(belief: tuple[float, float], count: int) -> Floats:
     """Return evenly spread densities from the logit-normal with 95% of its mass in the belief."""
     low, high = logit(belief)
     golden = (0.5 + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
@@ -80,7 +81,7 @@ def _gap(ascending: Floats, densities: Floats) -> Floats:
     return (totals[-1] - totals[rest - 1]) / (pairs - rest) - totals[rest - 1] / rest
 
 
-def _intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Floats:
+def intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Floats:
     """Return the b that gives each draw its density, judged on one pair from each stratum."""
     order = np.argsort(-coefficients.mean(axis=0) @ features, kind="stable")
     pairs, edges = len(order), densities * len(order)

@@ -5,21 +5,25 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import expit, gammainc, logit, ndtr
 
 from ..data.graph_data import GraphData
 from ..dpg.layers import check_layers
 from ..dpg.network import Network
 from ..errors import InputError, note
 from ..graphs.pairs import Floats
-from .prior import LogNormal, Prior
+from .prior import GeneralizedGamma, LogNormal, Prior, Shrinkage, standard_quantile
 from .sparsity import SparsityCurve, density_belief, reachable_part
 from .specification import DEFAULT_DEPTH, check_graph_data
 
 # Fits put theta 0.5 to 3 nats below the theta whose support has the labels' density, because
 # b prunes the rest.
 _THETA_SHIFT, _THETA_SD = 1.5, 1.25
-_DELTA_SD, _B_SD = 1.5, 1.0
+# Separable labels only bound the coefficients from below. With log-normal tails their posterior
+# is then a wedge whose walls grow too steep for NUTS, so these tails are lighter.
+_DELTA_SIGMA, _DELTA_Q = 1.2, 0.7
+_B_SIGMA = _B_Q = 0.7  # A gamma of shape 2.
+_BETA = Shrinkage(1.0, 1.1)
 # A pruned pair is this many logits less likely to be an edge than the average pair.
 _PRUNED_PENALTY = 2.5
 # With no belief stated, the odds of an edge are within this many nats of the labels' odds.
@@ -75,17 +79,21 @@ def calibrate_prior(
 
     belief_sd = (curve.log_theta_at(low) - curve.log_theta_at(high)) / 4
     theta = LogNormal(curve.log_theta_at(middle) - _THETA_SHIFT, math.hypot(_THETA_SD, belief_sd))
-    b = LogNormal(math.log(_PRUNED_PENALTY + max(0.0, -logit(middle))), _B_SD)
+    b_median = _PRUNED_PENALTY + max(0.0, -logit(middle))
+    b_mu = math.log(b_median) - _B_SIGMA * standard_quantile(0.5, _B_Q)
+    b = GeneralizedGamma(b_mu, _B_SIGMA, _B_Q)
 
     needed, mass = _log_delta_needed(curve, theta, b, middle)
 
     def excess_below_middle(mu: float) -> float:
-        return float((mass * ndtr((needed - mu) / _DELTA_SD)).sum()) - 0.5
+        scaled = np.exp(_DELTA_Q * (needed - mu) / _DELTA_SIGMA)
+        return float((mass * gammainc(_DELTA_Q**-2, scaled / _DELTA_Q**2)).sum()) - 0.5
 
     bracket = (-10.0, 20.0)
     reaches = excess_below_middle(bracket[1]) < 0 < excess_below_middle(bracket[0])
     mu = brentq(excess_below_middle, *bracket, xtol=1e-9) if reaches else Prior.paper().delta.mu
-    return Prior(theta=theta, delta=LogNormal(mu, _DELTA_SD), b=b, density=belief, origin=origin)
+    delta = GeneralizedGamma(mu, _DELTA_SIGMA, _DELTA_Q)
+    return Prior(theta=theta, delta=delta, b=b, beta=_BETA, density=belief, origin=origin)
 
 
 def _around_labels(data: GraphData, curve: SparsityCurve) -> tuple[float, float]:
@@ -100,10 +108,10 @@ def _around_labels(data: GraphData, curve: SparsityCurve) -> tuple[float, float]
 
 
 def _log_delta_needed(
-    curve: SparsityCurve, theta: LogNormal, b: LogNormal, density: float
+    curve: SparsityCurve, theta: LogNormal, b: GeneralizedGamma, density: float
 ) -> tuple[Floats, Floats]:
     """Return the log delta that predicts the density on a grid of (theta, b), and its mass."""
-    b_values = np.exp(b.mu + b.sigma * ndtri((np.arange(16) + 0.5) / 16))
+    b_values = np.exp(b.mu + b.sigma * standard_quantile((np.arange(16) + 0.5) / 16, b.q))
     cuts = (curve.log_theta[1:] + curve.log_theta[:-1]) / 2
     theta_mass = np.diff(ndtr((cuts - theta.mu) / theta.sigma), prepend=0, append=1)
     needed = []

@@ -1,4 +1,4 @@
-"""The prior: independent log-normals on theta, delta and b, and shrinkage for covariates."""
+"""The prior: independent positive theta, delta and b, and shrinkage for covariates."""
 
 from __future__ import annotations
 
@@ -9,13 +9,39 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, check_between
-from ..graphs.pairs import Floats
+from .parameters import PARAMETERS
 
-PARAMETERS = ("theta", "delta", "b")
+
+def standard_quantile(probability: Any, q: float) -> Any:
+    """Return quantiles of ``(log(y) - mu) / sigma``, for y from a generalized gamma."""
+    from scipy.special import gammaincinv, ndtri
+
+    return np.log(q**2 * gammaincinv(q**-2, probability)) / q if q else ndtri(probability)
 
 
 @dataclass(frozen=True)
-class LogNormal:
+class _Positive:
+    mu: float
+    sigma: float
+
+    def __post_init__(self) -> None:
+        whose = f"A {type(self).__name__}'s"
+        object.__setattr__(self, "mu", check_between(f"{whose} mu", self.mu, -250, 250))
+        object.__setattr__(self, "sigma", check_between(f"{whose} sigma", self.sigma, 0, 20))
+
+    @property
+    def numbers(self) -> tuple[float, float, float]:
+        """Its mu, sigma and q as a generalized gamma."""
+        return self.mu, self.sigma, getattr(self, "q", 0.0)
+
+    @property
+    def median(self) -> float:
+        """The median."""
+        return math.exp(self.mu + self.sigma * standard_quantile(0.5, self.numbers[2]))
+
+
+@dataclass(frozen=True)
+class LogNormal(_Positive):
     """A positive quantity whose logarithm is normal, as Stan's ``lognormal(mu, sigma)``.
 
     Parameters
@@ -24,20 +50,31 @@ class LogNormal:
         The mean and the standard deviation of the logarithm.
     """
 
-    mu: float
-    sigma: float
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "mu", check_between("A LogNormal's mu", self.mu, -250, 250))
-        object.__setattr__(self, "sigma", check_between("A LogNormal's sigma", self.sigma, 0, 20))
-
-    @property
-    def median(self) -> float:
-        """The median, ``exp(mu)``."""
-        return math.exp(self.mu)
-
     def __str__(self) -> str:
         return f"lognormal({self.mu:.3g}, {self.sigma:.3g})"
+
+
+@dataclass(frozen=True)
+class GeneralizedGamma(_Positive):
+    """A log-normal with a lighter upper tail: Prentice's form, as in R's flexsurv.
+
+    Parameters
+    ----------
+    mu, sigma : float
+        The mode of the logarithm, and its spread there.
+    q : float
+        How light the tail is. Near 0 this is ``LogNormal(mu, sigma)``. At ``q = sigma`` it is a
+        gamma with mean ``exp(mu)`` and shape ``1 / sigma**2``.
+    """
+
+    q: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "q", check_between("A GeneralizedGamma's q", self.q, 0.01, 3))
+
+    def __str__(self) -> str:
+        return f"generalized_gamma({self.mu:.3g}, {self.sigma:.3g}, {self.q:.3g})"
 
 
 @dataclass(frozen=True)
@@ -69,7 +106,8 @@ class Prior:
 
     Parameters
     ----------
-    theta, delta, b : LogNormal or (mu, sigma)
+    theta : LogNormal or (mu, sigma)
+    delta, b : LogNormal or (mu, sigma); or GeneralizedGamma or (mu, sigma, q)
     beta : Shrinkage
         Used only by models with covariates.
     density : (float, float), optional
@@ -84,22 +122,24 @@ class Prior:
     """
 
     theta: LogNormal
-    delta: LogNormal
-    b: LogNormal
+    delta: LogNormal | GeneralizedGamma
+    b: LogNormal | GeneralizedGamma
     beta: Shrinkage = Shrinkage()
     density: tuple[float, float] | None = None
     origin: str = "given by the user"
 
     def __post_init__(self) -> None:
-        kinds: dict[str, type] = dict.fromkeys(PARAMETERS, LogNormal) | {"beta": Shrinkage}
-        for name, kind in kinds.items():
+        positive = (LogNormal, GeneralizedGamma)
+        families = {"theta": (LogNormal,), "delta": positive, "b": positive, "beta": (Shrinkage,)}
+        for name, kinds in families.items():
             value = getattr(self, name)
-            if not isinstance(value, kind):
+            if not isinstance(value, kinds):
                 try:
+                    kind = kinds[-1 if len(value) == 3 else 0]
                     value = kind(**value) if isinstance(value, dict) else kind(*value)
                 except TypeError:
                     raise InputError(
-                        f"The prior on {name} must be a {kind.__name__} or its two numbers, "
+                        f"The prior on {name} must be a {kinds[0].__name__} or its two numbers, "
                         f"not {value!r}."
                     ) from None
                 object.__setattr__(self, name, value)
@@ -120,14 +160,15 @@ class Prior:
         """Return plain values that JSON can hold and ``Prior(**values)`` takes back."""
         return asdict(self)
 
+    def stan_data(self) -> dict[str, tuple[float, ...]]:
+        """Return the numbers as the Stan programs take them."""
+        return {
+            "prior_theta": (self.theta.mu, self.theta.sigma),
+            "prior_delta": self.delta.numbers,
+            "prior_b": self.b.numbers,
+            "prior_beta": (self.beta.scale, self.beta.sigma),
+        }
+
     def __str__(self) -> str:
         terms = ", ".join(f"{name} ~ {getattr(self, name)}" for name in PARAMETERS)
         return f"{terms} ({self.origin})"
-
-
-def normal_form(prior: Prior, covariates: int) -> tuple[Floats, Floats]:
-    """Return the mean and sd of (log theta, log delta, log b, asinh(beta / scale))."""
-    parts = [getattr(prior, name) for name in PARAMETERS]
-    mean = [part.mu for part in parts] + [0.0] * covariates
-    sd = [part.sigma for part in parts] + [prior.beta.sigma] * covariates
-    return np.array(mean), np.array(sd)

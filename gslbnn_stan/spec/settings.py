@@ -20,7 +20,10 @@ LARGEST_SEED = 2**32 - 1
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of one run. Those that the method does not take are None."""
+    """The settings of one run. Those that the method does not take are None.
+
+    `automatic` tells that the package chose `adapt_delta`.
+    """
 
     method: str
     seed: int
@@ -30,6 +33,7 @@ class Settings:
     draws: int | None = None
     adapt_delta: float | None = None
     max_treedepth: int | None = None
+    automatic: bool = False
 
 
 def raised_adapt_delta(tried: float) -> float:
@@ -68,4 +72,5 @@ def make_settings(
         if adapt_delta is None
         else check_between("adapt_delta", adapt_delta, 0, 1),
         max_treedepth=check_count("max_treedepth", given.get("max_treedepth", 10), 1, 20),
+        automatic=adapt_delta is None,
     )

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..data.graph_data import GraphData
-from ..dpg.covariates import Covariate
+from ..dpg.covariates import Covariate, sets_among
 from ..errors import InputError
 from ..graphs.graph import Preprocessing
+from .indirect import Indirect
+from .user_program import UserProgram
 
 DEFAULT_DEPTH = 200
 
@@ -26,12 +28,31 @@ class Specification:
         The transforms and metric; None if distances were given.
     covariates : tuple of Covariate
         Their names, and the centre and scale taken from the training pairs.
+    program : UserProgram or None
+        The user's own Stan program.
+    varying : bool
+        Whether each graph has its own theta, delta and b.
+    indirect : Indirect or None
+        For a fit without labels, or to positives only.
     """
 
     depth: int
     layers: str
     preprocessing: Preprocessing | None
     covariates: tuple[Covariate, ...] = ()
+    program: UserProgram | None = None
+    varying: bool = False
+    indirect: Indirect | None = None
+
+    @property
+    def is_label_free(self) -> bool:
+        """Whether the fit was trained on simulations."""
+        return self.indirect is not None and self.indirect.source == "simulations"
+
+    @property
+    def built_in_sets(self) -> list[str]:
+        """The words that ask for its built-in covariates."""
+        return sets_among(self.covariates)
 
     @property
     def covariate_names(self) -> list[str]:
@@ -40,7 +61,10 @@ class Specification:
 
     def __str__(self) -> str:
         covariates = f", covariates {', '.join(self.covariate_names)}" if self.covariates else ""
-        return f"{self.depth} {self.layers} layers{covariates}"
+        program = f", program {self.program.name}" if self.program else ""
+        source = f", trained on {self.indirect.source}" if self.indirect else ""
+        varying = ", varying by graph" * self.varying
+        return f"{self.depth} {self.layers} layers{covariates}{varying}{source}{program}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that JSON can hold."""
@@ -55,6 +79,9 @@ class Specification:
             layers=values["layers"],
             preprocessing=steps and Preprocessing(tuple(steps["transforms"]), steps["metric"]),
             covariates=tuple(Covariate(**covariate) for covariate in values["covariates"]),
+            program=UserProgram(**values["program"]) if values.get("program") else None,
+            varying=values.get("varying", False),
+            indirect=Indirect(**values["indirect"]) if values.get("indirect") else None,
         )
 
 

@@ -19,8 +19,7 @@ from .draws import (
     check_model_or_fit,
     choose_draws,
     labelled_graphs,
-    logits_of,
-    prior_draws,
+    prior_logits,
     random_numbers,
     replicate,
 )
@@ -60,6 +59,9 @@ class PredictiveCheck:
         The share of nodes with each degree from 0 up; the first has a row per replicate.
     belief : (float, float) or None
         The range of densities that the prior was calibrated to, in a prior check.
+    by_graph : DataFrame
+        Each graph's `observed` number of edges, the replicates' 90% interval (`low`, `high`) and
+        `p_value`. If many more than a tenth lie outside, the graphs need ``varying=True``.
     """
 
     kind: str
@@ -68,6 +70,7 @@ class PredictiveCheck:
     replicated_degrees: Floats
     observed_degrees: Floats
     belief: tuple[float, float] | None = None
+    by_graph: pd.DataFrame | None = None
 
     def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
         """Compare each observed statistic with its replicates.
@@ -93,7 +96,11 @@ class PredictiveCheck:
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.4g}".format)
-        return f"{self.kind.title()} predictive check, {len(self.replicated)} replicates\n{table}"
+        text = f"{self.kind.title()} predictive check, {len(self.replicated)} replicates\n{table}"
+        if (graphs := self.by_graph) is None or len(graphs) < 2:
+            return text
+        inside = graphs["observed"].between(graphs["low"], graphs["high"]).sum()
+        return f"{text}\n{inside} of {len(graphs)} graphs' edge counts lie in their 90% intervals."
 
 
 def prior_check(
@@ -113,9 +120,7 @@ def prior_check(
     PredictiveCheck
     """
     model, rng = check_model_or_fit(model), random_numbers(seed)
-    covariates = len(model.specification.covariates)
-    drawn = prior_draws(model.prior, covariates, check_count("draws", draws, 2), rng)
-    logits = logits_of(model.data, model.specification, drawn)
+    logits = prior_logits(model, check_count("draws", draws, 2), rng)
     return _check("prior", logits, rng, model.prior.density)
 
 
@@ -147,7 +152,7 @@ def posterior_check(
             "use graph_statistic for the predictive distribution alone."
         )
     drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
-    return _check("posterior", logits_of(data, fit.specification, drawn), rng, None)
+    return _check("posterior", fit.logits(data, drawn), rng, None)
 
 
 def _check(
@@ -158,7 +163,7 @@ def _check(
     data, graphs = logits.data, labelled_graphs(logits.data)
     # Row 0 is the labels; the replicates follow.
     counts = np.zeros((1 + len(logits.draws), max(data.sizes)))
-    triangles, pairs = np.zeros(len(counts)), 0
+    triangles, pairs, edge_counts = np.zeros(len(counts)), 0, []
     with serial_blas():
         for index in graphs:
             graph = data.graphs[index]
@@ -169,6 +174,7 @@ def _check(
             np.add.at(counts, (np.arange(len(counts))[:, None], degrees), 1)
             triangles += own_triangles
             pairs += len(known)
+            edge_counts.append(edges.sum(axis=1))
     degree, shares = np.arange(counts.shape[1]), counts / counts[0].sum()
     # Sums of whole numbers are exact, so equal graphs tie exactly.
     total, squares, nodes = counts @ degree, counts @ degree**2, counts[0].sum()
@@ -182,7 +188,18 @@ def _check(
         }
     )
     replicated, observed = table[1:].reset_index(drop=True), table.iloc[0].rename("observed")
-    return PredictiveCheck(kind, replicated, observed, shares[1:], shares[0], belief)
+    seen, drawn = np.split(np.array(edge_counts), [1], axis=1)
+    low, high = np.quantile(drawn, [0.05, 0.95], axis=1)
+    by_graph = pd.DataFrame(
+        {
+            "observed": seen[:, 0],
+            "low": low,
+            "high": high,
+            "p_value": (np.sign(drawn - seen).mean(axis=1) + 1) / 2,
+        },
+        pd.Index([data.graphs[index].name for index in graphs], name="graph"),
+    )
+    return PredictiveCheck(kind, replicated, observed, shares[1:], shares[0], belief, by_graph)
 
 
 def degrees_and_triangles(

@@ -23,9 +23,7 @@ from .draws import (
     graph_log_likelihoods,
     labelled_graphs,
     labelled_pairs,
-    logits_of,
     pair_log_likelihoods,
-    stacked,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +34,7 @@ if TYPE_CHECKING:
 # Importance ratios within this many nats of each other have no tail that could matter. The
 # Pareto fit ignores scale, so it would raise false alarms on pairs that are all but certain.
 _FLAT_RATIOS = 0.1
-_FEWEST_DRAWS = 50
+_FEWEST_DRAWS, _QUICK_DRAWS = 50, 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +107,19 @@ def unit_names(data: GraphData, by: str) -> pd.DataFrame:
     return data.pair_frame().iloc[pairs].assign(label=data.labels[pairs].astype(int))
 
 
+def loo_unit(fit: Fit, by: str | None) -> str:
+    """Return what importance sampling leaves out, or refuse a graph where it cannot."""
+    specification = fit.specification
+    if not (specification.varying or "known-edges" in specification.built_in_sets):
+        return choose_unit(fit.data, by, ("graph", "pair"))
+    if by == "graph":
+        raise InputError(
+            "In this fit a graph's own labels shape its predictions, which importance sampling "
+            "cannot undo. Use kfold(fit, by='graph'), or by='pair'."
+        )
+    return choose_unit(fit.data, by or "pair", ("graph", "pair"))
+
+
 def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     """Estimate leave-one-out performance by Pareto-smoothed importance sampling, with no refit.
 
@@ -118,7 +129,8 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         By any method but ``map``.
     by : {"graph", "pair"}, optional
         Leave out a whole graph's labels, to judge predictions of new graphs, or one label, to
-        judge the completion of a graph. By default graphs, if there are several.
+        judge the completion of a graph. By default graphs, if there are several,
+        except with varying parameters or ``known-edges``.
 
     Returns
     -------
@@ -126,15 +138,15 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         Also when Pareto's k is too high; then a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    data, draws, by = fit.data, fit.draws, choose_unit(fit.data, by, ("graph", "pair"))
+    data, draws, by = fit.data, fit.draws, loo_unit(fit, by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
-    parameters = stacked(draws)
+    parameters = draws.points.T
     efficiency = arviz_compat.relative_efficiency(
         parameters.reshape(len(parameters), draws.chains, -1)
     )
     with serial_blas():
-        logits = logits_of(data, fit.specification, draws)
+        logits = fit.logits()
         if by == "graph":
             results = _leave_out(graph_log_likelihoods(logits), efficiency)
         else:
@@ -154,6 +166,22 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")
     pointwise = unit_names(data, by).assign(elpd=elpd, p=p, pareto_k=pareto_k)
     return validation_result("loo", by, data, pointwise, messages)
+
+
+def quick_elpd(fit: Fit) -> tuple[float, float]:
+    """Return leave-one-pair-out elpd and its standard error, by truncated importance sampling.
+
+    It takes a small part of the time of `loo`, and has no diagnostic.
+    """
+    draws = check_posterior(fit, "LOO").draws.thin(_QUICK_DRAWS)
+    pairs, elpd = labelled_pairs(fit.data), np.zeros(len(fit.data.labels))
+    for own, log_lik in pair_log_likelihoods(fit.logits(draws=draws), pairs):
+        least = log_lik.min(axis=1, keepdims=True)
+        weights = np.exp(least - log_lik)
+        # Ionides's (2008) truncation.
+        weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * np.sqrt(len(draws)))
+        elpd[own] = logsumexp(log_lik, b=weights, axis=1) - np.log(weights.sum(axis=1))
+    return float(elpd.sum()), standard_error(elpd[pairs])
 
 
 def _leave_out(log_lik: Floats, efficiency: float) -> Floats:
@@ -188,6 +216,8 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name: compare({"plain": a, "deep": b}).')
     by = by or next((v.by for v in fits.values() if isinstance(v, CrossValidation)), None)
+    if by is None and any(loo_unit(check_fit(each), None) == "pair" for each in fits.values()):
+        by = "pair"
     results = {
         name: each if isinstance(each, CrossValidation) else loo(check_fit(each), by=by)
         for name, each in fits.items()

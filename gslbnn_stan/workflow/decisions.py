@@ -54,11 +54,12 @@ def select_edges(
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
     for pairs in np.split(candidates, cuts):
-        selected[pairs] = probability[pairs] >= _lowest_allowed(probability[pairs], fdr)
+        selected[pairs] = probability[pairs] >= lowest_allowed(probability[pairs], fdr)
     return selected
 
 
-def _lowest_allowed(probability: Floats, fdr: float) -> float:
+def lowest_allowed(probability: Floats, fdr: float) -> float:
+    """Return the least probability that is selected at this false discovery rate."""
     levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
     allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
     return float(levels[allowed].min(initial=np.inf))

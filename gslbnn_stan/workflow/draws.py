@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import expit
 
 from ..data.graph_data import GraphData
-from ..dpg.network import Network
 from ..errors import InputError, check_choice, check_count
 from ..graphs.pairs import Floats
-from ..inference.conditional import softplus
-from ..predictive.logits import MEMORY_LIMIT, Draws, Logits
-from ..spec.prior import Prior, normal_form
-from ..spec.specification import Specification
+from ..inference.varying import from_population_prior
+from ..predictive.graphwise import GraphwiseLogits
+from ..predictive.logits import MEMORY_LIMIT, Logits
+from ..spec.likelihood import log_likelihoods
+from ..spec.parameters import Draws
+from ..spec.prior_density import PriorDensity
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -62,34 +63,28 @@ def random_numbers(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
 
 
-def prior_draws(prior: Prior, covariates: int, count: int, rng: np.random.Generator) -> Draws:
-    """Draw parameters from the prior."""
-    mean, sd = normal_form(prior, covariates)
-    normal = rng.normal(mean, sd, (count, len(mean))).T
-    theta, delta, b = np.exp(normal[:3])
-    return Draws(theta, delta, b, prior.beta.scale * np.sinh(normal[3:].T))
+def prior_density(model: Model | Fit) -> PriorDensity:
+    """Return the prior, or refuse a model whose own Stan program may state another."""
+    if user := model.specification.program:
+        raise InputError(
+            f"The prior is whatever {user.name} states, so the package cannot draw from it or "
+            "weigh it. To see it, run the exported program without its statement about label."
+        )
+    return PriorDensity(model.prior, len(model.specification.covariates))
 
 
-def stacked(draws: Draws) -> Floats:
-    """Return the draws as (parameters, draws)."""
-    return np.vstack([draws.theta, draws.delta, draws.b, draws.beta.T])
-
-
-def normal_coordinates(draws: Draws, prior: Prior) -> Floats:
-    """Return the draws, as (parameters, draws), on the scales where the prior is normal."""
-    logarithms = np.log([draws.theta, draws.delta, draws.b])
-    return np.vstack([logarithms, np.arcsinh(draws.beta.T / prior.beta.scale)])
+def prior_logits(model: Model | Fit, count: int, rng: np.random.Generator) -> Logits:
+    """Return the training graphs' logits under draws from the prior."""
+    draws = Draws.from_points(prior_density(model).draw(count, rng))
+    if not model.specification.varying:
+        return Logits(model.data, model.specification, draws)
+    draws = from_population_prior(draws, len(model.data), rng)
+    return GraphwiseLogits(model.data, model.specification, draws)
 
 
 def choose_draws(draws: Draws, count: int, rng: np.random.Generator) -> Draws:
     """Return so many of the draws at random, repeating none until all have been used."""
     return draws.take(np.resize(rng.permutation(len(draws)), count))
-
-
-def logits_of(data: GraphData, specification: Specification, draws: Draws) -> Logits:
-    """Return these graphs' logits, reusing any unrolls that were already run on them."""
-    network = Network.of(data, specification.depth, specification.layers)
-    return Logits(data, specification, draws, network=network)
 
 
 def labelled_pairs(data: GraphData) -> np.ndarray:
@@ -137,9 +132,9 @@ def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np
 def pair_log_likelihoods(logits: Logits, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
     """Yield labelled pairs and their log likelihoods, in blocks like those of `Logits.blocks`."""
     labels = logits.data.labels[pairs]
-    for label, sign in ((0, 1), (1, -1)):
+    for label in (0, 1):
         for own, block in logits.blocks(pairs[labels == label]):
-            yield own, -softplus(sign * block)
+            yield own, log_likelihoods(label, block)
 
 
 def graph_log_likelihoods(logits: Logits) -> Floats:

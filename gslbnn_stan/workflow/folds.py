@@ -18,7 +18,6 @@ from .draws import (
     choose_unit,
     labelled_graphs,
     labelled_pairs,
-    logits_of,
     random_numbers,
 )
 
@@ -35,8 +34,11 @@ def refit(fit: Fit, **changes: Any) -> Fit:
     from ..model import model_of
 
     names = ("method", "seed", "exact", *METHODS[fit.settings.method])
+    options = {name: getattr(fit.settings, name) for name in names}
+    if fit.settings.automatic:
+        options["adapt_delta"] = None
     with diverted(on_warning=lambda _: None):
-        return model_of(fit, **changes).fit(**{n: getattr(fit.settings, n) for n in names})
+        return model_of(fit, **changes).fit(**options)
 
 
 def kfold(
@@ -69,6 +71,8 @@ def kfold(
     """
     data = check_fit(fit).data
     by = choose_unit(data, by, ("graph", "pair", "node"))
+    if fit.specification.indirect and "known-edges" in fit.specification.built_in_sets:
+        raise InputError("To positives only, a hidden pair looks unlisted. Use loo(fit) instead.")
     names = _node_names(data) if by == "node" else unit_names(data, by)
     folds = min(_DEFAULT_FOLDS, len(names)) if folds is None else folds
     folds = check_count(f"folds (of {len(names):,} labelled {by}s)", folds, 2, len(names))
@@ -132,9 +136,17 @@ def _score_fold(fit: Fit, held: np.ndarray, by: str) -> tuple[Floats, Floats, bo
     kept, hidden = data.labels.copy(), np.full(len(data.labels), np.nan)
     kept[held], hidden[held] = np.nan, data.labels[held]
     training, test = data.with_labels(kept), data.with_labels(hidden)
-    if by == "graph":
-        training, test = training[labelled_graphs(training)], test[labelled_graphs(test)]
+    tested = labelled_graphs(test) if by == "graph" else slice(None)
+    # The held pairs' covariates may use the labels that were kept, and no others.
+    context, test = training[tested], test[tested]
+    if fit.specification.program:  # It may count on the graphs that it was written for.
+        context, test = training, data.with_labels(hidden)
+    elif by == "graph":
+        training = training[labelled_graphs(training)]
     refitted = refit(fit, data=training)
-    logits = logits_of(test, refitted.specification, refitted.draws)
-    by_graph, by_pair = log_predictive(logits, test.labels)
-    return by_graph, by_pair[labelled_pairs(test)], refitted.diagnose().converged
+    by_graph, by_pair = log_predictive(refitted.logits(context), test.labels)
+    return (
+        by_graph[labelled_graphs(test)],
+        by_pair[labelled_pairs(test)],
+        refitted.diagnose().converged,
+    )

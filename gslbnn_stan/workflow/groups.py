@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import InputError, check_choice, check_count
 from ..prediction import pair_coordinates
-from ..predictive.logits import MEMORY_LIMIT, Draws
-from ..spec.prior import normal_form
+from ..predictive.logits import MEMORY_LIMIT, Logits
+from ..spec.parameters import Draws
 from ..support import arviz_compat
 from ..support.parallel import serial_blas
 from .draws import (
@@ -18,13 +21,11 @@ from .draws import (
     graph_log_likelihoods,
     labelled_graphs,
     labelled_pairs,
-    logits_of,
-    normal_coordinates,
     pair_log_likelihoods,
-    prior_draws,
+    prior_density,
+    prior_logits,
     random_numbers,
     replicate,
-    stacked,
 )
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ GROUPS = (
 def add_groups(
     fit: Fit, *groups: str, by: str | None = None, draws: int = 500, seed: int | None = None
 ) -> Any:
-    """Add groups to ``fit.idata``, so that ArviZ's own functions work on it.
+    """Add groups to ``fit.idata``, for ArviZ's own functions. `to_arviz` is the short way.
 
     Labels and their replicates are the variable `edge`, along the labelled pairs: a dimension
     `pair` with the coordinates `graph`, `source` and `target`. `Fit.save` keeps the groups.
@@ -77,6 +78,8 @@ def add_groups(
     for name in groups:
         check_choice("group", name, GROUPS)
     wanted, by = set(groups or GROUPS), choose_unit(fit.data, by, ("graph", "pair"))
+    if fit.specification.program and not groups:
+        wanted = {name for name in wanted if "prior" not in name}
     if "prior" in wanted and "prior_predictive" in arviz_compat.groups_of(fit.idata):
         wanted.add("prior_predictive")
     if "prior_predictive" in wanted:
@@ -87,12 +90,15 @@ def add_groups(
     _check_size(fit, wanted, by, len(pairs), draws)
 
     builder = _Builder(fit, pairs)
-    drawn = prior_draws(fit.prior, len(fit.specification.covariates), draws, rng)
+    of_prior, of_posterior = cache(lambda: prior_logits(fit, draws, rng)), cache(fit.logits)
     recipes = {
-        "prior": lambda: builder.parameters(stacked(drawn), 1),
-        "prior_predictive": lambda: builder.replicates(drawn, rng),
-        "posterior_predictive": lambda: builder.replicates(fit.draws, rng),
-        "log_likelihood": builder.by_graph if by == "graph" else builder.by_pair,
+        "prior": lambda: of_prior().draws.to_dataset(
+            fit.specification.covariate_names,
+            [graph.name for graph in fit.data] * fit.specification.varying,
+        ),
+        "prior_predictive": lambda: builder.replicates(of_prior(), rng),
+        "posterior_predictive": lambda: builder.replicates(of_posterior(), rng),
+        "log_likelihood": lambda: getattr(builder, f"by_{by}")(of_posterior()),
         "log_prior": builder.log_prior,
         "observed_data": builder.observed,
     }
@@ -101,6 +107,27 @@ def add_groups(
     for name, group in built.items():
         arviz_compat.set_group(fit.idata, name, group)
     return fit.idata
+
+
+def to_arviz(fit: Fit, *, seed: int | None = None) -> Any:
+    """Return a container on which ArviZ's LOO, comparisons and predictive plots all work.
+
+    It has every group of `add_groups`, with one observation for each labelled pair.
+    ``fit.idata`` is left as it is.
+
+    Parameters
+    ----------
+    fit : Fit
+    seed : int, optional
+        For the prior's draws and the replicates.
+
+    Returns
+    -------
+    InferenceData or DataTree
+    """
+    twin = copy(check_fit(fit))
+    twin.idata = arviz_compat.container(arviz_compat.groups_of(fit.idata))
+    return add_groups(twin, by="pair", seed=seed)
 
 
 def _check_size(fit: Fit, wanted: set[str], by: str, pairs: int, draws: int) -> None:
@@ -134,39 +161,27 @@ class _Builder:
         sample = {"chain": np.arange(chains), "draw": np.arange(values.shape[1])}
         return xr.Dataset({"edge": ((*sample, next(iter(coords))), values)}, sample | coords)
 
-    def parameters(self, values: np.ndarray, chains: int) -> xr.Dataset:
-        from ..fit import draws_to_groups
+    def replicates(self, logits: Logits, rng: np.random.Generator) -> xr.Dataset:
+        edges = replicate(logits, self.pairs, rng)
+        return self._edges(edges.view(np.int8), logits.draws.chains, self._pair_coordinates())
 
-        points = values.T.reshape(chains, -1, len(values))
-        return draws_to_groups(points, {}, self.fit.specification.covariate_names)["posterior"]
-
-    def replicates(self, draws: Draws, rng: np.random.Generator) -> xr.Dataset:
-        edges = replicate(logits_of(self.fit.data, self.fit.specification, draws), self.pairs, rng)
-        return self._edges(edges.view(np.int8), draws.chains, self._pair_coordinates())
-
-    def by_graph(self) -> xr.Dataset:
-        fit = self.fit
-        values = graph_log_likelihoods(logits_of(fit.data, fit.specification, fit.draws))
+    def by_graph(self, logits: Logits) -> xr.Dataset:
+        fit, values = self.fit, graph_log_likelihoods(logits)
         names = np.array([fit.data.graphs[i].name for i in labelled_graphs(fit.data)], object)
         return self._edges(values.T, fit.draws.chains, {"graph": names})
 
-    def by_pair(self) -> xr.Dataset:
+    def by_pair(self, logits: Logits) -> xr.Dataset:
         fit = self.fit
         values = np.empty((len(fit.draws), len(self.pairs)))
-        logits = logits_of(fit.data, fit.specification, fit.draws)
         for own, block in pair_log_likelihoods(logits, self.pairs):
             values[:, np.searchsorted(self.pairs, own)] = block.T
         return self._edges(values, fit.draws.chains, self._pair_coordinates())
 
     def log_prior(self) -> xr.Dataset:
-        from scipy.stats import norm
-
         fit = self.fit
-        normal = normal_coordinates(fit.draws, fit.prior)
-        mean, sd = normal_form(fit.prior, len(fit.specification.covariates))
-        log_slopes = np.vstack([normal[:3], np.log(fit.prior.beta.scale * np.cosh(normal[3:]))])
-        density = norm.logpdf(normal, mean[:, None], sd[:, None]) - log_slopes
-        return self.parameters(density, fit.draws.chains)
+        values = Draws.from_points(prior_density(fit).log_density(fit.draws.points))
+        values = replace(values, chains=fit.draws.chains)
+        return values.to_dataset(fit.specification.covariate_names)
 
     def observed(self) -> xr.Dataset:
         import xarray as xr

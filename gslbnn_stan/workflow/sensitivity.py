@@ -9,11 +9,11 @@ import numpy as np
 
 from ..dpg.layers import check_layers
 from ..errors import InputError, warn
-from ..spec.prior import PARAMETERS, normal_form
+from ..spec.parameters import PARAMETERS
 from ..support import arviz_compat
 from ..support.parallel import use_cores
-from .cross_validation import loo, standard_error
-from .draws import check_fit, check_posterior, choose_unit, normal_coordinates
+from .cross_validation import loo, loo_unit, standard_error
+from .draws import check_fit, check_posterior, prior_density
 from .folds import refit
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ _FEWEST_DRAWS = 50
 def prior_sensitivity(fit: Fit) -> pd.DataFrame:
     """Measure how the posterior moves when the prior, or the likelihood, is raised to a power.
 
-    This is ArviZ's power-scaling, by importance sampling. It is applied on the scales where the
-    prior is normal (the logarithms of theta, delta and b), so a power only changes its width.
+    This is ArviZ's power-scaling, by importance sampling. It is applied to the logarithms of
+    theta, delta and b, so a power only changes its width.
 
     Parameters
     ----------
@@ -52,16 +52,16 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
         raise InputError(f"Power-scaling needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     if not fit.diagnose().converged:
         warn("The fit failed its diagnostics, so its sensitivities are unreliable too.")
-    normal = normal_coordinates(draws, fit.prior)
-    mean, sd = normal_form(fit.prior, len(fit.specification.covariates))
+    density = prior_density(fit)
+    normal = density.unconstrain(draws.points)
 
     def group(rows: Any) -> xr.Dataset:
         shaped = np.reshape(rows, (len(rows), draws.chains, -1))
         return xr.Dataset({f"v{i}": (("chain", "draw"), row) for i, row in enumerate(shaped)})
 
     groups = {
-        "posterior": group(normal),
-        "log_prior": group([-0.5 * (((normal.T - mean) / sd) ** 2).sum(axis=1)]),
+        "posterior": group(normal.T),
+        "log_prior": group([-density.penalty(normal).sum(axis=1)]),
         "log_likelihood": group([fit.idata["sample_stats"]["log_lik_total"].values]),
     }
     try:
@@ -78,7 +78,7 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
         ["robust", "prior dominates"],
         "prior and data both matter",
     )
-    names = [*PARAMETERS, *(f"beta[{name}]" for name in fit.specification.covariate_names)]
+    names = fit.summary().index[: normal.shape[1]]
     return pd.DataFrame({"prior": prior, "likelihood": likelihood, "diagnosis": diagnosis}, names)
 
 
@@ -112,7 +112,11 @@ def depth_sensitivity(
     import pandas as pd
 
     own, layers = check_fit(fit).specification.depth, fit.specification.layers
-    by = choose_unit(fit.data, by, ("graph", "pair"))
+    by = loo_unit(fit, by)
+    if fit.specification.indirect:
+        raise InputError(
+            "Depth is judged on true edges and non-edges, which this fit has not seen."
+        )
     depths = (max(1, own // 2), 2 * own, 4 * own) if depths is None else depths
     if not isinstance(depths, Iterable):
         raise InputError(f"depths must be a list of whole numbers, such as [{depths}].")

@@ -25,7 +25,9 @@ vector constrain(vector u, data vector unit, data vector spine_theta, data matri
   int n = rows(unit);
   real theta = exp(u[1]);
   int k = find_interval(theta, spine_theta);
-  vector[rows(spine)] here = spine[:, k:(k + 1)] * knot_shares(theta, spine_theta, k);
+  vector[rows(spine)] here = spine[:, k:(k + 1)]
+      * knot_shares(fmin(fmax(theta, spine_theta[1]), spine_theta[cols(spine)]),
+                    spine_theta[k:(k + 1)]);
   real delta = exp(here[1]) * log1p_exp(u[2]);
   vector[n] v = tail(u, n) + segment(here, 2, n) + delta * tail(here, n);
   vector[n + 3] result;

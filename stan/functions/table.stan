@@ -4,6 +4,18 @@
 // Between two knots each edge weight is interpolated linearly in theta.
 
 /**
+ * The labelled pairs' weights at each knot, as a column.
+ */
+matrix dpg_table(vector knots, vector distance, array[] int nodes, int depth, int accelerated,
+                 array[] int labelled) {
+  matrix[size(labelled), rows(knots)] table;
+  for (k in 1:rows(knots)) {
+    table[:, k] = dpg(knots[k], distance, nodes, depth, accelerated)[labelled];
+  }
+  return table;
+}
+
+/**
  * The k with knots[k] <= theta < knots[k + 1]; the first or last interval beyond the ends.
  */
 int find_interval(real theta, vector knots) {
@@ -21,55 +33,44 @@ int find_interval(real theta, vector knots) {
 }
 
 /**
- * The shares of knots k and k + 1 at theta. Beyond the ends, the end knot has it all.
+ * The shares of two knots in the straight line through them, at theta.
  */
-vector knot_shares(real theta, vector knots, int k) {
-  real t = fmin(1, fmax(0, (theta - knots[k]) / (knots[k + 1] - knots[k])));
+vector knot_shares(real theta, vector two_knots) {
+  real t = (theta - two_knots[1]) / (two_knots[2] - two_knots[1]);
   return [1 - t, t]';
 }
 
 /**
- * A log density that is zero between the end knots and falls off beyond them,
- * where the table knows nothing. A fit with a draw out there is redone on wider knots.
+ * floor(value) as an int, which carries no gradient. It stops at a million either way.
  */
-real beyond_knots(real log_theta, vector knots) {
-  real low = log(knots[1]);
-  real high = log(knots[rows(knots)]);
-  return -50 * square(fmax(0, fmax(low - log_theta, log_theta - high)) / (high - low));
-}
-
-/**
- * The moments of each bin's features. A bin is a run of pairs whose logits are nearly equal
- * wherever the posterior has mass.
- *
- * @param features One row per pair, bin after bin
- * @return One row per bin: the means of the D features, then their D x D covariance
- */
-matrix bin_moments(matrix features, array[] int bin_size) {
-  int D = cols(features);
-  matrix[size(bin_size), D + D * D] moments;
-  int first = 1;
-  for (i in 1:size(bin_size)) {
-    int n = bin_size[i];
-    matrix[n, D] members = block(features, first, 1, n, D);
-    row_vector[D] means = rep_row_vector(1.0 / n, n) * members;
-    moments[i] = append_col(means, to_row_vector(crossprod(members - rep_matrix(means, n))) / n);
-    first += n;
+int whole_part(real value) {
+  int whole = -1048576;
+  int stride = 1048576;
+  while (stride > 0) {
+    whole += stride * (value >= whole + stride);
+    stride = stride %/% 2;
   }
-  return moments;
+  return whole;
 }
 
 /**
- * The sum over all pairs of log(1 + exp(features * slope - b)), which is all that the Bernoulli
- * likelihood needs beyond totals. Each bin stands in as two points, at its mean logit plus and
- * minus its standard deviation: Gauss's two-point rule.
+ * The labelled pairs' weights at theta.
  *
- * @param moments The result of bin_moments()
+ * With no knots, every gradient goes through the layers. Beyond the knots, exact_beyond runs the
+ * layers at two thetas 0.05% apart, which is slow but right. Without it the table is extrapolated,
+ * and the caller must see to it that no draw lies out there.
  */
-real binned_log_normaliser(data matrix moments, data vector bin_size, vector slope, real b) {
-  int D = rows(slope);
-  vector[rows(moments)] centre = moments[:, :D] * slope - b;
-  // The floor keeps the gradient of sqrt finite in bins that have no spread.
-  vector[rows(moments)] spread = sqrt(fmax(moments[:, (D + 1):] * to_vector(slope * slope'), 1e-20));
-  return 0.5 * dot_product(bin_size, log1p_exp(centre - spread) + log1p_exp(centre + spread));
+vector dpg_weights(real theta, data matrix table, data vector knots, int exact_beyond,
+                   data vector distance, array[] int nodes, int depth, int accelerated,
+                   array[] int labelled) {
+  if (rows(knots) == 0) {
+    return dpg(theta, distance, nodes, depth, accelerated)[labelled];
+  }
+  if (exact_beyond && (theta < knots[1] || theta > knots[rows(knots)])) {
+    int i = whole_part(2000 * log(theta));
+    return dpg_table(exp([i, i + 1]' / 2000), distance, nodes, depth, accelerated, labelled)
+           * knot_shares(theta, exp([i, i + 1]' / 2000));
+  }
+  int k = find_interval(theta, knots);
+  return table[:, k:(k + 1)] * knot_shares(theta, knots[k:(k + 1)]);
 }

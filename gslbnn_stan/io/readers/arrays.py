@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files. Sizes are checked in the header, and nothing is unpickled."""
+"""NumPy's and Matrix Market's files. Sizes are checked in the header, and nothing is unpickled."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from ...errors import InputError
 from ...graphs.limits import check_bytes, check_shape
 from .parts import choose_part
-from .text import Opener
+from .text import Opener, checked_lines
 
 _MAPPED_FROM = 2**26
 
@@ -50,6 +50,17 @@ def read_npz(members: Mapping[str, Opener], origin: str, part: str | None) -> An
         return _sparse({name: read_npy(opener, origin) for name, opener in members.items()}, origin)
     tables = [name for name, opener in members.items() if len(_header(opener)[0]) >= 2]
     return read_npy(members[choose_part(list(members), part, origin, "array", tables)], origin)
+
+
+def read_matrix_market(opener: Opener, origin: str) -> Any:
+    """Return the array or sparse matrix in a Matrix Market file."""
+    from scipy.io import mminfo, mmread
+
+    content = "".join(checked_lines(opener, origin)()).encode()
+    rows, columns, entries, *_ = mminfo(io.BytesIO(content))
+    check_shape(origin, (rows, columns))
+    check_shape(origin, (entries,))
+    return mmread(io.BytesIO(content + b"\n"))
 
 
 def _sparse(arrays: Mapping[str, Any], origin: str) -> Any:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +17,14 @@ from ...support.files import PathLike
 from .parts import choose_part
 from .text import Opener, read_text
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ\0": "lzma"}
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd")
+# The formats that networkx reads, by how they begin.
+_NETWORKS = {
+    "gexf": re.compile(rb"<(.*<)?gexf", re.DOTALL),
+    "graphml": re.compile(rb"<(\?xml|graphml|!|html)"),
+    "gml": re.compile(rb"((creator|version|#).*\s+)*graph\s*\["),
+    "pajek": re.compile(rb"((%|\*network).*\s+)*\*vertices"),
+}
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as xlsx or CSV",
     b"\x80\x04": "a pickle, which can run code and is never opened. Save it as CSV or .npy",
@@ -43,7 +50,7 @@ def split_part(path: PathLike) -> tuple[Path, str | None]:
 def stem(path: PathLike) -> str:
     """Return the name that a file gives to its graph or covariate."""
     file, part = split_part(path)
-    if file.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
+    if file.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
         file = Path(file.stem)
     return part or file.stem
 
@@ -91,9 +98,8 @@ def _opener(file: Path) -> Opener:
 def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False) -> Any:
     with opener() as stream:
         head = stream.read(1024)
-    for mark, module in _COMPRESSIONS.items():
-        if head.startswith(mark) and not nested:
-            return _read(_decompressing(opener, module), origin, part, nested=True)
+    if _COMPRESSED.match(head) and not nested:
+        return _read(_decompressing(opener), origin, part, nested=True)
     for mark, what in _REFUSED.items():
         if head.startswith(mark):
             raise InputError(f"{origin} is {what}.")
@@ -115,19 +121,25 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
 
         return read_parquet(opener, origin)
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
-    if start.startswith((b"<?xml", b"<graphml", b"<!", b"<html")):
-        from .graphml import read_graphml
+    if start.startswith(b"%%matrixmarket"):
+        from .arrays import read_matrix_market
 
-        return read_graphml(opener, origin)
+        return read_matrix_market(opener, origin)
+    if kind := next((kind for kind, mark in _NETWORKS.items() if mark.match(start)), None):
+        from .networks import read_network
+
+        return read_network(opener, origin, kind)
     return read_text(opener, origin)
 
 
-def _decompressing(opener: Opener, module: str) -> Opener:
+def _decompressing(opener: Opener) -> Opener:
     """Return an opener of the expanded bytes. Each reader checks their number as it goes."""
 
     def open_expanded() -> IO[bytes]:
+        from xopen import xopen
+
         raw = opener()
-        return _Expanded(import_module(module).open(raw), [raw])
+        return _Expanded(xopen(raw, "rb", threads=0), [raw])
 
     return open_expanded
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 from ...errors import InputError
 from ...graphs.names import is_numbering, loose
 from ...graphs.reading import listing
+from .levels import spread
 from .numbers import any_number, is_dash, is_date, is_value
 from .rows import Row, filled
 
@@ -39,6 +40,8 @@ class Top:
     guessed: bool = False
     #: Another row that would serve as well as the header.
     rival: list[str] | None = None
+    #: The rows of a header that names the columns only when they are taken together.
+    levels: list[list[str]] | None = None
 
 
 def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
@@ -53,11 +56,13 @@ def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
         return _is_all_text(rows[at]) or _is_names(rows[at], rows[at + 1 :])
 
     while start < len(rows) - 1 and (
-        _is_title(rows[start], widest) or (filled(rows[start]) > width and holds_names(start + 1))
+        is_title(rows[start], widest) or (filled(rows[start]) > width and holds_names(start + 1))
     ):
         start += 1
     if header is False:
         return Top(start, None)
+    if levels := _levels(rows[start:], width):
+        return Top(start + len(levels), levels[0], levels=levels)
     # Group names, units and the like may lie around the names.
     end = start
     while end < len(rows) and holds_names(end):
@@ -78,6 +83,22 @@ def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
     return Top(start, None)
 
 
+def _levels(rows: Sequence[list[str]], width: int) -> list[list[str]] | None:
+    """Return the top rows if none of them tells the columns apart, but together they do."""
+    # Above a column of dates or row numbers, a word marks a header even if the rest are digits.
+    indexed = not _is_text(rows[-1][0]) or is_date(rows[-1][0])
+    levels = []
+    for cells in rows[:-1]:
+        titled = indexed and _is_text(cells[0]) and not is_date(cells[0])
+        if len(cells) != width or not (titled or _is_all_text(cells)):
+            break
+        levels.append([cell.strip() for cell in cells])
+    named = [row[1:] for row in levels if any(row[1:])]
+    if len(named) < 2 or any(len(set(row) - {""}) == len(row) for row in named):
+        return None
+    return levels if len(set(zip(*map(spread, named), strict=True))) == width - 1 else None
+
+
 def _without_comment_mark(names: Sequence[str]) -> list[str]:
     return [re.sub(r"^#\s+", "", names[0]), *names[1:]]
 
@@ -86,7 +107,8 @@ def _is_text(cell: str) -> bool:
     return any_number(cell) is None
 
 
-def _is_title(cells: Sequence[str], widest: int) -> bool:
+def is_title(cells: Sequence[str], widest: int) -> bool:
+    """Tell whether a row is too empty to belong to a table whose rows fill so many cells."""
     first = next(cell for cell in cells if cell.strip())
     if first.startswith("#") and _is_text(first) and filled(cells) != widest:
         return first.strip() != "#" or len(cells) < widest

@@ -53,8 +53,9 @@ def _plain(cell: str) -> str:
 class NumberParser:
     """Reads cells that use one decimal mark."""
 
-    def __init__(self, decimal: str) -> None:
+    def __init__(self, decimal: str, missing: Iterable[str] = ()) -> None:
         self.decimal = decimal
+        self._words = _WORDS | {code.lower(): math.nan for code in missing}
         self._other = "," if decimal == "." else "."
         grouped = rf"[1-9]\d{{0,2}}(?:[{self._other} ']\d{{3}})+"
         if decimal == ".":
@@ -73,8 +74,8 @@ class NumberParser:
             except ValueError:
                 pass
         word = cell.strip().lower()
-        if word in _WORDS:
-            return _WORDS[word]
+        if word in self._words:
+            return self._words[word]
         match = self._number.fullmatch(_plain(cell)) if len(cell) <= _LONGEST else None
         if not match:
             return None
@@ -105,6 +106,14 @@ def is_value(cell: str) -> bool:
     """Tell whether a cell holds a number, as opposed to text or a missing value."""
     value = any_number(cell)
     return value is not None and not math.isnan(value)
+
+
+def blank_codes(values: Floats, codes: Sequence[str]) -> Floats:
+    """Return the values with NaN for the numbers among the codes, even in single precision."""
+    for code in filter(is_value, codes):
+        number = any_number(code) or 0.0
+        values = np.where(np.abs(values - number) <= 2e-7 * abs(number), np.nan, values)
+    return values
 
 
 def choose_decimal(

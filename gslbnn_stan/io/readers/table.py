@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,9 @@ from ...graphs.names import cell_name, drop_advice, is_numbering, name_text
 from ...graphs.pairs import Floats
 from ...graphs.reading import Reading, counted, listing, quoted
 from .header import TOTAL, Top, find_top
+from .levels import join_levels, spread
 from .numbers import NumberParser, any_number, choose_decimal, is_date, is_value
+from .preamble import below_preamble
 from .rows import Row, Rows, filled
 
 _SAMPLE_ROWS = 60
@@ -49,6 +52,10 @@ class Table:
         The cells as written, of the columns that could name rows.
     unread : dict
         By column.
+    other_fields : list of int
+        Columns that ``field=`` leaves out.
+    all_nodes : bool
+        Whether every column is known to be a node.
     """
 
     origin: str
@@ -57,6 +64,8 @@ class Table:
     index: list[Any] | None = None
     text: dict[int, list[str]] = field(default_factory=dict)
     unread: dict[int, Unread] = field(default_factory=dict)
+    other_fields: list[int] = field(default_factory=list)
+    all_nodes: bool = False
 
     def title(self, at: int) -> str:
         """Return what a column is called in messages."""
@@ -82,13 +91,15 @@ class Table:
                     f"{self.origin}, {unread.place}: {quoted(unread.cell)} in "
                     f"{'column ' + quoted(self.title(at)) if named else self.title(at)} is not a "
                     f"number ({counted(unread.count, 'such cell')}). Write a plain number, or "
-                    f"leave the cell blank if it is missing{other}."
+                    "if it is missing leave it blank or say "
+                    f"--missing={shlex.quote(unread.cell[:60])}{other}."
                 )
 
 
 def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: bool) -> Table:
-    """Return a file's table. Where it has to be `square`, its shape tells if there is a header."""
+    """Return a file's table. If it has to be `square`, its shape tells if it has a header."""
     origin = rows.origin
+    rows, preamble = below_preamble(rows)
     sample = rows.head(_SAMPLE_ROWS)
     if not sample:
         raise InputError(f"{origin} is empty. Check how it was saved.")
@@ -103,12 +114,55 @@ def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: boo
             "table with a column per node, separated by commas, semicolons or tabs."
         )
     names, width = _columns(top, [cells for _, cells in sample[top.rows :]])
-    _note_top(top, sample, square, origin, reading)
+    other_fields: list[int] = []
+    if top.levels:
+        names, other_fields = _joined(top.levels, sample[-1][1], origin, reading)
+        top = replace(top, header=names)
+    _note_top(top, preamble, sample, square, origin, reading)
     body = (cells for _, cells in islice(rows, top.rows, None))
-    parser = NumberParser(choose_decimal(body, origin, rows.delimiter, reading))
-    table = Table(origin, np.empty(0), names)
+    parser = NumberParser(
+        choose_decimal(body, origin, rows.delimiter, reading), reading.layout.missing
+    )
+    table = Table(origin, np.empty(0), names, other_fields=other_fields)
     _fill(table, _without_remarks(islice(rows, top.rows, None), table, reading), width, parser)
+    _settle_totals(table, reading)
     return _without_blank_columns(table)
+
+
+def _joined(
+    levels: list[list[str]], row: list[str], origin: str, reading: Reading
+) -> tuple[list[str], list[int]]:
+    """Return the names of a header of several rows, and the columns of other fields."""
+    corner = [cells[0] for cells in levels]
+    # Over an index, pandas writes the levels' names, and then the index's own in a row to itself.
+    indexed = not all(corner) or len(set(corner) & {c for cells in levels for c in cells[1:]}) == 0
+    indexed &= not is_value(row[0]) or row[0].strip().isdigit()
+    named = [spread(list(map(cell_name, cells[indexed:]))) for cells in levels if any(cells[1:])]
+    names, unwanted = join_levels(named, origin, reading)
+    title = "" if any(levels[-1][1:]) else corner[-1]
+    return [title] * indexed + names, [at + indexed for at in unwanted]
+
+
+def _settle_totals(table: Table, reading: Reading) -> None:
+    """Remove last rows that are called Total or Mean and are that. Others are named rows."""
+    names = table.text.get(0, [])
+    while len(names) == len(table.values) > 1 and TOTAL.fullmatch(names[-1]):
+        above = table.values[: -1 - bool(TOTAL.fullmatch(names[-2]))]
+        last, total = table.values[-1], np.nansum(above, axis=0)
+        given, mean = ~np.isnan(last), total / np.maximum(1, (~np.isnan(above)).sum(axis=0))
+        # A total may be rounded, or come from numbers that were.
+        slack = 0.02 * np.nan_to_num(np.fmax.reduce(np.abs(above)))
+        if not any((np.abs(last - each) <= slack)[given].all() for each in (total, mean)):
+            reading.warn(
+                "not a total",
+                f"The last row of {table.origin} is called {quoted(names[-1])}, but is not the sum "
+                "or mean of the others, so it is read as data. If it is none, remove it.",
+            )
+            return
+        reading.note("footer", f"Skipped the row {quoted(names[-1])} of {table.origin}: a total.")
+        table.values = table.values[:-1]
+        for cells in table.text.values():
+            cells.pop()
 
 
 def _header_by_shape(rows: Rows, sample: Sequence[Row]) -> bool | None:
@@ -132,8 +186,10 @@ def _columns(top: Top, body: Sequence[list[str]]) -> tuple[list[str] | None, int
     return names, len(names)
 
 
-def _note_top(top: Top, sample: Sequence[Row], square: bool, origin: str, reading: Reading) -> None:
-    if (skipped := top.rows - (top.header is not None)) > 0:
+def _note_top(
+    top: Top, preamble: int, sample: Sequence[Row], square: bool, origin: str, reading: Reading
+) -> None:
+    if (skipped := preamble + top.rows - len(top.levels or [top.header] * bool(top.header))) > 0:
         names = f" The names are {listing(filter(None, top.header), 3)}." if top.header else ""
         reading.note(
             "titles", f"Skipped {counted(skipped, 'line')} above the data in {origin}.{names}"
@@ -165,17 +221,18 @@ def _without_remarks(rows: Iterator[Row], table: Table, reading: Reading) -> Ite
     held: list[Row] = []
     skipped: list[Row] = []
     names = set(table.header or ())
-    dated = None
+    dated = named = None
     for row in rows:
         first, rest = row[1][0].strip(), row[1][1:]
         dated = is_date(first) if dated is None else dated
+        named = not dated and any_number(first) is None if named is None else named
         if first and not first[0].isdigit() and any_number(first) is None and first not in names:
             no_numbers = not any(map(is_value, rest))
             total = TOTAL.fullmatch(first)
             if (first.startswith("# ") and no_numbers) or (total and dated):
                 skipped = [*skipped[:_FOOTER_ROWS], row]
                 continue
-            is_footer = not is_date(first) and (no_numbers or total or dated)
+            is_footer = not is_date(first) and (no_numbers or (total and not named) or dated)
             if is_footer and len(held) < _FOOTER_ROWS:
                 held.append(row)
                 continue
@@ -246,4 +303,5 @@ def _without_blank_columns(table: Table) -> Table:
         [table.header[at] for at in kept] if table.header else None,
         text={new: table.text[old] for new, old in enumerate(kept) if old in table.text},
         unread={new: table.unread[old] for new, old in enumerate(kept) if old in table.unread},
+        other_fields=[new for new, old in enumerate(kept) if old in table.other_fields],
     )

@@ -8,6 +8,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -19,33 +20,38 @@ from .rows import Row, Rows, filled
 Opener = Callable[[], IO[bytes]]
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_NUMBERS = re.compile(r"(?:[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$).*?){2}", re.I)
+_LINES_SEARCHED = 100_000
 _END = "\uffff"
 _BLOCK = 2**20
 _LONGEST_LINE = 32 * _BLOCK
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
 
 
+def checked_lines(opener: Opener, origin: str) -> Callable[[], Iterator[str]]:
+    """Return what starts a pass over a file's lines, once it is known to be within the limits."""
+    return partial(_lines, opener, _survey(opener, origin))
+
+
+def _lines(opener: Opener, encoding: str) -> Iterator[str]:
+    with io.TextIOWrapper(opener(), encoding=encoding) as stream:
+        yield from stream
+
+
 def read_text(opener: Opener, origin: str) -> Rows:
     """Return the rows of delimited text."""
     encoding = _survey(opener, origin)
-
-    def lines() -> Iterator[str]:
-        with io.TextIOWrapper(opener(), encoding=encoding) as stream:
-            yield from stream
-
+    lines = partial(_lines, opener, encoding)
     try:
         sample = _sample(lines())
+        # Prose above a table says nothing of its separator.
+        table = _sample(islice(lines(), _lines_of_prose(lines()), None))
     except UnicodeError:
         raise _not_text(origin) from None
     declared = re.fullmatch(r'"?sep=(.)"?\W*', sample[0].rstrip("\n")) if sample else None
     known = declared and declared[1] in _DELIMITERS
-    delimiter = declared[1] if declared and known else _choose_delimiter(sample)
+    delimiter = declared[1] if declared and known else _choose_delimiter(table)
     skipped = int(bool(known))
 
     def scan() -> Iterator[Row]:
@@ -104,18 +110,25 @@ def _survey(opener: Opener, origin: str) -> str:
             except UnicodeError:
                 is_utf8 = False
             block = following
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
     if b"\0" in head:
-        # UTF-16 without a mark: every other byte of digits and separators is zero.
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) < len(head) / 4 or min(even, odd) > len(head) / 16:
-            raise _not_text(origin)
-        return "utf-16-be" if even > odd else "utf-16-le"
+        from charset_normalizer import from_bytes
+
+        if wide := from_bytes(head[:4096], cp_isolation=_WIDE_ENCODINGS, threshold=0.5).best():
+            return wide.encoding
+        raise _not_text(origin)
     if not is_utf8 and head.startswith(codecs.BOM_UTF8):
         raise _not_text(origin)
     return "utf-8-sig" if is_utf8 else "cp1252"
+
+
+def _lines_of_prose(lines: Iterable[str]) -> int:
+    """Return how many lines precede the header of the first three lines of numbers."""
+    run = 0
+    for at, line in enumerate(islice(lines, _LINES_SEARCHED)):
+        run = run + 1 if line[0] not in "#%!" and _NUMBERS.search(line[:500]) else 0
+        if run == 3:
+            return max(0, at - 3)
+    return 0
 
 
 def _sample(lines: Iterable[str]) -> list[str]:

@@ -1,0 +1,127 @@
+"""Running a program whose posterior NumPy does not know. Stan itself checks the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..cmdstan.build import Program
+from ..cmdstan.evaluate import log_density
+from ..cmdstan.methods import Columns, Start
+from ..cmdstan.run import run_program, variables_of
+from ..errors import InputError
+from ..graphs.pairs import Floats
+from ..spec.parameters import PARAMETERS, Draws
+from ..spec.settings import Settings
+from .audit import Audit, TableCheck, draws_to_check
+from .conditional import Posterior
+from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
+from .stan_data import training_data
+
+_ADAPT_DELTAS = (0.9, 0.98)
+_FIRST_KNOTS = 32
+_OUR_OUTPUT = ("log_lik", "log_lik_pair", "label_rep", "log_ratio")
+
+
+@dataclass(frozen=True)
+class TabledProgram:
+    """A compiled program with its further data. Its knots are a vector, or a row for each graph."""
+
+    program: Program
+    posterior: Posterior
+    extra: Mapping[str, Any]
+    varying: bool
+
+    def data(self, log_knots: Floats, **switches: int) -> dict[str, Any]:
+        """Return the program's data."""
+        if self.varying and log_knots.ndim == 1:
+            log_knots = np.tile(log_knots, (len(self.posterior.network.sizes), 1))
+        quiet = {"pointwise": 0, **switches}
+        return training_data(self.posterior, log_knots) | dict(self.extra) | quiet
+
+    @property
+    def exact_data(self) -> dict[str, Any]:
+        """Data whose table lies out of every draw's way, so that the layers are run for each."""
+        return self.data(np.array([-200.0, -199.0]))
+
+    def run(
+        self, log_knots: Floats, settings: Settings, starts: list[Start], progress: bool
+    ) -> tuple[Columns, Draws, float | None]:
+        """Return Stan's output, the draws in it, and any Pareto k."""
+        data = self.data(log_knots, exact_beyond=0)
+        columns = run_program(self.program, data, settings, starts, progress=progress)
+        columns, pareto_k = weigh(columns, settings)
+        # What a program writes of every pair is too large to keep.
+        per_pair = {(count,) for count in (data["L"], data["P"]) if count > max(50, data["G"])}
+        variables = {
+            name: values
+            for name, values in variables_of(columns).items()
+            if not (name.endswith("__") or name in _OUR_OUTPUT or values.shape[2:] in per_pair)
+        }
+        shapes = [variables[name].shape[2:] for name in (*PARAMETERS, "beta") if name in variables]
+        if shapes != [(), (), (), *[(data["J"],)][: data["J"]]]:
+            raise InputError(
+                "In a Stan program, theta, delta and b must stay single numbers, and beta a vector "
+                "of length J. Give other parameters other names."
+            )
+        return columns, Draws.from_variables(variables), pareto_k
+
+    def log_thetas(self, draws: Draws) -> Floats:
+        """Return where the draws read the table, with draws along the first axis."""
+        return np.log(draws.extra["theta_graph"] if self.varying else draws.theta)
+
+    def knots_around(self, draws: Draws, refinement: int) -> Floats:
+        """Return knots that are dense among the draws, and reach well beyond them."""
+        found = self.log_thetas(draws)
+        low, high = found.min(axis=0), found.max(axis=0)
+        count = max(_FIRST_KNOTS, int(np.max(high - low) / 0.1)) * 2**refinement
+        ramp = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
+        return np.expand_dims((low + high) / 2, -1) + np.multiply.outer(
+            1.25 * (high - low) + 0.01, ramp
+        )
+
+    def check(self, log_knots: Floats, draws: Draws, refinement: int) -> TableCheck:
+        """Compare the whole log density at some draws, with the table and without."""
+        chosen, found = draws.take(draws_to_check(draws.points)), self.log_thetas(draws)
+        error = log_density(self.program, self.data(log_knots), chosen.variables)
+        error -= log_density(self.program, self.exact_data, chosen.variables)
+        outside = (found < log_knots[..., 0]) | (found > log_knots[..., -1])
+        return TableCheck(
+            knots=log_knots.shape[-1],
+            refinements=refinement,
+            checked_draws=len(chosen),
+            max_error=float(np.abs(error).max()),
+            mass_outside=0.0,
+            draws_outside=int(outside.reshape(len(draws), -1).any(axis=1).sum()),
+            log_theta=tuple(log_knots.ravel().tolist()),
+        )
+
+    def infer(
+        self,
+        log_knots: Floats,
+        settings: Settings,
+        starts: Callable[[Draws | None], list[Start]],
+        progress: bool,
+    ) -> Result:
+        """Run until the table passes. `starts` is given the last run's draws, if there was one."""
+        untried: list[float] = []
+        if settings.method == "nuts" and settings.adapt_delta is None:
+            first, *untried = (0.95,) if settings.exact else _ADAPT_DELTAS
+            settings = replace(settings, adapt_delta=first)
+        log_knots, draws, refinement = np.empty(0) if settings.exact else log_knots, None, 0
+        while True:
+            columns, draws, pareto_k = self.run(log_knots, settings, starts(draws), progress)
+            check = None if settings.exact else self.check(log_knots, draws, refinement)
+            refine = check is not None and not check.passed and refinement < REFINEMENTS
+            repeat = bool(untried) and struggled(columns, draws)
+            if not (refine or repeat):
+                audit = Audit(check, (), 0.0, pareto_k, ())
+                return Result.of(columns, draws, settings, audit, self.program)
+            if check and refine:
+                note_refining(check)
+                log_knots = self.knots_around(draws, refinement := refinement + 1)
+            if repeat:
+                note_repeating(settings := replace(settings, adapt_delta=untried.pop(0)))

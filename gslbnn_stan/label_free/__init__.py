@@ -1,0 +1,1 @@
+"""Fitting without labels, by training on simulations that resemble the data."""

@@ -1,0 +1,252 @@
+"""`study`: the population network, each subject's pooled graph, and a contrast of two groups."""
+
+from __future__ import annotations
+
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import expit
+
+from ..cmdstan.build import builtin_program
+from ..cmdstan.methods import Start
+from ..cmdstan.processes import sigterm_unwinds
+from ..cmdstan.run import run_program, variables_of
+from ..data.graph_data import GraphData
+from ..errors import InputError, check_between, check_choice, diverted, warn
+from ..fit import Fit
+from ..graphs.pairs import Ints, to_square
+from ..inference.diagnosis import Diagnosis, diagnose, summarise
+from ..inference.result import statistics_of
+from ..prediction import Prediction
+from ..spec.parameters import sample_dataset
+from ..spec.settings import Settings, make_settings
+from ..spec.specification import check_graph_data
+from ..support import arviz_compat
+from ..support.files import PathLike
+from ..support.parallel import serial_blas, use_cores
+from ..workflow.decisions import lowest_allowed
+from ..workflow.draws import check_fit
+from .evidence import Evidence
+from .pooled import PooledLogits
+from .prevalence import Likelihoods
+from .subjects import two_groups
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PARAMETERS = ("mean_prevalence", "concentration", "share_differing")
+# Of the fit. Only each pair's mean probability is needed.
+_DRAWS = 320
+_LEVELS = (np.arange(200) + 0.5) / 200
+
+
+class Study:
+    """The result of `study`. Its arrays hold one value for each pair of `nodes`.
+
+    Attributes
+    ----------
+    nodes : tuple
+        Of all the graphs, in order of first appearance.
+    groups : dict
+        Each level's graphs, by position. Empty without a contrast.
+    columns : dict
+        The arrays of `to_frame`, which are also attributes.
+    alone : Prediction
+        Of each subject by itself.
+    warnings : list of str
+        About the fit and its predictions.
+    idata : InferenceData or DataTree
+        The draws of `mean_prevalence`, `concentration` and any `share_differing`.
+    """
+
+    def __init__(
+        self,
+        alone: Prediction,
+        groups: dict[str, Ints],
+        settings: Settings,
+        fdr: float,
+        progress: bool,
+    ) -> None:
+        self.alone, self.groups, self.settings, self.fdr = alone, groups, settings, fdr
+        self._evidence, rng = Evidence.of(alone), np.random.default_rng(settings.seed)
+        self.warnings: list[str] = []
+        self.nodes = self._evidence.nodes
+        self._members = list(groups.values()) or [np.arange(len(alone.data))]
+        self._grid = grid = Likelihoods.of(self._evidence, self._members)
+        if not grid.observed.any():
+            raise InputError("The groups share no pair of nodes. Give the nodes the same names.")
+        starts = [Start()] * (settings.chains or 1)
+        output = run_program(
+            builtin_program("study"), grid.stan_data(rng), settings, starts, progress=progress
+        )
+        found = variables_of(output)
+        shape = found["lp__"].shape
+        self._draws = {name: found[name].reshape(shape) for name in _PARAMETERS if name in found}
+        self._statistics = sample_dataset(statistics_of(output, settings), *shape)
+        self._shared, self._own = grid.posterior(self._draws)
+        self.columns = self._summarise(rng)
+
+    def _summarise(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        grid, tails = self._grid, np.array([1 - self.alone.interval, 1 + self.alone.interval]) / 2
+        if not self._own:
+            low, high = expit(grid.draw(self._shared, tails)).T
+            return {
+                "prevalence": grid.mean(self._shared),
+                "prevalence_low": low,
+                "prevalence_high": high,
+            }
+        differs, shares = (
+            self._own[0].sum(axis=1),
+            [len(m) / len(self.alone.data) for m in self._members],
+        )
+        first, second, shared = (
+            rng.permuted(expit(grid.draw(mass, _LEVELS)), axis=1)
+            for mass in (*self._own, self._shared)
+        )
+        apart = differs[:, None] > _LEVELS
+        overall = np.where(apart, shares[0] * first + shares[1] * second, shared)
+        means = [grid.mean(mass) for mass in self._own]
+        low, high = np.quantile(overall, tails, axis=1)
+        least, most = np.quantile(apart * (second - first), tails, axis=1)
+        return {
+            "prevalence": grid.mean(self._shared) + np.dot(shares, means),
+            "prevalence_low": low,
+            "prevalence_high": high,
+            "difference": means[1] - means[0],
+            "difference_low": least,
+            "difference_high": most,
+            "probability_differs": differs,
+            "selected": (differs >= lowest_allowed(differs, self.fdr)).astype(int),
+        }
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        try:
+            return vars(self)["columns"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __str__(self) -> str:
+        text = (
+            f"{len(self.alone.data):,} graphs on {len(self.nodes):,} nodes: "
+            f"{np.count_nonzero(self.prevalence > 0.5):,} pairs are edges in most of them."
+        )
+        if self.groups:
+            first, second = self.groups
+            text += (
+                f" {self.selected.sum():,} pairs differ between the groups at a false discovery "
+                f"rate of {self.fdr:g}. A difference is {second!r} less {first!r}."
+            )
+        return text
+
+    def __repr__(self) -> str:
+        return f"<Study of {self}>"
+
+    @cached_property
+    def idata(self) -> Any:
+        """ArviZ's container of the sampled parameters."""
+        posterior = sample_dataset(self._draws, *self._draws["concentration"].shape)
+        return arviz_compat.container({"posterior": posterior, "sample_stats": self._statistics})
+
+    def summary(self) -> pd.DataFrame:
+        """Summarise the sampled parameters, as `Fit.summary` does."""
+        return summarise(self._draws, "nuts", self.alone.interval)
+
+    def diagnose(self) -> Diagnosis:
+        """Return the verdict on the sampler's run."""
+        return diagnose(self.summary(), self._statistics, self.settings, None)
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """Each subject's probabilities after it has borrowed from the others."""
+        rng, group = np.random.default_rng(self.settings.seed), np.zeros(len(self.alone.data), int)
+        masses = [self._shared + own for own in self._own] or [self._shared]
+        log_odds = np.array([rng.permuted(self._grid.draw(m, _LEVELS), axis=1) for m in masses])
+        group[self._members[-1]] = len(masses) - 1
+        logits = PooledLogits(self.alone.logits, self._evidence, log_odds, group)
+        return Prediction(logits, interval=self.alone.interval, columns=self.alone.columns)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per pair: `source`, `target`, and the `columns`."""
+        import pandas as pd
+
+        source, target = np.array(self.nodes, object)[np.array(np.triu_indices(len(self.nodes), 1))]
+        return pd.DataFrame({"source": source, "target": target, **self.columns})
+
+    def to_matrix(self, column: str = "prevalence") -> pd.DataFrame:
+        """Return one of the `columns` as a symmetric table, by node name."""
+        import pandas as pd
+
+        check_choice("column", column, self.columns)
+        nodes = list(self.nodes)
+        return pd.DataFrame(to_square(self.columns[column].astype(float), len(nodes)), nodes, nodes)
+
+    def save(self, path: PathLike) -> None:
+        """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
+        from ..io.writers import write_edges
+
+        frame = self.to_frame()
+        write_edges(
+            frame.assign(graph="study") if str(path).lower().endswith(".graphml") else frame, path
+        )
+
+
+def study(
+    fit: Fit,
+    data: GraphData | None = None,
+    *,
+    subjects: Any = None,
+    contrast: str | None = None,
+    fdr: float = 0.1,
+    interval: float = 0.95,
+    density: tuple[float, float] | None = None,
+    degree: tuple[float, float] | None = None,
+    draws: int = 500,
+    seed: int | None = None,
+    cores: int | None = None,
+) -> Study:
+    """Find what graphs on the same nodes share, and where two groups of them differ.
+
+    Parameters
+    ----------
+    fit : Fit
+        With or without labels.
+    data : GraphData, optional
+        A graph for each subject; by default those that the fit predicts. Nodes match by name.
+    subjects : DataFrame or path, optional
+        With a column ``graph``.
+    contrast : str, optional
+        Its column of two levels. A difference is the later level, by name, less the earlier.
+    fdr : float
+        The expected share of `selected` pairs that do not differ.
+    interval, density, degree
+        As in `Fit.predict`.
+    draws : int
+        For each of four chains.
+    seed : int, optional
+        By default the fit's.
+    cores : int, optional
+
+    Returns
+    -------
+    Study
+    """
+    graphs = check_fit(fit).target or fit.data if data is None else check_graph_data(data)
+    seed, fdr = (
+        check_fit(fit).settings.seed if seed is None else seed,
+        check_between("fdr", fdr, 0, 1),
+    )
+    settings, groups = make_settings(seed=seed, warmup=250, draws=draws, adapt_delta=0.9), {}
+    if subjects is not None or contrast is not None:
+        groups = two_groups(subjects, contrast, [graph.name for graph in graphs])
+    said = ["The fit failed its diagnostics, so the study is unreliable too."] * (
+        not fit.diagnose()
+    )
+    with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
+        alone = fit.predict(data, density=density, degree=degree, interval=interval, draws=_DRAWS)
+        result = Study(alone, groups, settings, fdr, sys.stderr is not None and sys.stderr.isatty())
+    result.warnings += said
+    for message in (*result.diagnose().problems, *said):
+        warn(message)
+    return result
