@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 from harness import Targets
 
-from gslbnn_stan.cmdstan.build import get_program
+from gslbnn_stan.cmdstan.build import builtin_program
 from gslbnn_stan.support.parallel import available_cores
 
 DAYS, STOCKS, SECTORS = 1008, 40, 3
@@ -81,7 +81,7 @@ def main() -> None:
     jobs = parser.parse_args().jobs
     if available_cores() < 2:
         parser.error("it needs two cores")
-    get_program()
+    builtin_program("gslbnn"), builtin_program("charted")
     seconds, estimates, targets = {}, {}, Targets()
     with tempfile.TemporaryDirectory() as name:
         write_project(Path(name), jobs)

@@ -1,6 +1,6 @@
 """Do the posterior, PSIS-LOO and the false discovery rate mean what they say.
 
-python benchmarks/calibration.py ranks [--replications 200] [--plot ranks.png]
+python benchmarks/calibration.py ranks [--replications 200] [--path PATH] [--plot ranks.png]
 python benchmarks/calibration.py loo
 python benchmarks/calibration.py fdr
 
@@ -13,19 +13,36 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from scipy.stats import kstest
+from scipy.stats import binom, kstest
 
 import gslbnn_stan as gsl
 from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.support.arviz_compat import uniform_band
+from gslbnn_stan.inference.varying import from_population_prior
+from gslbnn_stan.spec.parameters import PER_GRAPH, Draws
+from gslbnn_stan.spec.prior_density import PriorDensity
 
 #: Wide enough to give sparse and dense labels, and both narrow and diffuse posteriors.
-PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7), b=(1.0, 0.5))
-QUANTITIES = ("theta", "delta", "b", "log_lik")
+PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7, 0.5), b=(1.0, 0.5), beta=(0.5, 0.8))
+#: For each way of running the model: its graphs, covariates, prior and whether graphs vary.
+PATHS = {
+    "plain": ({"graphs": 2}, 0, PRIOR, False),
+    "covariates": ({"nodes": 16, "radius": 0.4}, 2, PRIOR, False),
+    "bins": ({"graphs": 6}, 1, PRIOR, False),
+    # So small a theta prunes nothing, and the posterior bends along b's ridge with delta.
+    "spine": (
+        {"nodes": 16, "radius": 0.4},
+        0,
+        replace(PRIOR, theta=(-4, 1.5), delta=(2.5, 0.7)),
+        False,
+    ),
+    "varying": ({"graphs": 5, "nodes": 10, "radius": 0.5}, 0, PRIOR, True),
+}
+_RECORD = ["converged", "table"]
 #: Each true value is ranked among so many thinned draws.
 KEPT = 99
 #: With four quantities, a correct sampler leaves a 99% band in about 4% of runs.
@@ -33,8 +50,27 @@ BAND = 0.99
 RATES, RATE_TOLERANCE = (0.05, 0.1, 0.2), 0.03
 
 
+def quantities(
+    graphs: gsl.GraphData, draws: Draws, design: np.ndarray, depth: int
+) -> tuple[dict, np.ndarray]:
+    """Return the parameters by name, and the logits as (draws, pairs), from the exact layers."""
+    values = {name: draws.variables[name] for name in ("theta", "delta", "b")}
+    values |= {f"beta {j + 1}": column for j, column in enumerate(draws.beta.T)}
+    own = [np.tile(values[name][:, None], len(graphs)) for name in ("theta", "delta", "b")]
+    if draws.extra:
+        own = [draws.extra[name] for name in PER_GRAPH]
+        values |= {f"tau {j + 1}": column for j, column in enumerate(draws.extra["tau"].T)}
+        values["first graph's theta"] = own[0][:, 0]
+    logits = []
+    for graph, theta, delta, b in zip(graphs, *(each.T for each in own), strict=True):
+        network = Network(graph.distances, [graph.size], depth, "plain")
+        network.duals(np.log(theta))
+        logits.append(delta[:, None] * [network.weights(t) for t in np.log(theta)] - b[:, None])
+    return values, np.hstack(logits) + draws.beta @ design
+
+
 def simulate_ranks(
-    graphs: gsl.GraphData,
+    path: str,
     replications: int,
     *,
     depth: int = 200,
@@ -47,25 +83,34 @@ def simulate_ranks(
     Labels and log likelihoods come from the exact layers in NumPy, the draws from Stan's table.
     `distort` changes the data that the fit sees, to show that the test can fail.
     """
+    shape, covariates, prior, varying = PATHS[path]
     rng, rows = np.random.default_rng(seed), []
+    graphs = gsl.simulate_graphs(observations=100, seed=1, **shape)
+    design = rng.normal(size=(covariates, len(graphs.labels)))
+    design = (design - design.mean(axis=1, keepdims=True)) / design.std(axis=1, keepdims=True)
+    parts = zip(graphs, np.split(design, graphs.offsets[1:-1], axis=1), strict=True)
+    graphs = replace(
+        graphs,
+        graphs=tuple(replace(g, covariates=dict(zip("uv", x, strict=False))) for g, x in parts),
+    )
     while len(rows) < replications:
-        network = Network(graphs.distances, graphs.sizes, depth, "plain")
-        truth = [rng.lognormal(each.mu, each.sigma) for each in (PRIOR.theta, PRIOR.delta, PRIOR.b)]
-        probability = expit(truth[1] * network.weights(np.log(truth[0])) - truth[2])
-        labels = (rng.random(len(probability)) < probability).astype(float)
+        truth = Draws.from_points(PriorDensity(prior, covariates).draw(1, rng))
+        truth = from_population_prior(truth, len(graphs), rng) if varying else truth
+        true_values, true_logits = quantities(graphs, truth, design, depth)
+        labels = (rng.random(len(graphs.labels)) < expit(true_logits[0])).astype(float)
         # Labels of one kind are refused. A choice made on the data alone keeps ranks uniform.
         if not np.ptp(labels):
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", gsl.GslWarning)
-            model = gsl.Model(distort(graphs.with_labels(labels)), prior=PRIOR, depth=depth)
+            data = distort(graphs.with_labels(labels))
+            model = gsl.Model(data, prior=prior, depth=depth, varying=varying)
             fit = model.fit(seed=int(rng.integers(2**31)), cores=1, **options)
         kept = fit.draws.take(np.linspace(0, len(fit.draws) - 1, KEPT).astype(int))
-        points = np.vstack([truth, np.column_stack([kept.theta, kept.delta, kept.b])])
-        network.duals(np.log(points[:, 0]))
-        logits = np.array([delta * network.weights(np.log(t)) - b for t, delta, b in points])
-        values = np.column_stack([points, -np.logaddexp(0, (1 - 2 * labels) * logits).sum(axis=1)])
-        ranks = dict(zip(QUANTITIES, (values[1:] < values[0]).sum(axis=0), strict=True))
+        values, logits = quantities(graphs, kept, design, depth)
+        for found, at in ((true_values, true_logits), (values, logits)):
+            found["log_lik"] = -np.logaddexp(0, (1 - 2 * labels) * at).sum(axis=1)
+        ranks = {name: (values[name] < true_values[name]).sum() for name in values}
         # Fits that fail their diagnostics stay in: leaving them out would hide their errors.
         rows.append(
             ranks | {"converged": fit.diagnose().converged, "table": fit.audit.table.passed}
@@ -73,15 +118,27 @@ def simulate_ranks(
     return pd.DataFrame(rows)
 
 
+def uniform_band(count: int, points: np.ndarray, probability: float) -> np.ndarray:
+    """Return the simultaneous band of the ECDF of uniform values (Säilynoja et al., 2022)."""
+    values = np.random.default_rng(0).random((2000, count, 1))
+    below = (values < points).sum(axis=1)
+    tails = np.minimum(binom.cdf(below, count, points), binom.sf(below - 1, count, points))
+    each = np.quantile(tails.min(axis=1), 1 - probability)
+    return binom.ppf([[each], [1 - each]], count, points) / count
+
+
 def rank_curves(ranks: pd.DataFrame) -> pd.DataFrame:
     """Return each quantity's ECDF at the points where uniform ranks would put it."""
     cuts = np.arange(1, KEPT + 1)
-    curves = {name: (ranks[name].to_numpy()[:, None] < cuts).mean(axis=0) for name in QUANTITIES}
+    curves = {
+        name: (ranks[name].to_numpy()[:, None] < cuts).mean(axis=0)
+        for name in ranks.columns.drop(_RECORD)
+    }
     return pd.DataFrame(curves, index=cuts / (KEPT + 1))
 
 
 def inside_band(ranks: pd.DataFrame, probability: float = BAND) -> pd.Series:
-    """Tell for each quantity whether its ranks stay in ArviZ's simultaneous band."""
+    """Tell for each quantity whether its ranks stay in the simultaneous band."""
     curves = rank_curves(ranks)
     low, high = uniform_band(len(ranks), curves.index.to_numpy(), probability)
     return (curves.ge(low - 1e-12, axis=0) & curves.le(high + 1e-12, axis=0)).all()
@@ -95,7 +152,7 @@ def plot_ranks(ranks: pd.DataFrame, path: str) -> None:
     points = curves.index.to_numpy()
     low, high = uniform_band(len(ranks), points, BAND)
     figure = Figure(figsize=(12, 2.8), layout="constrained")
-    for panel, name in zip(figure.subplots(1, 4, sharey=True), QUANTITIES, strict=True):
+    for panel, name in zip(figure.subplots(1, curves.shape[1], sharey=True), curves, strict=True):
         panel.fill_between(points, low - points, high - points, color="0.88")
         panel.plot(points, curves[name] - points)
         panel.set(title=name, xlabel="Fractional rank")
@@ -103,16 +160,16 @@ def plot_ranks(ranks: pd.DataFrame, path: str) -> None:
 
 
 def check_ranks(args: argparse.Namespace) -> bool:
-    """Run simulation-based calibration of a fit with the default settings."""
-    graphs = gsl.simulate_graphs(graphs=3, observations=100, seed=1)
-    ranks = simulate_ranks(graphs, args.replications, seed=args.seed)
+    """Run simulation-based calibration of one way of running the model."""
+    short = {"depth": 30, "chains": 1, "warmup": 200, "draws": 495} if args.short else {}
+    ranks = simulate_ranks(args.path, args.replications, seed=args.seed, **short)
     jitter = np.random.default_rng(0).random(len(ranks))
     table = {
         "inside 99% band": inside_band(ranks),
         "inside 95% band": inside_band(ranks, 0.95),
         "KS p-value": {
             name: kstest((ranks[name] + jitter) / (KEPT + 1), "uniform").pvalue
-            for name in QUANTITIES
+            for name in ranks.columns.drop(_RECORD)
         },
     }
     print(pd.DataFrame(table).round(3))
@@ -135,7 +192,10 @@ def check_loo(_: argparse.Namespace) -> bool:
     estimated, refitted = gsl.loo(fit, by="graph"), gsl.kfold(fit, by="graph", folds=10)
     print(estimated, refitted, sep="\n")
     print(f"Largest Pareto k: {estimated.pointwise['pareto_k'].max():.2f}")
-    return abs(estimated.elpd - refitted.elpd) <= refitted.se
+    # Both score the same graphs, so they must agree far better than either's standard error.
+    gaps = estimated.pointwise["elpd"] - refitted.pointwise["elpd"]
+    print(f"They differ by {gaps.sum():.2f}, and by at most {gaps.abs().max():.2f} for a graph")
+    return abs(gaps.sum()) <= estimated.pointwise["p"].sum() / 2 and gaps.abs().max() <= 1
 
 
 def check_fdr(_: argparse.Namespace) -> bool:
@@ -158,6 +218,8 @@ def main() -> int:
     )
     parser.add_argument("check", choices=checks)
     parser.add_argument("--replications", type=int, default=200, help="for ranks")
+    parser.add_argument("--path", choices=PATHS, default="plain", help="for ranks")
+    parser.add_argument("--short", action="store_true", help="for ranks: 30 layers, one chain")
     parser.add_argument("--seed", type=int, default=1, help="for ranks")
     parser.add_argument("--plot", metavar="FILE", help="for ranks")
     args = parser.parse_args()

@@ -69,7 +69,9 @@ def main(count: int = 100, first: int = 0) -> None:
                 print(json.loads(command("summary", output, "--json").stdout)["warnings"][0])
     targets = Targets()
     targets.check("separable problems that fail", sum("separable" in f for f in failed), most=0)
-    targets.check("share of random ones that fail", sum("random" in f for f in failed) / count, most=0.02)
+    targets.check(
+        "share of random ones that fail", sum("random" in f for f in failed) / count, most=0.02
+    )
     targets.check(f"the slowest over the geometric fit ({unit:.1f} s)", slowest, most=6)
     targets.exit()
 

@@ -1,9 +1,10 @@
 """The speed baseline: the same model, built as its authors describe theirs.
 
-NumPyro's NUTS, a dense incidence matrix, forward-mode gradients, float32 and a diagonal metric,
+NumPyro's NUTS, a dense incidence matrix, forward-mode gradients, float32 and a diagonal metric
+(or, as METRIC, a dense one),
 with one chain per device. Prints JSON. Needs the ``benchmarks`` extra.
 
-    python benchmarks/numpyro_baseline.py DISTANCES.npy ADJACENCY.npy [WARMUP DRAWS]
+    python benchmarks/numpyro_baseline.py DISTANCES.npy ADJACENCY.npy [METRIC WARMUP DRAWS]
 """
 
 from __future__ import annotations
@@ -41,7 +42,11 @@ def model(distances: jax.Array, labels: jax.Array, incidence: jax.Array) -> None
 
 
 def main(
-    distances_file: str, adjacency_file: str, warmup: str = "500", draws: str = "1000"
+    distances_file: str,
+    adjacency_file: str,
+    metric: str = "diagonal",
+    warmup: str = "500",
+    draws: str = "1000",
 ) -> None:
     """Sample, and print each parameter's mean and bulk ESS."""
     distances, adjacency = np.load(distances_file), np.load(adjacency_file)
@@ -51,7 +56,10 @@ def main(
     arrays = (distances[:, sources, targets], adjacency[:, sources, targets], incidence)
     # Started at the prior's medians, no chain sticks on a plateau; that would flatter us.
     sampler = numpyro.infer.NUTS(
-        model, forward_mode_differentiation=True, init_strategy=numpyro.infer.init_to_median
+        model,
+        dense_mass=metric == "dense",
+        forward_mode_differentiation=True,
+        init_strategy=numpyro.infer.init_to_median,
     )
     mcmc = numpyro.infer.MCMC(
         sampler,

@@ -30,13 +30,16 @@ def main(folder: Path) -> None:
     predicted = command("predict", fit, *test_flags[:2], "-o", folder / "edges.csv")
     print(f"gslbnn predict: {predicted.seconds:.1f} s, {predicted.megabytes:.0f} MB", flush=True)
 
-    baseline = measure(Path(__file__).with_name("numpyro_baseline.py"), *train_flags[1::2])
-    theirs = json.loads(baseline.stdout)
-    their_ess = min(row["ess_bulk"] for row in theirs.values())
-    print(
-        f"NumPyro: {baseline.seconds:.0f} s, {baseline.megabytes:.0f} MB, bulk ESS {their_ess:.0f}"
-    )
-    print(f"ESS a second: {rate:.0f} against {their_ess / baseline.seconds:.2f}")
+    for metric in ("dense", "diagonal"):
+        script = Path(__file__).with_name("numpyro_baseline.py")
+        baseline = measure(script, *train_flags[1::2], metric)
+        theirs = json.loads(baseline.stdout)
+        their_ess = min(row["ess_bulk"] for row in theirs.values())
+        print(f"NumPyro, {metric}: {baseline.seconds:.0f} s, {baseline.megabytes:.0f} MB")
+        print(
+            f"Bulk ESS {their_ess:.0f}; a second, {rate:.0f} against {their_ess / baseline.seconds:.2f}",
+            flush=True,
+        )
 
     ours = summary["parameters"]
     apart = max(abs(theirs[name]["mean"] - row["mean"]) / row["sd"] for name, row in ours.items())

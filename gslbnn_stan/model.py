@@ -57,6 +57,9 @@ from .spec.user_program import UserProgram
 from .support.files import PathLike
 from .support.parallel import serial_blas, use_cores
 
+# Where the metric is known beforehand, warm-up has only the step size to find.
+_STEP_SIZE_WARMUP = 150
+
 
 class Model:
     """The unrolled network with a Bernoulli likelihood, on labelled graphs.
@@ -221,7 +224,8 @@ class Model:
         method : {"nuts", "pathfinder", "advi", "laplace", "map"}
             An option that the method does not take is refused.
         chains, warmup, draws : int, optional
-            NUTS takes 4, 500 and 1000 a chain by default. Approximations take `draws`, 4000.
+            NUTS takes 4, 500 and 1000 a chain by default, with a warm-up of 150 where the
+            posterior's shape is known beforehand. Approximations take `draws`, 4000.
         seed : int, optional
             Fixes the draws, whatever the number of cores. By default one is drawn and recorded.
         exact : bool
@@ -260,11 +264,20 @@ class Model:
         if progress is None:
             progress = sys.stderr is not None and sys.stderr.isatty()
         with use_cores(cores), serial_blas(), sigterm_unwinds():
+            if warmup is None and settings.warmup and self._has_good_metric:
+                settings = replace(settings, warmup=_STEP_SIZE_WARMUP)
             result, specification = self._infer(settings, progress)
         fit = Fit.from_result(result, self.data, self.prior, specification, self.target)
         for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
             warn(message)
         return fit
+
+    @property
+    def _has_good_metric(self) -> bool:
+        specification = self.specification
+        return not specification.program and (
+            specification.varying or self._profile.is_nearly_normal
+        )
 
     def _infer(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
         specification = self.specification

@@ -33,8 +33,13 @@ data {
 }
 transformed data {
   matrix[L, B == 0 ? K : 0] table;
-  array[B == 0 ? 0 : K - 1] matrix[B, (2 + J) * (3 + J)] moments;
-  array[size(moments)] matrix[1, 2 + J] mean_edge;
+  // Between each two knots: the bins' means, a last row for the edges' mean, and the covariances.
+  int spans = B == 0 ? 0 : K - 1;
+  array[2, choose(3 + J, 2)] int upper_at = upper_triangle(2 + J);
+  array[spans] matrix[B + 1, 2] mean_weights;
+  matrix[B + 1, J] mean_x;
+  array[spans] matrix[B, choose(3 + J, 2)] covariances;
+  vector[B] bin_count = to_vector(bin_size);
   int edges = sum(label);
   if (B == 0) {
     table = dpg_table(knots, distance, nodes, depth, accelerated, labelled);
@@ -45,8 +50,11 @@ transformed data {
       features[:, 1] = features[:, 2];
       features[:, 2] = dpg(knots[k], distance, nodes, depth, accelerated)[labelled];
       if (k > 1) {
-        moments[k - 1] = bin_moments(features, bin_size);
-        mean_edge[k - 1, 1] = to_row_vector(label) * features / edges;
+        matrix[B + 1, 2 + J] means = append_row(bin_means(features, bin_size),
+                                                to_row_vector(label) * features / edges);
+        mean_weights[k - 1] = means[:, :2];
+        mean_x = means[:, 3:(2 + J)];
+        covariances[k - 1] = bin_covariances(features, means, bin_size, upper_at);
       }
     }
   }
@@ -68,8 +76,10 @@ transformed parameters {
       chart_log_lik[m] = bernoulli_logit_lpmf(label | log_odds(weight, x, delta, b, beta));
     } else {
       int k = find_interval(theta, knots);
-      chart_log_lik[m] = binned_log_lik(moments[k], to_vector(bin_size), mean_edge[k], edges,
-                                        knot_shares(theta, knots[k:(k + 1)]), delta, b, beta);
+      vector[2] shares = knot_shares(theta, knots[k:(k + 1)]);
+      vector[B + 1] centre = log_odds(mean_weights[k] * shares, mean_x, delta, b, beta);
+      chart_log_lik[m] = edges * centre[B + 1] - binned_log_normaliser(
+          centre[:B], append_row(delta * shares, beta), covariances[k], bin_count, upper_at);
     }
     chart_log_density[m] = chart_log_lik[m] + log_jacobian
         + lognormal_lpdf(theta | prior_theta[1], prior_theta[2])

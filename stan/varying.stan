@@ -30,7 +30,7 @@ data {
   vector[3] prior_delta;
   vector[3] prior_b;
   vector[2] prior_beta;
-  vector<lower=0>[3] prior_tau;
+  vector<lower=0>[3] prior_tau;                // its means
 
   int<lower=0, upper=1> pointwise;             // write log_lik_pair and label_rep
 }
@@ -76,7 +76,7 @@ model {
   delta ~ generalized_gamma(prior_delta[1], prior_delta[2], prior_delta[3]);
   b ~ generalized_gamma(prior_b[1], prior_b[2], prior_b[3]);
   beta ~ sinh_normal(prior_beta[1], prior_beta[2]);
-  tau ~ normal(0, prior_tau);
+  tau ~ gamma(2, 2 ./ prior_tau);
   L_omega ~ lkj_corr_cholesky(2);
 
   effect ~ multi_normal_cholesky(log([theta, delta, b]'), diag_pre_multiply(tau, L_omega));

@@ -21,6 +21,8 @@ _ROUNDS, _MOST_SLICES = 24, 400
 _CELLS = 8
 # Peaks count as rival modes when a valley this deep parts them and each has this much mass.
 _VALLEY, _REAL_MASS = 2.0, 0.01
+# The largest standard deviation, and `Profile.bend`, of a posterior that is nearly normal.
+_NARROW, _STRAIGHT = 0.25, 1.2
 # Further out, theta or the costs would overflow.
 _WIDEST = 300.0
 
@@ -116,6 +118,12 @@ class Profile:
         given_theta = whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]
         ratios = np.linalg.eigvals(np.linalg.solve(cells.covariance[held, 1:, 1:], given_theta))
         return float(np.sqrt(np.average(ratios.real.max(axis=1), weights=cells.mass[held])))
+
+    @property
+    def is_nearly_normal(self) -> bool:
+        """Whether one normal describes the posterior so well that NUTS has little to learn."""
+        narrow = np.diag(self.cells.moments()[2]).max() < _NARROW**2
+        return bool(narrow and self.bend < _STRAIGHT and len(self.modes()) == 1)
 
     def mass_outside(self, low: float, high: float) -> float:
         """Return the posterior mass of log theta below `low` or above `high`."""

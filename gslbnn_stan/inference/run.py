@@ -25,8 +25,6 @@ from .stan_data import charted_data, charted_starts, model_metric, model_starts,
 _MANY_LABELS = 1000
 # Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
 _BENT = 2.0
-# A posterior this narrow in every coordinate is close to normal, and takes long steps.
-_NARROW = 0.15
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
 # the posterior is an open wedge with steep walls.
 _WEDGE_MISFIT = 10
@@ -34,10 +32,6 @@ _WEDGE_MISFIT = 10
 # a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
 # standard deviations, so the curvature is the posterior's and not the corner's.
 _LAPLACE_STRETCH = 1.2e5
-
-
-def _is_narrow(profile: Profile) -> bool:
-    return np.diag(profile.best.covariance).max() < _NARROW**2 and len(profile.modes()) == 1
 
 
 def _is_awkward(profile: Profile, covariates: int) -> bool:
@@ -52,7 +46,7 @@ def _adapt_deltas(settings: Settings, profile: Profile) -> list[float | None]:
         return [settings.adapt_delta]
     if settings.exact:  # Too slow to repeat.
         return [0.95]
-    if _is_narrow(profile):
+    if profile.is_nearly_normal:
         return [0.8, 0.95, 0.99]
     if -profile.best.log_lik < _WEDGE_MISFIT or profile.bend > _BENT:
         return [0.97, 0.99, 0.999]
@@ -70,6 +64,7 @@ def _arrange(
     log_knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
     many = bins is not None and len(bins) >= _MANY_LABELS
     finest, dimension = table.profile if table else profile, len(posterior.density.mu)
+    trusted = profile.is_nearly_normal and not repeated
     beta_scale = posterior.prior.beta.scale
     if settings.chains is None:
         # Stan's approximations start from a standard normal, so they need a chart.
@@ -79,14 +74,15 @@ def _arrange(
         centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
         starts = [Start(centre, stretch=stretch)]
     elif repeated or many or _is_awkward(profile, len(posterior.design)):
-        choose = coordinates.straight if _is_narrow(profile) else coordinates.along_spine
+        choose = coordinates.straight if profile.is_nearly_normal else coordinates.along_spine
         chosen = charts.cover(finest, choose(finest, beta_scale))
-        starts = [Start(z) for z in charted_starts(dimension, settings.chains, settings.seed)]
+        values = charted_starts(dimension, settings.chains, settings.seed)
+        starts = [Start(each, np.eye(dimension), trusted) for each in values]
     else:
         data = training_data(posterior, log_knots) | {"exact_beyond": 0, "pointwise": 0}
         metric = model_metric(posterior, finest)
         values = model_starts(posterior, finest, settings.chains, settings.seed)
-        return builtin_program(), data, [Start(each, metric) for each in values]
+        return builtin_program(), data, [Start(each, metric, trusted) for each in values]
     return builtin_program("charted"), charted_data(posterior, log_knots, bins, chosen), starts
 
 

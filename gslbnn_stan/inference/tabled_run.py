@@ -21,8 +21,8 @@ from .conditional import Posterior
 from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
 from .stan_data import training_data
 
-_ADAPT_DELTAS = (0.9, 0.98)
-_FIRST_KNOTS = 32
+_ADAPT_DELTAS = (0.85, 0.97)
+_FIRST_KNOTS = 48
 _OUR_OUTPUT = ("log_lik", "log_lik_pair", "label_rep", "log_ratio")
 
 
@@ -77,7 +77,8 @@ class TabledProgram:
         """Return knots that are dense among the draws, and reach well beyond them."""
         found = self.log_thetas(draws)
         low, high = found.min(axis=0), found.max(axis=0)
-        count = max(_FIRST_KNOTS, int(np.max(high - low) / 0.1)) * 2**refinement
+        count = max(_FIRST_KNOTS * (1 + 2 * self.varying), int(np.max(high - low) / 0.05))
+        count *= 2**refinement
         ramp = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
         return np.expand_dims((low + high) / 2, -1) + np.multiply.outer(
             1.25 * (high - low) + 0.01, ramp

@@ -14,12 +14,12 @@ from ..spec.parameters import PARAMETERS, PER_GRAPH, Draws
 from .conditional import Posterior
 from .profile import Profile
 
-#: The scales of the half-normal priors on the spread of log theta, log delta and log b.
-PRIOR_TAU = (1.0, 0.5, 0.5)
+#: The means of the gamma(2) priors on the spread of log theta, log delta and log b.
+PRIOR_TAU = (0.6, 0.3, 0.3)
 _ROUNDS, _STEPS = 5, 5
 _GRID_STEP, _GRID_REACH = 0.2, 5.0
 # Each graph's table reaches this many standard deviations either way.
-_TABLE_REACH, _KNOTS = 7.0, 48
+_TABLE_REACH, _KNOTS = 7.0, 128
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _root(free: Floats) -> Floats:
 
 def from_population_prior(draws: Draws, graphs: int, rng: np.random.Generator) -> Draws:
     """Return the draws with each graph's own parameters, from the prior of how they vary."""
-    tau = np.abs(rng.normal(0, PRIOR_TAU, (len(draws), 3)))
+    tau = rng.gamma(2, np.divide(PRIOR_TAU, 2), (len(draws), 3))
     # The partial correlations of LKJ(2) are betas.
     partial = 2 * rng.beta([2.5, 2.5, 2], [2.5, 2.5, 2], (len(draws), 3)) - 1
     spread = tau[:, :, None] * np.array([_root(np.arctanh(each)) for each in partial])
@@ -142,8 +142,8 @@ def _minus_log_marginal(
         gain - np.linalg.slogdet(inner)[1].sum()
     ) / 2
     coordinates = np.append(shared[:3], np.arcsinh(shared[3:] / posterior.prior.beta.scale))
-    # The half-normals and LKJ(2), each with the Jacobian of Stan's transform.
-    log_prior = np.log(tau).sum() - ((tau / PRIOR_TAU) ** 2).sum() / 2
+    # The gammas and LKJ(2), each with the Jacobian of Stan's transform.
+    log_prior = 2 * (np.log(tau) - tau / PRIOR_TAU).sum()
     log_prior -= np.log(np.cosh(point[-3:])) @ [5, 5, 4]
     return float(posterior.density.penalty(coordinates).sum() - log_lik - log_prior)
 
@@ -173,6 +173,8 @@ def approximate(posterior: Posterior, profile: Profile) -> Approximation:
     )
     curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     covariance = (axes / np.maximum(curvature, 1)) @ axes.T
+    # A spread that may be near zero has a long tail, which the curvature at the mode misses.
+    covariance[range(-6, -3), range(-6, -3)] *= 1.5
 
     _, information, pull = given
     # The population may be a good deal wider than at its mode.

@@ -24,8 +24,7 @@ _ANNOTATION = re.compile(
 
 
 def _whole(values: Floats) -> np.ndarray:
-    # Beyond the digits of a float, every number is whole.
-    return (((values == np.round(values)) & (np.abs(values) < 1e15)) | np.isnan(values)).all(axis=0)
+    return ((values == np.round(values)) | np.isnan(values)).all(axis=0)
 
 
 def _sizes(values: Floats) -> Floats:
@@ -45,6 +44,7 @@ def id_columns(table: Table, data: Sequence[int]) -> list[int]:
     sizes = _sizes(values)
     others_differ = whole.mean() < 0.5 or np.median(distinct) < 0.6
     at_an_end = np.isin(np.arange(len(edge)), (0, 1, len(edge) - 1))
+    whole &= sizes < 1e9  # Larger numbers are whole for want of digits.
     unique = whole & (distinct == 1) & at_an_end & (others_differ | (sizes > 20 * np.median(sizes)))
     found = np.flatnonzero(is_sorted | unique)
     return [edge[at] for at in found] if 2 * len(found) < len(edge) else []

@@ -28,7 +28,7 @@ from .simulators import GraphSimulator, SignalSimulator
 DEPTH = 30
 PRIOR = Prior(
     theta=LogNormal(0.5, 0.1),
-    delta=LogNormal(0, 0.3),
+    delta=LogNormal(0, 0.15),
     b=LogNormal(1, 1),
     beta=Shrinkage(1, 0.18),
     origin="for simulations",

@@ -167,18 +167,6 @@ def power_sensitivity(groups: Mapping[str, xr.Dataset], component: str) -> dict[
     return {str(name): float(result[name]) for name in groups["posterior"].data_vars}
 
 
-def uniform_band(count: int, points: Floats, probability: float) -> tuple[Floats, Floats]:
-    """Return the simultaneous band, at these points, of the ECDF of so many uniform values."""
-    if is_legacy():
-        from arviz.stats.ecdf_utils import ecdf_confidence_band
-
-        return ecdf_confidence_band(count, points, points, prob=probability, method="optimized")
-    from arviz_stats.ecdf_utils import get_pointwise_confidence_band, simulate_confidence_bands
-
-    each = simulate_confidence_bands(count, 1, points, probability, 5000, np.random.default_rng(0))
-    return get_pointwise_confidence_band(each, count, points)
-
-
 def chain_figure(groups: Mapping[str, xr.Dataset], kind: str) -> Figure:
     """Return ArviZ's "trace", "rank" or "pair" plot of the posterior's scalars."""
     az, idata, count = arviz(), container(groups), len(groups["posterior"].data_vars)

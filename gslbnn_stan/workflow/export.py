@@ -96,6 +96,9 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
     if not isinstance(source, Model):
         settings = source.settings if source.settings.method == "nuts" else settings
         settings, table = replace(settings, exact=source.settings.exact), source.audit.table
+        settings = replace(
+            settings, warmup=max(500, settings.warmup or 0)
+        )  # Stan learns the metric.
         source = model_of(source)
     if table and not table.passed:
         warn("The fit's table failed its check, so the export uses the exact evaluation.")

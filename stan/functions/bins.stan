@@ -4,47 +4,64 @@
 // A bin is a run of pairs whose log odds are nearly equal wherever the posterior has mass.
 
 /**
- * The moments of each bin's features.
+ * The positions of a D x D matrix's upper triangle, row by row: their rows, then their columns.
+ */
+array[,] int upper_triangle(int D) {
+  array[2, choose(D + 1, 2)] int position;
+  int n = 0;
+  for (i in 1:D) {
+    for (j in i:D) {
+      n += 1;
+      position[:, n] = {i, j};
+    }
+  }
+  return position;
+}
+
+/**
+ * Each bin's mean features.
  *
  * @param features One row per pair, bin after bin
- * @return One row per bin: the means of the D features, then their D x D covariance
  */
-matrix bin_moments(matrix features, array[] int bin_size) {
-  int D = cols(features);
-  matrix[size(bin_size), D + D * D] moments;
+matrix bin_means(matrix features, array[] int bin_size) {
+  matrix[size(bin_size), cols(features)] means;
   int first = 1;
   for (i in 1:size(bin_size)) {
     int n = bin_size[i];
-    matrix[n, D] members = block(features, first, 1, n, D);
-    row_vector[D] means = rep_row_vector(1.0 / n, n) * members;
-    moments[i] = append_col(means, to_row_vector(crossprod(members - rep_matrix(means, n))) / n);
+    means[i] = rep_row_vector(1.0 / n, n) * block(features, first, 1, n, cols(features));
     first += n;
   }
-  return moments;
+  return means;
 }
 
 /**
- * The log odds of pairs given by their features, at these shares of the two knots.
+ * The upper triangle of each bin's covariance, with what lies off the diagonal doubled.
  */
-vector feature_log_odds(data matrix features, vector shares, real delta, real b, vector beta) {
-  return log_odds(features[:, :2] * shares, features[:, 3:(2 + rows(beta))], delta, b, beta);
+matrix bin_covariances(matrix features, matrix means, array[] int bin_size, array[,] int upper_at) {
+  int D = cols(features);
+  matrix[size(bin_size), size(upper_at[1])] packed;
+  int first = 1;
+  for (i in 1:size(bin_size)) {
+    int n = bin_size[i];
+    matrix[D, D] covariance = crossprod(block(features, first, 1, n, D) - rep_matrix(means[i], n)) / n;
+    for (m in 1:cols(packed)) {
+      packed[i, m] = (1 + (upper_at[1, m] < upper_at[2, m])) * covariance[upper_at[1, m], upper_at[2, m]];
+    }
+    first += n;
+  }
+  return packed;
 }
 
 /**
- * The Bernoulli log likelihood: the edges' log odds, less log(1 + exp(log odds)) of every pair.
- * In that sum each bin stands in as two points, at its mean plus and minus its standard
- * deviation: Gauss's two-point rule.
+ * The sum over all pairs of log(1 + exp(log odds)). Each bin stands in as two points, at its mean
+ * log odds plus and minus their standard deviation: Gauss's two-point rule.
  *
- * @param moments The result of bin_moments()
- * @param mean_edge One row: the mean features of the edges
+ * @param slope Of the log odds in each feature
  */
-real binned_log_lik(data matrix moments, data vector bin_size, data matrix mean_edge, int edges,
-                    vector shares, real delta, real b, vector beta) {
-  int D = cols(mean_edge);
-  vector[D] slope = append_row(delta * shares, beta);
-  vector[rows(moments)] centre = feature_log_odds(moments[:, :D], shares, delta, b, beta);
+real binned_log_normaliser(vector centre, vector slope, data matrix covariances,
+                           data vector bin_size, array[,] int upper_at) {
   // The floor keeps the gradient of sqrt finite in bins that have no spread.
-  vector[rows(moments)] spread = sqrt(fmax(moments[:, (D + 1):] * to_vector(slope * slope'), 1e-20));
-  return edges * feature_log_odds(mean_edge, shares, delta, b, beta)[1]
-         - 0.5 * dot_product(bin_size, log1p_exp(centre - spread) + log1p_exp(centre + spread));
+  vector[rows(centre)] spread
+      = sqrt(fmax(covariances * (slope[upper_at[1]] .* slope[upper_at[2]]), 1e-20));
+  return 0.5 * dot_product(bin_size, log1p_exp(centre - spread) + log1p_exp(centre + spread));
 }

@@ -2,6 +2,8 @@
 functions {
   #include functions/dpg.stan
   #include functions/table.stan
+  #include functions/priors.stan
+  #include functions/bins.stan
   #include functions/charts.stan
 }
 data {
@@ -25,23 +27,28 @@ data {
   vector[2] mass;
 }
 transformed data {
-  matrix[B, 6] binned = bin_moments(weight, bin_size);
+  array[2, 3] int upper_at = upper_triangle(2);
+  matrix[B, 2] means = bin_means(weight, bin_size);
+  matrix[B, 3] covariances = bin_covariances(weight, means, bin_size, upper_at);
+  array[P] int every = linspaced_int_array(P, 1, P);
+  matrix[P, 4] table = dpg_table(knots, distance, nodes, depth, 0, every);
 }
 generated quantities {
   vector[P] plain = dpg(theta, distance, nodes, depth, 0);
   vector[P] accelerated = dpg(theta, distance, nodes, depth, 1);
   vector[2] roots = [positive_root(9, 1e12), positive_root(9, -1e12)]';
-  vector[5] interpolated;
-  vector[5] wall;
-  matrix[B, 6] moments = binned;
-  real normaliser = binned_log_normaliser(binned, to_vector(bin_size), [12, 28]', 4);
+  array[5] vector[P] from_table;
+  matrix[B, 5] moments = append_col(means, covariances);
+  real normaliser = binned_log_normaliser(means * [12, 28]' - 4, [12, 28]', covariances,
+                                          to_vector(bin_size), upper_at);
+  vector[3] priors = [generalized_gamma_lpdf(theta | 1, 0.7, 0),
+                      generalized_gamma_lpdf(theta | 1, 0.7, 0.7),
+                      generalized_gamma_lpdf(theta | 1, 1.2, 0.4)]';
   vector[4] point = head(constrain(u, unit, knots, spine), 4);
   real log_jacobian = constrain(u, unit, knots, spine)[5];
   vector[2] chart_weight;
   for (i in 1:5) {
-    int k = find_interval(probes[i], knots);
-    interpolated[i] = dot_product(knot_shares(probes[i], knots, k), square(knots[k:(k + 1)]));
-    wall[i] = beyond_knots(log(probes[i]), knots);
+    from_table[i] = dpg_weights(probes[i], table, knots, 1, distance, nodes, depth, 0, every);
   }
   for (m in 1:2) {
     chart_weight[m] = chart_log_weight(u, m, centre, scale, mass);

@@ -75,10 +75,15 @@ def test_training_covariates_are_standardised(small):
     np.testing.assert_allclose([design.mean(axis=1), design.std(axis=1) - 1], 0, atol=1e-9)
 
 
-@pytest.mark.parametrize(("load", "limit"), [(sp500, 0.15), (digits, 0.42)])
-def test_auto_beats_the_papers_model_on_real_data(load, limit):
-    fit = gsl.Model(load("train"), covariates="auto").fit(seed=1, chains=2, warmup=200)
-    assert fit.predict(load("test")).score()["nll_per_pair"] < limit
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.parametrize(("load", "ratio"), [(sp500, 0.6), (digits, 0.9)])
+def test_auto_beats_the_papers_model_on_real_data(load, ratio):
+    paper, auto = (
+        gsl.Model(load("train"), **options).fit(seed=1, chains=2, warmup=200, draws=300)
+        for options in ({"prior": gsl.Prior.paper()}, {"covariates": "auto"})
+    )
+    losses = [fit.predict(load("test")).score()["nll_per_pair"] for fit in (paper, auto)]
+    assert losses[1] < ratio * losses[0]
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")

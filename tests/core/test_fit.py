@@ -158,8 +158,8 @@ def test_narrower_priors_make_a_fit_to_separable_labels_converge():
 
 def test_separable_labels_fit_with_a_warning():
     with pytest.warns(gsl.GslWarning, match="separable.*set by the prior"):
-        fit = gsl.Model(separable()).fit(seed=1, adapt_delta=0.99)
-    assert fit.diagnose().measures["max_r_hat"] < 1.03
+        fit = gsl.Model(separable()).fit(seed=1)
+    assert fit.diagnose().converged
     assert fit.predict().score()["error"] == 0
 
 
@@ -171,8 +171,8 @@ def test_distances_without_signal_fit_with_a_warning(small, case):
         signals, edges = (shared_file(f"data/chickenpox/{n}.csv") for n in ("signals", "edges"))
         data = gsl.GraphData.from_signals(signals, edges=edges, metric="correlation")
     with pytest.warns(gsl.GslWarning, match="no better than the base rate"):
-        fit = gsl.Model(data).fit(seed=1, adapt_delta=0.9)
-    assert fit.diagnose().measures["max_r_hat"] < 1.02
+        fit = gsl.Model(data).fit(seed=1)
+    assert fit.diagnose().converged
     assert np.abs(fit.predict().probability - data.labels.mean()).mean() < 0.05
 
 

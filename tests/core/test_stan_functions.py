@@ -3,12 +3,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cmdstanpy import CmdStanModel
-from scipy.stats import multivariate_normal
+from scipy.stats import gamma, gengamma, lognorm, multivariate_normal
 from support import reference, textbook_unroll
 
+import gslbnn_stan as gsl
 from gslbnn_stan.cmdstan.build import get_program, resolve_includes
 from gslbnn_stan.dpg.network import Network
 from gslbnn_stan.inference.coordinates import Coordinates
+from gslbnn_stan.spec.prior_density import PriorDensity
 
 RNG = np.random.default_rng(0)
 LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))
@@ -70,21 +72,34 @@ def test_the_root_keeps_its_digits(call):
     np.testing.assert_allclose(call()["roots"], [1e-12, 1e12 / 9], rtol=1e-12)
 
 
-def test_interpolation_is_linear_inside_and_walled_outside(call):
-    result = call()
-    expected = np.interp(DATA["probes"], DATA["knots"], DATA["knots"] ** 2)
-    np.testing.assert_allclose(result["interpolated"], expected)
-    assert (result["wall"] < 0).tolist() == [True, False, False, False, True]
+def test_the_table_is_linear_between_its_knots_and_exact_beyond_them(call):
+    network = Network(DATA["distance"], [7, 4], DATA["depth"], "plain")
+    at = {theta: network.weights(np.log(theta)) for theta in (0.5, 1, 2, 4, 8, 20)}
+    expected = [at[0.5], (at[1] + at[2]) / 2, at[4], at[4] / 4 + 3 * at[8] / 4, at[20]]
+    np.testing.assert_allclose(call()["from_table"], expected, atol=1e-6)
+
+
+def test_the_generalized_gamma_is_scipys(call):
+    shape, power = 0.4**-2, 0.4 / 1.2
+    expected = [
+        lognorm.logpdf(0.8, 0.7, scale=np.e),
+        gamma.logpdf(0.8, 0.7**-2, scale=np.e * 0.7**2),
+        gengamma.logpdf(0.8, shape, power, scale=np.e * shape ** (-1 / power)),
+    ]
+    np.testing.assert_allclose(call()["priors"], expected)
+    prior = gsl.Prior(theta=(1, 0.7), delta=(1, 0.7, 0.7), b=(1, 1.2, 0.4))
+    np.testing.assert_allclose(PriorDensity(prior, 0).log_density(np.full(3, 0.8)), expected)
 
 
 def test_bins_keep_the_moments_and_the_normaliser(call):
     result, weight = call(), DATA["weight"]
     bins = np.split(weight, np.cumsum(DATA["bin_size"])[:-1])
     expected = [
-        [*part.mean(axis=0), *np.cov(part, rowvar=False, bias=True).flat] for part in bins[2:]
+        [*part.mean(axis=0), *np.cov(part.T, bias=True).flat[[0, 1, 3]] * [1, 2, 1]]
+        for part in bins[2:]
     ]
     np.testing.assert_allclose(result["moments"][2:], expected, atol=1e-14)
-    np.testing.assert_allclose(result["moments"][1], [*bins[1][0], 0, 0, 0, 0])
+    np.testing.assert_allclose(result["moments"][1], [*bins[1][0], 0, 0, 0])
     exact = np.logaddexp(0, 40 * weight @ [0.3, 0.7] - 4).sum()
     assert result["normaliser"] == pytest.approx(exact, abs=0.01)
 

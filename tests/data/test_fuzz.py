@@ -66,6 +66,13 @@ SAMPLES = {
 }
 
 
+def reads(read, path):
+    try:
+        return bool(read(path))
+    except InputError:
+        return False
+
+
 def damaged(content, rng):
     content = bytearray(content)
     for _ in range(rng.choice([1, 1, 2, 4, 12])):
@@ -82,15 +89,17 @@ def damaged(content, rng):
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_damaged_files(sample, save):
     rng, content = random.Random(sample), SAMPLES[sample]()
-    refused = 0
+    sound = [read for read in READERS if reads(read, save(content))]
+    spoilt = 0
     for _ in range(ROUNDS):
         path = save(damaged(content, rng))
-        for read in rng.sample(READERS, 3):
+        spoilt += not reads(sound[0], path)
+        for read in rng.sample(READERS, 2):
             try:
                 data = read(path)
             except InputError:
-                refused += 1
                 continue
             assert np.isfinite(data.distances).all()
             assert np.isin(data.labels[~np.isnan(data.labels)], (0, 1)).all()
-    assert refused
+    # Most readers refuse even the sound file, so only one that takes it shows damage being noticed.
+    assert spoilt >= 0.15 * ROUNDS

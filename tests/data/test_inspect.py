@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from gslbnn_stan import InputError
+from gslbnn_stan import GraphData, InputError
 from gslbnn_stan.cli import main
-from gslbnn_stan.graphs.graph import Preprocessing
 from gslbnn_stan.options.inputs import INPUT, input_files, read_data
 from gslbnn_stan.options.option import add_sections
 
@@ -55,11 +54,13 @@ def test_stored_preprocessing_and_covariate_words(frame, save, tmp_path):
     words = ["--signals", files[0], "--covariates", "auto", files[1], f"road={files[2]}:b"]
     args = parser.parse_args(map(str, words))
     assert input_files(args) == files
-    graph = read_data(args, stored=Preprocessing(("difference",), "correlation")).graphs[0]
+    graph = read_data(
+        args, like=GraphData.from_signals(frame, transforms="difference", metric="correlation")
+    ).graphs[0]
     np.testing.assert_allclose(graph.distances, pdist(frame.diff()[1:].T, "correlation"))
     assert {name: v[-1] for name, v in graph.covariates.items()} == {"km": 10, "road": 30}
     with pytest.raises(InputError, match="made from distances"):
-        read_data(args, stored=None)
+        read_data(args, like=GraphData.from_pairs(km))
 
 
 def test_reading_npy_and_csv_loads_no_heavy_library(frame, save, tmp_path):

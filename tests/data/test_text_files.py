@@ -203,7 +203,7 @@ def test_one_late_cell_settles_the_decimal_mark(save):
         ("a,b,a,c\n1,2,3,4\n4,7,6,1\n", "duplicate node names: 'a'"),
         ("a,,c,d\n1,2,3,4\n4,7,6,1\n", "number 2 has no name"),
         ("0.5,1.5,2.5x,3.1\n4.5,5.5,6.5,1.2\n1.5,2.5,0.5,7.7\n", "'2.5x'"),
-        ("date,ticker,price\n2024-01-01,A,1\n2024-01-01,B,2\n", "pivot"),
+        ("date,ticker,price\n2024-01-01,A,1\n2024-01-01,B,2\n", "--long"),
     ],
 )
 def test_damaged_tables_are_refused_with_the_place(text, message, save):

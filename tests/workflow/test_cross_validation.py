@@ -79,10 +79,18 @@ def test_kfold_matches_refits_by_hand(map_fit, exact_logits, by):
     assert first["elpd"].sum() == pytest.approx(log_lik @ share, abs=0.05)
 
 
+def loo_by_node(fit):
+    pairs = gsl.loo(fit).pointwise
+    ends = [pairs.groupby(end, observed=False)["elpd"].sum() for end in ("source", "target")]
+    return (ends[0] + ends[1])[list(fit.data.graphs[0].nodes)]
+
+
 def test_kfold_by_node_with_unknown_labels_and_covariates(awkward_fit):
     result = gsl.kfold(awkward_fit, by="node", folds=3)
     assert result.pointwise["node"].tolist() == list(awkward_fit.data.graphs[0].nodes)
-    assert result.elpd == pytest.approx(gsl.loo(awkward_fit).elpd, abs=2 * result.se)
+    assert result.elpd == pytest.approx(gsl.loo(awkward_fit).elpd, rel=0.15)
+    # A node's fold hides more labels than one, and each pair is scored from both ends.
+    assert np.corrcoef(result.pointwise["elpd"], loo_by_node(awkward_fit))[0, 1] > 0.9
 
 
 def test_what_cannot_be_cross_validated_is_refused(awkward_fit, map_fit):

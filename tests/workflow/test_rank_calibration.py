@@ -3,10 +3,11 @@
 import runpy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from support import ROOT
 
-import gslbnn_stan as gsl
+from gslbnn_stan.cmdstan.run import run_program
 
 REPLICATIONS = 20
 
@@ -14,26 +15,42 @@ REPLICATIONS = 20
 @pytest.fixture(scope="module")
 def calibrate():
     benchmark = runpy.run_path(str(ROOT / "benchmarks" / "calibration.py"))
-    graphs = gsl.simulate_graphs(nodes=16, radius=0.4, observations=100, seed=1)
 
-    def run(**options):
+    def run(path, **options):
         ranks = benchmark["simulate_ranks"](
-            graphs, REPLICATIONS, depth=20, chains=1, warmup=150, draws=297, **options
+            path, REPLICATIONS, depth=20, chains=1, warmup=150, draws=297, **options
         )
         return ranks, benchmark["inside_band"](ranks)
 
     return run
 
 
-def test_ranks_are_uniform(calibrate):
-    assert calibrate()[1].all()
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "sign"),
+    [("covariates", "exact_beyond"), ("bins", "B"), ("spine", "H"), ("varying", "guess")],
+)
+def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
+    taken = []
+
+    def spy(program, data, *arguments, **options):
+        taken.append(
+            data["exact_beyond"] == 0 if sign == "exact_beyond" else np.any(data.get(sign, 0))
+        )
+        return run_program(program, data, *arguments, **options)
+
+    for module in ("run", "tabled_run"):
+        monkeypatch.setattr(f"gslbnn_stan.inference.{module}.run_program", spy)
+    assert calibrate(path)[1].all()
+    assert np.mean(taken) >= 0.4
 
 
+@pytest.mark.slow
 def test_ranks_catch_a_likelihood_that_counts_each_label_five_times(calibrate):
     def repeat(data):
         return replace(data, graphs=tuple(replace(data.graphs[0], name=str(i)) for i in range(5)))
 
-    ranks, inside = calibrate(distort=repeat)
+    ranks, inside = calibrate("covariates", distort=repeat)
     # Each fit is a faithful posterior of the wrong likelihood, so its own audit sees nothing.
     assert ranks["table"].all()
     assert not inside["log_lik"]
