@@ -3,12 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark-tools
+.PHONY: demo test test-lowest lint api wheel benchmark-tools
 
 demo: $(VENV)/.has-base
 	$(BIN)/gslbnn demo
 
-# CmdStan is installed and the model compiled first, so that no test waits for it.
+# CmdStan is installed and the models compiled first, so that no test waits for it.
 test: $(VENV)/.has-test
 	$(BIN)/gslbnn doctor --install
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
@@ -18,6 +18,23 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest release of each dependency that pyproject.toml allows.
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct --editable ".[test]"
+	$(VENV)-lowest/bin/python -m pytest -n 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
+
+api: $(VENV)/.has-base
+	$(BIN)/python tools/api_reference.py > docs/api.md
+
+# Built from a copy, so that no binary enters the checkout's package.
+wheel: $(VENV)/.has-wheel
+	rm -rf build/wheel && mkdir -p build/wheel
+	cp -r gslbnn_stan stan tools setup.py pyproject.toml README.md LICENSE build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python build/wheel/tools/bundle.py
+	$(BIN)/python -m build --wheel --outdir dist build/wheel
 
 benchmark-tools: $(VENV)/.has-benchmarks
 

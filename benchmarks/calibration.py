@@ -37,7 +37,7 @@ PATHS = {
     "spine": (
         {"nodes": 16, "radius": 0.4},
         0,
-        replace(PRIOR, theta=(-4, 1.5), delta=(2.5, 0.7)),
+        replace(PRIOR, theta=(-3.5, 1.5), delta=(2.5, 1.0), b=(1.5, 0.7)),
         False,
     ),
     "varying": ({"graphs": 5, "nodes": 10, "radius": 0.5}, 0, PRIOR, True),

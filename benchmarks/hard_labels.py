@@ -1,4 +1,4 @@
-"""Do fits to small, often separable problems pass the verdict, and how long do they take?
+"""Whether fits to small, often separable problems pass the verdict, and how long they take.
 
     python benchmarks/hard_labels.py [PROBLEMS] [FIRST_SEED]
 

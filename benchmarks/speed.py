@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
         their_ess = min(row["ess_bulk"] for row in theirs.values())
         print(f"NumPyro, {metric}: {baseline.seconds:.0f} s, {baseline.megabytes:.0f} MB")
         print(
-            f"Bulk ESS {their_ess:.0f}; a second, {rate:.0f} against {their_ess / baseline.seconds:.2f}",
+            f"ESS {their_ess:.0f}; a second, {their_ess / baseline.seconds:.2f} against {rate:.0f}",
             flush=True,
         )
 

@@ -61,3 +61,16 @@ def test_complete_graph(run):
 def test_tutorial(run, tmp_path):
     assert run("tutorial", "--graphs", 4)["fit"].diagnose().converged
     assert "Converged" in (tmp_path / "tutorial.html").read_text(encoding="utf-8")
+
+
+def test_no_labels(run):
+    files = [shared_file(f"data/sachs/{name}.csv") for name in ("signals", "edges")]
+    names = run("no_labels", files[0], "--edges", files[1])
+    assert names["fit"].diagnose().converged
+    assert names["prediction"].score()["average_precision"] > 0.65
+
+
+@pytest.mark.slow
+def test_eeg_study(run, tmp_path):
+    assert run("eeg_study", shared_file("data/eeg"))["study"].diagnose().converged
+    assert "10 of alcoholic" in (tmp_path / "eeg_study.html").read_text(encoding="utf-8")

@@ -49,7 +49,8 @@ def local_processes(jobs: list[Job], workers: int | None) -> Iterator[Workplace]
     workers = min(workers or max(1, cores // max(map(_cores_asked, jobs))), cores, len(jobs))
     share = cores // workers
     # Here the user sees the download and the compilation, and their failure is told once.
-    thread_map(builtin_program, ("gslbnn", "charted"))
+    needed = {"varying" if job.fit.get("varying") else "gslbnn" for job in jobs}
+    thread_map(builtin_program, sorted({*needed, "charted"}), at_most=2)
     pool = Pool(workers)
     try:
         yield Workplace(

@@ -10,6 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from .. import __version__
 from ..cmdstan import build
+from ..cmdstan.bundled import bundled_executable
 from ..cmdstan.cache import CACHE_VARIABLE, cache_dir
 from ..cmdstan.install import install_obstacle
 from ..cmdstan.sources import builtin_names
@@ -28,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Report what was found. Exit 1 if a fit could not run."""
     if args.install:
-        thread_map(build.builtin_program, builtin_names())
+        thread_map(build.builtin_program, builtin_names(), at_most=2)
     libraries = ", ".join(f"{name} {_installed(name)}" for name in ("cmdstanpy", "arviz", "numpy"))
     print(f"gslbnn_stan {__version__} on Python {platform.python_version()}; {libraries}")
     existing = next(path for path in (cache_dir(), *cache_dir().parents) if path.exists())
@@ -62,6 +63,8 @@ def _installed(name: str) -> str:
 
 def _outlook(code: str, chosen: Toolchain | None, writable: bool) -> tuple[bool, str]:
     """Return whether a fit can run, and what will happen or what to do."""
+    if build.starts(bundled_executable(code)):
+        return True, "Ready: the wheel holds the compiled models. Only --stan-file needs CmdStan."
     if chosen and build.starts(build.executable_path(code, chosen)):
         return True, f"Ready: the model is compiled, at {build.executable_path(code, chosen)}"
     if not writable:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..errors import RunError, note, warn
 from ..support.files import PathLike, write_text
+from .bundled import VERSION_FILE, bundled_executable
 from .cache import cache_dir, cache_lock
 from .install import install_cmdstan
 from .processes import run_tool
@@ -29,14 +30,16 @@ _INFO = "info.json"
 
 @dataclass(frozen=True)
 class Program:
-    """A compiled Stan program and the CmdStan that built it."""
+    """A compiled Stan program and the CmdStan that built it: None for one from a wheel."""
 
     executable: Path
-    toolchain: Toolchain
+    toolchain: Toolchain | None
 
     @property
     def version(self) -> str:
         """The version of the CmdStan that built it."""
+        if self.toolchain is None:
+            return self.executable.with_name(VERSION_FILE).read_text()
         return str(self.toolchain.version)
 
     @property
@@ -73,7 +76,9 @@ def _obtain(
     is_done: Callable[[Path], bool],
     finish: Callable[[str, Toolchain, Path, bool], None],
 ) -> Program:
-    """Fill the code's folder in the cache, by the user's CmdStan if it works, else by our own."""
+    """Take the wheel's build, or make one in the cache, by the user's CmdStan or by our own."""
+    if (bundled := bundled_executable(code)).exists() and is_done(bundled):
+        return Program(bundled, None)
     if optimise is None:
         optimise = any(code == stan_code(name) for name in builtin_names())
 

@@ -132,6 +132,7 @@ def _map(model: Any, _settings: Settings, _: int, start: Start, common: Options)
 def _laplace(model: Any, settings: Settings, _: int, start: Start, common: Options) -> Columns:
     mode = _find_mode(model, start, common)
     options = {name: value for name, value in common.items() if name != "inits"}
+    options["output_dir"] = str(Path(common["output_dir"]) / "draws")
     fit = model.laplace_sample(mode=mode, draws=settings.draws, **options)
     columns = _finished(fit, fit.draws, settings.draws)
     proposal = columns["log_q__"] if "log_q__" in columns else columns["log_g__"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -26,6 +27,7 @@ GREY = "#BBBBBB"
 
 _SUFFIXES = (".png", ".pdf", ".svg")
 _LONGEST_NAME = 28
+_REGULAR = (400, "normal", "normal")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -46,16 +48,17 @@ def literal(names: Iterable[str]) -> dict[str, Any]:
 
 
 def drawable(names: Iterable[object]) -> list[str]:
-    """Return short names, with a question mark for each letter that no installed font has."""
+    """Return short names, and say so if no installed font has all their letters."""
     from matplotlib import rcParams
 
     short = [short_name(name) for name in names]
-    if rcParams["svg.fonttype"] == "none":  # The browser's fonts draw it.
-        return short
-    lacking = set("".join(short)) - set().union(*map(_letters_of, literal(short)["fontfamily"]))
-    if lacking:
+    lacking = set("".join(short)).difference(*map(_letters_of, literal(short)["fontfamily"]))
+    if lacking and rcParams["svg.fonttype"] != "none":  # Else the browser's fonts draw them.
         _advise_font()
-    return [name.translate(dict.fromkeys(map(ord, lacking), "?")) for name in short]
+        # Matplotlib would repeat that for each letter, whenever the figure is drawn.
+        codes = "|".join(str(ord(letter)) for letter in lacking)
+        warnings.filterwarnings("ignore", f"Glyph ({codes}) ", UserWarning)
+    return short
 
 
 @cache
@@ -80,7 +83,9 @@ def _fonts_for(letters: frozenset[str], families: tuple[str, ...]) -> tuple[str,
     lacking, found = letters.difference(*map(_letters_of, families)), []
     # Matplotlib's font of last resort has a box for every letter.
     usable = {
-        f.name for f in fontManager.ttflist if "Last Resort" not in f.name and f.weight == 400
+        f.name
+        for f in fontManager.ttflist
+        if "Last Resort" not in f.name and (f.weight, f.stretch, f.style) == _REGULAR
     }
     for family in sorted(usable) if lacking else ():
         with suppress(RuntimeError, OSError):  # Some fonts hold only pictures.

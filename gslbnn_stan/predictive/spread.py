@@ -13,8 +13,8 @@ from ..spec.parameters import Draws
 from ..spec.specification import Specification
 
 _FEWEST_GRAPHS, _LEVEL = 3, 0.001
-# A graph's pairs are not independent, so some excess is found among graphs that are alike.
-_EXCESS = 2.0
+# Random graphs of one family differ too, and with noisy signals have up to this much excess.
+_EXCESS = 2.8
 
 
 def spread_warnings(

@@ -51,7 +51,7 @@ class Evidence:
         return cls(tuple(names.values()), pairs, log_ratios)  # type: ignore[arg-type]
 
     def log_likelihood(self, subjects: Sequence[int] | Ints, grid: Floats) -> Floats:
-        """Return these subjects' log likelihood of each log odds of prevalence, as (pairs, grid)."""
+        """Return these subjects' log likelihood of each prevalence, as (pairs, grid)."""
         total, prevalence = np.zeros((pair_count(len(self.nodes)), len(grid))), expit(grid)
         for subject in subjects:
             total[self.pairs[subject]] += np.log1p(

@@ -47,7 +47,7 @@ def test_the_commands_give_what_python_gives(capsys):
     assert run("predict fit.nc --signals test.csv -o edges.csv --plot edges.png") == 0
     assert not capsys.readouterr().out
     edges = pd.read_csv("edges.csv")
-    assert list(edges) == list(prediction.to_frame())
+    assert [*edges, "label"] == list(prediction.to_frame())
     assert edges.iloc[0, :3].tolist() == ["test", "S20", "S21"]
     np.testing.assert_allclose(edges["probability"], prediction.probability)
     assert run("evaluate fit.nc --signals test.csv --groups groups.csv --json") == 0
@@ -103,7 +103,9 @@ def test_a_belief_sets_the_predicted_density():
     ],
 )
 def test_bad_input_exits_2_before_stan_is_needed(command, message, capsys, monkeypatch):
-    monkeypatch.setattr("gslbnn_stan.model.get_program", lambda: pytest.fail("Stan was started"))
+    monkeypatch.setattr(
+        "gslbnn_stan.inference.run.builtin_program", lambda *_: pytest.fail("Stan was started")
+    )
     assert run(command) == 2
     printed = capsys.readouterr()
     assert message in printed.err

@@ -42,7 +42,7 @@ def test_the_columns_summarise_the_draws(worked_out):
         "predictive_sd": np.sqrt(mean * (1 - mean)),
     }
     frame = prediction.to_frame()
-    assert list(frame) == ["graph", "source", "target", *expected]
+    assert list(frame) == ["graph", "source", "target", *expected, "label"]
     np.testing.assert_allclose(frame[list(expected)], pd.DataFrame(expected), atol=2e-3)
 
 

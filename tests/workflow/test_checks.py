@@ -94,7 +94,8 @@ def test_groups_hold_the_right_numbers(awkward_fit, exact_logits):
     replicated = idata["posterior_predictive"]["edge"].mean(("chain", "draw"))
     np.testing.assert_allclose(replicated, fit.predict().probability[known], atol=0.06)
 
-    delta = stats.lognorm(fit.prior.delta.sigma, scale=fit.prior.delta.median)
+    mu, sigma, q = fit.prior.delta.numbers
+    delta = stats.gengamma(q**-2, q / sigma, scale=np.exp(mu) * q ** (2 * sigma / q))
     np.testing.assert_allclose(
         idata["log_prior"]["delta"], delta.logpdf(idata["posterior"]["delta"])
     )

@@ -1,0 +1,70 @@
+"""Compile the built-in programs, and put them into the package with their libraries and licences.
+
+It needs Linux and patchelf. ``make wheel`` runs it on a copy of the sources.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from gslbnn_stan.cmdstan import bundled
+from gslbnn_stan.cmdstan.build import get_program
+from gslbnn_stan.cmdstan.sources import builtin_names, stan_code
+from gslbnn_stan.support.parallel import thread_map
+
+# Every Linux has the rest, but its libstdc++ may be too old.
+LIBRARIES = re.compile(r"(lib(?:tbb|stdc\+\+|gcc_s)\S*) => (\S+)")
+LICENCES = {
+    "cmdstan": "LICENSE",
+    "stan": "stan/LICENSE.md",
+    "stan-math": "stan/lib/stan_math/LICENSE.md",
+    "boost": "stan/lib/stan_math/licenses/boost*",
+    "eigen": "stan/lib/stan_math/lib/eigen*/COPYING.MPL2",
+    "sundials": "stan/lib/stan_math/lib/sundials*/LICENSE",
+    "tbb": "stan/lib/stan_math/lib/tbb*/LICENSE",
+    "rapidjson": "stan/lib/rapidjson*/licen*",
+    "cli11": "lib/CLI11*/LICENSE",
+    "gpl-3": "stan/lib/stan_math/lib/eigen*/COPYING.GPL",
+    "gcc-exception": "../../share/licenses/libstdc++/RUNTIME*",
+}
+NOTICE = """\
+The programs hold code of CmdStan, Stan, Stan Math, Boost, Eigen, SUNDIALS, RapidJSON and CLI11.
+libtbb is oneTBB. libstdc++ and libgcc_s are GCC's, under the GPL 3 with its Runtime Library
+Exception. Their licences are in this folder. They are conda-forge's builds, whose recipes name
+the sources: https://github.com/conda-forge (cmdstan-feedstock, tbb-feedstock and
+ctng-compilers-feedstock).
+"""
+
+
+def copy_binary(source: Path, target: Path, libraries: str) -> None:
+    """Copy a program or a library, stripped, so that it looks for libraries beside itself."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+    subprocess.run([strip, "--strip-unneeded", target], check=True)
+    subprocess.run(["patchelf", "--force-rpath", "--set-rpath", libraries, target], check=True)
+
+
+shutil.rmtree(bundled.FOLDER, ignore_errors=True)
+codes = [stan_code(name) for name in builtin_names()]
+programs = thread_map(get_program, codes)
+cmdstan = programs[0].toolchain.path
+strip = next(cmdstan.parent.glob("*-conda-*-strip"), "strip")
+for code, program in zip(codes, programs, strict=True):
+    executable = bundled.bundled_executable(code)
+    copy_binary(program.executable, executable, "$ORIGIN/../lib")
+    shutil.copy(program.executable.with_name("info.json"), executable.parent)
+    executable.with_name(bundled.VERSION_FILE).write_text(program.version)
+for name, path in LIBRARIES.findall(
+    subprocess.check_output(["ldd", program.executable], text=True)
+):
+    copy_binary(Path(path), bundled.FOLDER / "lib" / name, "$ORIGIN")
+(notices := bundled.FOLDER / "licences").mkdir()
+(notices / "README.txt").write_text(NOTICE)
+for name, pattern in LICENCES.items():
+    if not (found := sorted(cmdstan.glob(pattern))):
+        sys.exit(f"{cmdstan} has no licence of {name}. Unset CMDSTAN, to use the package's own.")
+    shutil.copy(found[0], notices / f"{name}.txt")
