@@ -249,7 +249,7 @@ class Fit:
 
     def _resample(
         self, data: GraphData, logits: Logits, belief: tuple[float, float] | None, count: int
-    ) -> Floats:
+    ) -> np.ndarray:
         """Return probabilities, as (pairs, samples), each under other signals and parameters."""
         if self.specification.program and not self.specification.program.same_likelihood:
             raise InputError("Resampling needs the built-in likelihood. Leave it out.")

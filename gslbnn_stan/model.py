@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .cmdstan.build import builtin_program, stan_code
-from .cmdstan.methods import Start
+from .cmdstan.build import stan_code
 from .cmdstan.processes import sigterm_unwinds
-from .cmdstan.run import to_json
 from .data.graph_data import GraphData
 from .dpg.covariates import SETS, learn_covariates
 from .dpg.layers import check_layers
@@ -24,31 +21,23 @@ from .fit import Fit
 from .graphs.checks import check_belief_stated, check_trainable
 from .graphs.pairs import Floats
 from .inference import knots
-from .inference.audit import check_layers as judge_layers
 from .inference.conditional import Posterior
+from .inference.extended import infer_extended
 from .inference.own_program import (
-    compile_program,
-    examine,
-    infer_own,
-    own_program_warnings,
     read_program,
 )
 from .inference.profile import Profile, scan
 from .inference.result import Result
 from .inference.run import infer
 from .inference.stan_data import model_starts, training_data
-from .inference.tabled_run import TabledProgram
 from .inference.varying import Approximation, approximate
 from .label_free import training
 from .label_free.inputs import with_inputs
 from .label_free.simulators import GraphSimulator, SignalSimulator
-from .predictive.graphwise import GraphwiseLogits
 from .predictive.indirect import sharpening
-from .predictive.logits import Logits
 from .predictive.spread import spread_warnings
 from .spec.calibration import calibrate_prior
 from .spec.indirect import Indirect
-from .spec.parameters import PER_GRAPH, Draws
 from .spec.prior import Prior
 from .spec.settings import Settings, make_settings
 from .spec.sparsity import density_belief
@@ -282,11 +271,13 @@ class Model:
     def _infer(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
         specification = self.specification
         if specification.program or specification.varying:
-            return self._infer_tabled(settings, progress)
-        result, record = (
-            infer(self._posterior, self._profile, settings, progress),
-            specification.indirect,
-        )
+            guess = self._approximation if specification.varying else None
+            scanned = self._posterior, self._profile
+            return infer_extended(
+                self.data, specification, scanned, guess, self._stan_file, settings, progress
+            )
+        result = infer(self._posterior, self._profile, settings, progress)
+        record = specification.indirect
         if self._simulations:
             record = self._simulations.record(specification, result.draws)
             # Advice on labels and layers is of no use to someone who chose neither.
@@ -299,46 +290,6 @@ class Model:
             found = spread_warnings(self.data, specification, result.draws, self._posterior.design)
             result = result.with_warnings(found)
         return result, replace(specification, indirect=record)
-
-    def _infer_tabled(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
-        specification, posterior, profile = self.specification, self._posterior, self._profile
-        user, varying = specification.program, specification.varying
-        if varying and settings.method != "nuts":
-            raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
-        extra = self._approximation.stan_data() if varying else {}
-        if user is None:
-            guess = self._approximation
-            starts = [
-                Start(s, guess.metric, True)
-                for s in guess.starts(settings.chains or 1, settings.seed)
-            ]
-            tabled = TabledProgram(builtin_program("varying"), posterior, extra, varying)
-            result = tabled.infer(guess.log_knots, settings, lambda _: starts, progress)
-            # The sampler's own coordinates would only clutter the summary.
-            kept = {name: result.draws.extra[name] for name in ("tau", "L_omega", *PER_GRAPH)}
-            result = replace(result, draws=replace(result.draws, extra=kept))
-        else:
-            program = compile_program(
-                user, training_data(posterior, np.empty(0)) | extra, self._stan_file
-            )
-            tabled = TabledProgram(program, posterior, extra | user.data, varying)
-            wide = np.union1d(posterior.network.lattice, profile.log_theta[profile.drop < 20])
-            result = infer_own(
-                tabled, wide, self.stan_inits(chains=2, seed=settings.seed), settings, progress
-            )
-            user = examine(tabled, user, result.draws, self._our_logits)
-            user = replace(user, steering=json.loads(to_json(extra)))
-            result = result.with_warnings(
-                own_program_warnings(user, len(profile.modes()) * (not varying))
-            )
-        result = replace(
-            result, audit=replace(result.audit, layer_gap=judge_layers(posterior, profile)[0])
-        )
-        return result, replace(specification, program=user)
-
-    def _our_logits(self, draws: Draws) -> Floats:
-        kind = GraphwiseLogits if self.specification.varying else Logits
-        return kind(self.data, self.specification, draws)[self._posterior.labelled]
 
     def stan_code(self) -> str:
         """Return the Stan program, with its includes resolved."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from pathlib import Path
 
 from ..errors import InputError
 from ..io.writers import check_table_path, read_edge_table, write_table
@@ -16,8 +16,9 @@ def check_table(path: PathLike, jobs: list[Job], folder: Folder) -> None:
     if not any(job.test for job in jobs):
         raise InputError("No job has test data, so there are no edges to write. Add [test] keys.")
     make_folder(folder.path)
-    taken = [folder.summary, *(p for job in jobs for p in (*job.paths, folder.file(job, EDGES)))]
-    if os.path.realpath(check_table_path(path)) in map(os.path.realpath, taken):
+    taken = [folder.summary, *(folder.file(job, EDGES) for job in jobs)]
+    taken += [Path(each) for job in jobs for each in job.paths]
+    if check_table_path(path).resolve() in {each.resolve() for each in taken}:
         raise InputError(f"{path} is already an input or an output. Choose another path.")
 
 

@@ -134,7 +134,7 @@ def _import_libraries() -> None:
     with _importing:
         import_module("..model", __package__)
         import_module("cmdstanpy")
-        arviz_compat.arviz()
+        arviz_compat.load_for_fit()
 
 
 def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:

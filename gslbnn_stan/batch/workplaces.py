@@ -93,6 +93,7 @@ def own_executor(executor: Executor, batch: str, at_once: int | None) -> Iterato
 def dask_cluster(address: str, batch: str, at_once: int | None) -> Iterator[Workplace]:
     """Connect to a Dask scheduler. It runs the task of a worker that dies again by itself."""
     try:
+        import dask
         from distributed import Client, Security
         from distributed.comm import resolve_address
     except ImportError:
@@ -103,7 +104,7 @@ def dask_cluster(address: str, batch: str, at_once: int | None) -> Iterator[Work
         # Dask takes certificates from its own settings, but only if it is told to encrypt.
         encrypted = address.startswith(("tls://", "wss://"))
         security = Security(require_encryption=True) if encrypted else None
-        if security and not security.tls_ca_file:
+        if security and not dask.config.get("distributed.comm.tls.ca-file", None):
             raise InputError(
                 f"{address} needs certificates. Set distributed.comm.tls.ca-file, client.cert and "
                 "client.key in Dask's settings, or pass executor=client.get_executor()."

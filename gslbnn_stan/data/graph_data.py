@@ -143,7 +143,8 @@ class GraphData:
         reading = Reading(decimal=decimal, header=header, layout=layout)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
-        graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
+        with reading.explaining_errors():
+            graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
         return cls(graphs, preprocessing, *reading.report(), layout)
 
     @classmethod

@@ -21,6 +21,8 @@ SETS = {"auto": BUILT_IN, "known-edges": KNOWN_EDGES}
 # Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
 _RIDGE = 0.1  # as a share of the mean eigenvalue
 _DIFFUSION_TIME = 8.0
+# In standard deviations. Few labels fit these by chance, so a larger unit shrinks them more.
+_KNOWN_EDGES_UNIT = 15
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ def learn_covariates(
         if constant and not built_in:
             raise InputError(f"The covariate {name!r} is the same for every pair. Leave it out.")
         scale = 1.0 if constant else float(row.std())
+        scale *= _KNOWN_EDGES_UNIT if built_in and name in KNOWN_EDGES else 1
         covariates.append(Covariate(name, built_in, float(row.mean()), scale))
     return tuple(covariates), _standardise(values, covariates)
 

@@ -136,12 +136,12 @@ def _could_be_correlations(distances: Floats, size: int) -> bool:
     if np.abs(distances).max() > 1 or not np.ptp(distances):
         return False
     square = to_square(distances, size)[:_NODES_EXAMINED, :_NODES_EXAMINED]
-    if np.linalg.eigvalsh(square)[0] < -1.05:  # No diagonal of ones makes it a correlation matrix.
+    if np.linalg.eigvalsh(square)[0] < -1.02:  # No diagonal of ones makes it a correlation matrix.
         return False
     # Small distances pass that test too. But once centred, they have no large positive eigenvalue.
     centred = square - square.mean(axis=0) - square.mean(axis=1)[:, None] + square.mean()
     low, *_, high = np.linalg.eigvalsh(centred)
-    return bool(high > -0.3 * low or (size >= 10 and distances.mean() > 0.2))
+    return bool(high > -0.3 * low or (size >= 10 and distances.mean() > 0.35))
 
 
 def check_distances(distances: Floats, nodes: NodeSet, reading: Reading) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,16 @@ class Reading:
     def warn(self, topic: str, message: str) -> None:
         """Record what needs the user's attention."""
         self._warnings[topic][message] = None
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """Add the warnings so far to the block's error, since they may name its cause."""
+        try:
+            yield
+        except InputError as error:
+            doubts = _shortened(self._warnings.values())
+            error.args = (" Also: ".join([str(error), *doubts]),)
+            raise
 
     def report(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Tell the user everything recorded, and return the notes and the warnings."""

@@ -131,7 +131,7 @@ def check_table(
     log_theta, checked = np.log(points[:, 0]), draws_to_check(points)
     posterior.network.duals(log_theta[checked])
     exact = [
-        posterior.log_lik(posterior.logits(posterior.weights(log_theta[i]), points[i, 1:]))
+        posterior.log_lik(posterior.logits(posterior.weights(log_theta.item(i)), points[i, 1:]))
         for i in checked
     ]
     low, high = table.knots[[0, -1]]

@@ -28,7 +28,7 @@ from .tabled_run import TabledProgram
 # Warm-up is too short to learn a dense metric for more parameters than this.
 _MOST_DENSE = 40
 # In nats: what Stan's finest table, and rounding, may leave between two forms of one formula.
-_SAME = {"rtol": 1e-6, "atol": 0.02}
+_SAME: dict[str, Any] = {"rtol": 1e-6, "atol": 0.02}
 
 
 def read_program(path: PathLike, extra_data: Mapping[str, Any] | PathLike | None) -> UserProgram:

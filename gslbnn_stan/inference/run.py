@@ -95,7 +95,7 @@ def infer(posterior: Posterior, profile: Profile, settings: Settings, progress: 
     while True:
         program, data, starts = _arrange(posterior, profile, table, settings, repeated)
         columns = run_program(
-            program, data, settings, starts, progress=progress, meanwhile=arviz_compat.arviz
+            program, data, settings, starts, progress=progress, meanwhile=arviz_compat.load_for_fit
         )
         columns, pareto_k = weigh(columns, settings)
         found = variables_of(columns)

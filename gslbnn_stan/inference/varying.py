@@ -98,7 +98,7 @@ class _Graphs:
         slopes = np.vstack([delta * rise / _GRID_STEP, delta * weights, -b, self.posterior.design])
         return delta * weights - b + beta @ self.posterior.design, slopes
 
-    def log_lik(self, effects: Floats, beta: Floats) -> Floats:
+    def log_lik(self, effects: Floats, beta: Floats) -> np.ndarray:
         terms = log_likelihoods(self.posterior.labels, self.logits(effects, beta)[0])
         return np.bincount(self.owner, terms, len(effects))
 

@@ -73,7 +73,9 @@ def warn_of_ids(table: Table, columns: Sequence[int], as_names: bool, reading: R
         )
 
 
-def warn_of_annotations(table: Table, data: Sequence[int], reading: Reading) -> None:
+def warn_of_annotations(
+    table: Table, data: Sequence[int], ids: Sequence[int], reading: Reading
+) -> None:
     """Name the columns of a table of nodes in rows that seem to describe the nodes."""
     texts = [at for at in table.unread if at not in data]
     among_text = [at for at in data if texts and at < max(texts)]
@@ -83,7 +85,9 @@ def warn_of_annotations(table: Table, data: Sequence[int], reading: Reading) -> 
     usual = np.median(sizes[len(sizes) // 2 :])
     leading = np.logical_and.accumulate(sizes > 30 * usual) & (usual > 0)
     titled = [at for at in data if _ANNOTATION.fullmatch(loose(table.title(at)))]
-    found = sorted({*among_text, *titled, *(data[at] for at in np.flatnonzero(leading))})
+    found = sorted(
+        {*ids, *among_text, *titled, *(data[at] for at in np.flatnonzero(leading).tolist())}
+    )
     if found and len(titled) < len(data):
         titles = [table.title(at) for at in found]
         reading.warn(
@@ -102,7 +106,7 @@ def warn_of_codes(values: Floats, names: Sequence[object], origin: str, reading:
         repeats = (values == extremes).sum(axis=0)
         like_codes = [value for value in np.unique(extremes) if _CODE.fullmatch(f"{value:.6g}")]
         doubtful = np.isin(extremes, like_codes) | ((repeats >= 3) & (extremes != 0))
-        for at in np.flatnonzero(doubtful):
+        for at in np.flatnonzero(doubtful).tolist():
             levels = np.unique(sign * values[~np.isnan(values[:, at]), at])
             for count in (3, 2, 1):
                 rest, beyond = levels[:-count], sign * levels[-count:]

@@ -105,7 +105,8 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
         labels[pairs] = 1
         return labels
     values = records.numbers(at, reading)[rows]
-    rows, pairs, values = (each[~np.isnan(values)] for each in (rows, pairs, values))
+    known = ~np.isnan(values)
+    rows, pairs, values = rows[known], pairs[known], values[known]
     if (other := (values != 0) & (values != 1)).any():
         raise InputError(
             f"{records.origin} labels {nodes.pair(pairs[other][0])} with {values[other][0]:g}, but "
@@ -132,7 +133,7 @@ def _lists_both_ways(records: Records, rows: Ints, pairs: Ints) -> bool:
     # Only some nodes may be sources, as transcription factors are. Those have both rows.
     sources = {source for source, _ in arrows}
     among = [(target, source) in arrows for source, target in arrows if target in sources]
-    return len(arrows) == len(rows) and np.count_nonzero(counts == 2) > 1 and np.mean(among) > 0.8
+    return bool(len(arrows) == len(rows) and np.sum(counts == 2) > 1 and np.mean(among) > 0.8)
 
 
 def _label_column(records: Records, reading: Reading) -> int | None:

@@ -76,8 +76,6 @@ class Signals:
         From 0 to 1: how strongly neighbours are coupled, and how much less so at hubs.
     unevenness, negative : float
         The spread of the log weights, and the share of them that is negative.
-    idle, stray : float
-        A recorded graph may have edges that do nothing, and lack some that act.
     noise, common, hidden : float
         The sizes of measurement noise, of a factor that all nodes share, and of other factors.
     centred : bool
@@ -89,8 +87,6 @@ class Signals:
     evenness: float
     unevenness: float
     negative: float
-    idle: float
-    stray: float
     noise: float
     common: float
     hidden: float
@@ -99,7 +95,6 @@ class Signals:
     @classmethod
     def drawn(cls, rng: np.random.Generator) -> Signals:
         """Choose a model and its settings at random."""
-        flawed = rng.random() < 0.3
         return cls(
             model=str(
                 rng.choice(
@@ -110,8 +105,6 @@ class Signals:
             evenness=rng.random(),
             unevenness=_between(0.1, 1.2, rng.random()),
             negative=float(rng.choice([0, 0, 0.03, 0.2, 0.5, 0.5])),
-            idle=flawed * rng.uniform(0, 0.4),
-            stray=flawed * rng.uniform(0, 0.3),
             noise=_sometimes(rng, 0.4, 0.1, 1),
             common=_sometimes(rng, 0.25, 0.2, 2),
             hidden=_sometimes(rng, 0.2, 0.1, 0.6),
@@ -123,8 +116,7 @@ class Signals:
     ) -> Floats:
         """Return observations × nodes."""
         size, edge = len(adjacency), flatten(adjacency) > 0
-        acts = rng.random(len(edge)) < np.where(edge, 1 - self.idle, self.stray * edge.mean())
-        weights = acts * np.exp(self.unevenness * rng.standard_normal(len(edge)))
+        weights = np.where(edge, np.exp(self.unevenness * rng.standard_normal(len(edge))), 0)
         weights[rng.random(len(edge)) < self.negative] *= -1
         signals = self._couple(
             to_square(weights, size), rng.standard_normal((observations, size)), rng
@@ -136,7 +128,7 @@ class Signals:
             signals += self.noise * rng.standard_normal(signals.shape)
         return signals - self.centred * signals.mean(axis=1, keepdims=True)
 
-    def _couple(self, weights: Floats, shocks: Floats, rng: np.random.Generator) -> Floats:
+    def _couple(self, weights: Floats, shocks: Floats, rng: np.random.Generator) -> np.ndarray:
         degrees, identity = np.abs(weights).sum(axis=1), np.eye(len(weights))
         laplacian = (np.diag(degrees) - weights) / (degrees.mean() or 1)
         if self.model == "diffusion":

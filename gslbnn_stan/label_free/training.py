@@ -35,8 +35,11 @@ PRIOR = Prior(
 )
 _WIDE_DEGREES = (1.0, 12.0)
 # About so many labels train, in at most so many graphs for each simulator.
-_LABELS, _MOST_EACH = 32_000, 6
+_LABELS, _MOST_EACH = 24_000, 20
 _FDR = 0.1
+# No signal can show how well a recorded graph matches the one that acts. So the simulators take
+# turns at having these shares of their edges recorded in the wrong place.
+_FLAWS = (0, 0, 0, 0.15)
 
 
 def wide_belief(data: GraphData) -> tuple[float, float]:
@@ -49,6 +52,13 @@ def wide_belief(data: GraphData) -> tuple[float, float]:
         f"{low * unit:.3g} to {high * unit:.3g}. Narrow it with --degree or --density."
     )
     return low, high
+
+
+def _as_recorded(labels: Floats, flaw: float, rng: np.random.Generator) -> Floats:
+    """Return the labels with about this share of the edges swapped with other pairs."""
+    moved = rng.random(len(labels)) < flaw
+    labels[moved] = rng.permutation(labels[moved])
+    return labels
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,8 @@ class Simulations:
         for index in tracked(range(count + max(len(scenarios), count // 2)), "Simulating"):
             scenario = scenarios[index % len(scenarios)]
             labels, values = scenario.run(found[rng.integers(len(found))], rng)
+            if signals is None:
+                labels = _as_recorded(labels, _FLAWS[index % len(scenarios) % len(_FLAWS)], rng)
             if index < count:
                 labels[rng.random(len(labels)) > _LABELS / (count * pairs)] = np.nan
             dependence = Dependence.of_simulation(values, ranked=signals is not None)

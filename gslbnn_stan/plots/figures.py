@@ -80,7 +80,8 @@ def _letters_of(family: str) -> frozenset[str]:
 def _fonts_for(letters: frozenset[str], families: tuple[str, ...]) -> tuple[str, ...]:
     from matplotlib.font_manager import fontManager
 
-    lacking, found = letters.difference(*map(_letters_of, families)), []
+    lacking = letters.difference(*map(_letters_of, families))
+    found: list[str] = []
     # Matplotlib's font of last resort has a box for every letter.
     usable = {
         f.name

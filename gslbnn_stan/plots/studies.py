@@ -63,7 +63,8 @@ def plot_contrast(study: Study, *, ax: Axes | None = None) -> Axes:
     )
     bar = ax.figure.colorbar(image, ax=ax, shrink=0.7)
     bar.set_label(f"Prevalence in {levels[1]} less that in {levels[0]}", **literal(levels))
-    ax.scatter(*np.nonzero(study.to_matrix("selected").to_numpy()), s=200 / len(study.nodes), c="k")
+    rows, columns = np.nonzero(study.to_matrix("selected").to_numpy())
+    ax.scatter(rows, columns, s=200 / len(study.nodes), c="k")
     ax.set_title(
         f"{study.selected.sum():,} pairs selected at a false discovery rate of {study.fdr:g}"
     )

@@ -54,7 +54,9 @@ def simulated_logits(
     margin, b = min(_MARGIN, (high - low) / 2), []
     for index in range(len(data)):
         weights, *design = mean_features(data[index], specification, draws)
-        logits = log_odds(weights[:, None], np.array(design), *typical.T[:2], typical[:, 2:])
+        logits = log_odds(
+            weights[:, None], np.array(design), typical[:, 0], typical[:, 1], typical[:, 2:]
+        )
         density = np.clip(expit(logits).mean(axis=0), *expit([low + margin, high - margin]))
         b.append(moved.b - shift_to(logits, density)[turn])
     own = (np.tile(values[:, None], len(data)) for values in (moved.theta, moved.delta))

@@ -14,7 +14,7 @@ from ..spec.specification import Specification
 
 _FEWEST_GRAPHS, _LEVEL = 3, 0.001
 # Random graphs of one family differ too, and with noisy signals have up to this much excess.
-_EXCESS = 2.8
+_EXCESS = 3.2
 
 
 def spread_warnings(

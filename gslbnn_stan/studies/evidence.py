@@ -41,7 +41,8 @@ class Evidence:
         places, pairs, log_ratios = {name: at for at, name in enumerate(names)}, [], []
         for index, graph in enumerate(data):
             own = np.array([places[str(node)] for node in graph.nodes])
-            pairs.append(pair_index(*own[np.array(np.triu_indices(graph.size, 1))], len(names)))
+            first, second = np.triu_indices(graph.size, 1)
+            pairs.append(pair_index(own[first], own[second], len(names)))
             chance = np.clip(
                 prediction.probability[prediction.locate(index)[1]], _SUREST, 1 - _SUREST
             )

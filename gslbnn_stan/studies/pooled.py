@@ -22,7 +22,8 @@ class PooledLogits(Logits):
 
     def __init__(self, alone: Logits, evidence: Evidence, log_odds: Floats, group: Ints) -> None:
         self.data, self.specification = alone.data, alone.specification
-        self._log_ratios, self._pairs = map(np.concatenate, (evidence.log_ratios, evidence.pairs))
+        self._log_ratios = np.concatenate(evidence.log_ratios)
+        self._pairs = np.concatenate(evidence.pairs)
         self._log_odds, self._group = log_odds, np.repeat(group, np.diff(self.data.offsets))
         self.draws = Draws.from_points(np.tile(np.arange(log_odds.shape[-1])[:, None], 3))
 

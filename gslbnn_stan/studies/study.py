@@ -146,7 +146,9 @@ class Study:
     @cached_property
     def idata(self) -> Any:
         """ArviZ's container of the sampled parameters."""
-        posterior = sample_dataset(self._draws, *self._draws["concentration"].shape)
+        posterior = sample_dataset(
+            self._draws, self._statistics.sizes["chain"], self._statistics.sizes["draw"]
+        )
         return arviz_compat.container({"posterior": posterior, "sample_stats": self._statistics})
 
     def summary(self) -> pd.DataFrame:

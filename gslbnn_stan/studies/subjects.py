@@ -41,7 +41,9 @@ def two_groups(subjects: Any, contrast: str | None, graphs: Sequence[str]) -> di
             "graph one, under its file's name without the suffix, or leave the graph out."
         )
     levels = np.array([level_of[name] for name in graphs])
-    groups = {str(level): np.flatnonzero(levels == level) for level in np.unique(levels)}
+    groups: dict[str, Ints] = {
+        str(level): np.flatnonzero(levels == level) for level in np.unique(levels)
+    }
     if len(groups) != 2:
         raise InputError(
             f"A contrast needs two levels, and {quoted(contrast)} has {len(groups)}: "

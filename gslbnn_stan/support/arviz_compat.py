@@ -31,6 +31,18 @@ def arviz() -> Any:
         return import_module("arviz")
 
 
+def array_stats() -> Any:
+    """Import ArviZ's statistics of arrays, which need no plotting library."""
+    return import_module("arviz_stats.base").array_stats
+
+
+def load_for_fit() -> None:
+    """Import what judging and saving a fit need, so that it can be done while Stan runs."""
+    array_stats()
+    for name in ("xarray", "h5netcdf", "h5py"):
+        import_module(name)
+
+
 def is_legacy() -> bool:
     """Tell whether the installed ArviZ is older than 1.0."""
     return bool(arviz().__version__.startswith("0."))
@@ -54,7 +66,7 @@ def groups_of(idata: Any) -> dict[str, xr.Dataset]:
 
 def chain_statistics(draws: Floats) -> dict[str, float]:
     """Return one quantity's Monte Carlo error, ESS and R-hat from its (chains, draws)."""
-    az = arviz()
+    az = array_stats()
     # ArviZ wants two chains for R-hat. One chain is compared with itself, half against half.
     half = draws.shape[1] // 2
     chains = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
@@ -71,7 +83,7 @@ def chain_statistics(draws: Floats) -> dict[str, float]:
 def energy_fractions(energy: Floats) -> Floats:
     """Return each chain's E-BFMI."""
     with np.errstate(all="ignore"):
-        return np.atleast_1d(arviz().bfmi(energy))
+        return np.atleast_1d(array_stats().bfmi(energy))
 
 
 def smooth_log_weights(log_ratios: Floats) -> tuple[Floats, float]:
@@ -80,10 +92,8 @@ def smooth_log_weights(log_ratios: Floats) -> tuple[Floats, float]:
         if is_legacy():
             weights, k = arviz().psislw(log_ratios.copy())
         else:
-            from arviz_stats.base import array_stats
-
             # This one takes log likelihoods, and negates them.
-            weights, k = array_stats.psislw(-log_ratios)
+            weights, k = array_stats().psislw(-log_ratios)
     return np.asarray(weights), float(k)
 
 
@@ -112,7 +122,7 @@ def relative_efficiency(draws: Floats) -> float:
     if draws.shape[1] == 1:
         return 1.0
     with _quietly():
-        ess = np.mean([float(arviz().ess(each, method="mean")) for each in draws])
+        ess = np.mean([float(array_stats().ess(each, method="mean")) for each in draws])
     return float(ess / draws[0].size) if ess > 0 else 1.0
 
 
@@ -122,10 +132,8 @@ def leave_out_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float
         if is_legacy():
             weights, k = arviz().psislw(-log_lik, efficiency)
         else:
-            from arviz_stats.base import array_stats
-
             try:
-                weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
+                weights, k = array_stats().psislw(log_lik, r_eff=efficiency)
             except ValueError:  # The tail is one repeated draw.
                 weights, k = -log_lik, np.inf
     if np.isfinite(k) and np.isfinite(weights).all():

@@ -2,7 +2,10 @@
 
 import json
 import signal
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from batch.harness import (
@@ -17,6 +20,7 @@ from batch.harness import (
 )
 
 import gslbnn_stan as gsl
+from gslbnn_stan.batch.task import run_task
 
 pytest.importorskip("distributed")
 
@@ -70,6 +74,13 @@ def test_a_cluster_gives_the_local_draws_and_survives_a_killed_worker(
     assert not batch.leftovers()
     assert survivor.process.poll() is None
 
+    # With its last worker gone, a batch says why it waits.
+    batch = gslbnn(*command, cwd=project)
+    batch.wait_for(survivor.endless_chains, "a chain")
+    assert "Waiting for workers" not in batch.stderr
+    survivor.end()
+    batch.wait_for(lambda: "the cluster has none" in batch.stderr, "it to notice")
+
 
 def test_a_lost_scheduler_ends_the_batch_with_advice(project, tmp_path, python, gslbnn):
     scheduler, address = start_scheduler(python, tmp_path)
@@ -94,3 +105,46 @@ def test_a_lost_scheduler_ends_the_batch_with_advice(project, tmp_path, python, 
 def test_a_malformed_address_is_refused(project, address):
     with pytest.raises(gsl.InputError, match="not a scheduler's address"):
         gsl.fit_batch(project / "jobs.toml", project / "out", scheduler=address)
+
+
+def test_an_encrypted_cluster_is_used_and_a_missing_certificate_is_named(project, tmp_path):
+    import dask
+    from distributed import LocalCluster, Security
+
+    security = Security.temporary()
+    for name, text in (("cert", security.tls_ca_file), ("key", security.tls_client_key)):
+        (tmp_path / name).write_text(text)
+    files = {"ca-file": "cert", "client.cert": "cert", "client.key": "key"}
+    settings = {f"distributed.comm.tls.{key}": str(tmp_path / name) for key, name in files.items()}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tls"}
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, security=security, **options
+    ) as cluster:
+        write_manifest(project, SUBJECTS)
+        address = cluster.scheduler_address
+        with pytest.raises(gsl.InputError, match="needs certificates"):
+            gsl.fit_batch(project / "jobs.toml", project / "out", scheduler=address)
+        with dask.config.set(settings), warnings.catch_warnings():
+            warnings.simplefilter("ignore", gsl.GslWarning)
+            summary = gsl.fit_batch(project / "jobs.toml", project / "out", scheduler=address)
+    assert summary["theta_mean"].notna().all()
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_jobs_that_only_waited_on_a_dead_worker_run_again_alone(project, monkeypatch):
+    from distributed import KilledWorker
+
+    tried = []
+
+    def blame_everyone(task):
+        tried.append(task.job.name)
+        if tried.count(task.job.name) == 1 or task.job.name == "s-b":
+            raise KilledWorker(task.job.name, SimpleNamespace(address="a worker"), 3)
+        return run_task(task)
+
+    monkeypatch.setattr("gslbnn_stan.batch.workplaces.run_task", blame_everyone)
+    write_manifest(project, SUBJECTS)
+    with ThreadPoolExecutor(2) as executor:
+        gsl.fit_batch(project / "jobs.toml", project / "out", executor=executor)
+    assert failures(read_summary(project / "out")) == ["s-b"]
+    assert tried.count("s-b") == 2

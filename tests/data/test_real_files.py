@@ -57,9 +57,7 @@ def test_a_numeric_id_is_named(save, ids, place):
 def test_numbers_can_name_nodes_in_rows(save):
     table = WIDE.set_axis(["7157", "672", "1956", "4609"], axis=1)
     path = save(table.T.add_prefix("s").rename_axis("probe").to_csv())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'probe'.*may describe")
-        assert_is(advised("--id-column", "--signals", path, "--nodes-in-rows"), table)
+    assert_is(advised("--id-column", "--signals", path, "--nodes-in-rows"), table)
     labelled = GraphData.from_signals(path, nodes_in_rows=True, edges=[(7157, 672)])
     assert_is(labelled, table)
 

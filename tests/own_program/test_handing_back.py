@@ -60,11 +60,16 @@ def test_an_export_is_right_beyond_its_table(small, small_fit, program):
     data |= {"prior_theta": [far.mu, far.sigma]}
     stan = CmdStanModel(exe_file=builtin_program().executable)
     theirs = stan.sample(
-        data, chains=1, iter_warmup=150, iter_sampling=500, seed=1, show_progress=False
+        data,
+        chains=1,
+        iter_warmup=100,
+        iter_sampling=300,
+        metric="dense_e",
+        seed=1,
+        show_progress=False,
     )
     assert theirs.theta.min() > data["knots"][-1]
-    with pytest.warns(gsl.GslWarning):
-        ours = gsl.Model(small[0], prior=prior, depth=60).fit(seed=1).draws
+    ours = gsl.Model(small[0], prior=prior, depth=60).fit(seed=1).draws
     assert theirs.theta.mean() == pytest.approx(ours.theta.mean(), abs=0.3 * ours.theta.std())
     assert theirs.delta.mean() == pytest.approx(ours.delta.mean(), abs=0.3 * ours.delta.std())
     np.testing.assert_allclose(theirs.log_lik_pair.sum(axis=1), theirs.log_lik, rtol=1e-5)

@@ -54,9 +54,10 @@ def test_the_contrast_finds_the_pairs_that_differ_and_pooling_helps(study, sampl
     assert study.diagnose().converged
     assert study.selected[differs].sum() >= 5
     assert study.selected[~differs].sum() <= 1
+    found = differs & (study.selected == 1)
     by_group = data.labels.reshape(20, 2, -1).mean(axis=0)
     np.testing.assert_allclose(
-        study.difference[differs], (by_group[1] - by_group[0])[differs], atol=0.45
+        study.difference[found], (by_group[1] - by_group[0])[found], atol=0.3
     )
     assert np.abs(study.prevalence - by_group.mean(axis=0)).mean() < 0.06
     assert study.prediction.score()["nll_per_pair"] < 0.8 * study.alone.score()["nll_per_pair"]

@@ -120,3 +120,13 @@ def test_the_report_of_a_point_estimate_says_what_is_missing(map_fit, small, tmp
     assert f"{map_fit.predict(small[1]).score()['brier']:.4g}" in text
     with pytest.raises(gsl.InputError, match=r"\.html"):
         gsl.write_report(map_fit, tmp_path / "fit.nc")
+
+
+def test_letters_that_no_font_has_are_mentioned_once(tmp_path, recwarn):
+    from gslbnn_stan.plots import figures
+
+    figures._advise_font.cache_clear()
+    data = gsl.GraphData.from_pairs([1.0, 2, 3], nodes=["\U0010fffd", "b", "c"])
+    for _ in range(2):
+        gsl.plot_network(gsl.learn_graph(data, theta=0.1)).figure.savefig(tmp_path / "a.png")
+    assert ["Install Noto" in str(each.message) for each in recwarn] == [True]

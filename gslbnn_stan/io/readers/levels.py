@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import shlex
 from collections.abc import Sequence
-from itertools import accumulate
 
 from ...errors import InputError
 from ...graphs.reading import Reading, listing
@@ -16,7 +15,10 @@ _PRICES = {"open", "high", "low", "close", "adj close", "volume"}
 
 def spread(cells: Sequence[str]) -> list[str]:
     """Return a row of a header with each merged cell repeated over the blanks after it."""
-    return list(accumulate(cells, lambda last, cell: cell or last))
+    filled: list[str] = []
+    for cell in cells:
+        filled.append(cell or "".join(filled[-1:]))
+    return filled
 
 
 def join_levels(

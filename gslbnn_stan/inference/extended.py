@@ -1,0 +1,84 @@
+"""Fitting the models that go beyond the built-in one: varying parameters, and a user's program."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from ..cmdstan.build import builtin_program
+from ..cmdstan.methods import Start
+from ..cmdstan.run import to_json
+from ..data.graph_data import GraphData
+from ..errors import InputError
+from ..predictive.graphwise import GraphwiseLogits
+from ..predictive.logits import Logits
+from ..spec.parameters import PER_GRAPH
+from ..spec.settings import Settings
+from ..spec.specification import Specification
+from ..support.files import PathLike
+from .audit import check_layers
+from .conditional import Posterior
+from .own_program import compile_program, examine, infer_own, own_program_warnings
+from .profile import Profile
+from .result import Result
+from .stan_data import model_starts, training_data
+from .tabled_run import TabledProgram
+from .varying import Approximation
+
+# A user's program is first run on knots wherever ours is within this many nats of its peak.
+_PILOT_DROP = 20
+
+
+def infer_extended(
+    data: GraphData,
+    specification: Specification,
+    scanned: tuple[Posterior, Profile],
+    guess: Approximation | None,
+    stan_file: PathLike | None,
+    settings: Settings,
+    progress: bool,
+) -> tuple[Result, Specification]:
+    """Return the run, and the specification with what was found out about a user's program."""
+    (posterior, profile), user = scanned, specification.program
+    if guess and settings.method != "nuts":
+        raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
+    if user is None:
+        assert guess
+        result = _infer_varying(posterior, guess, settings, progress)
+    else:
+        steering = guess.stan_data() if guess else {}
+        program = compile_program(user, training_data(posterior, np.empty(0)) | steering, stan_file)
+        tabled = TabledProgram(program, posterior, steering | user.data, specification.varying)
+        wide = np.union1d(posterior.network.lattice, profile.log_theta[profile.drop < _PILOT_DROP])
+        starts = (
+            guess.starts(2, settings.seed)
+            if guess
+            else model_starts(posterior, profile, 2, settings.seed)
+        )
+        result, ours = (
+            infer_own(tabled, wide, starts, settings, progress),
+            GraphwiseLogits if guess else Logits,
+        )
+        user = examine(
+            tabled, user, result.draws, lambda at: ours(data, specification, at)[posterior.labelled]
+        )
+        user = replace(user, steering=json.loads(to_json(steering)))
+        result = result.with_warnings(
+            own_program_warnings(user, 0 if guess else len(profile.modes()))
+        )
+    audit = replace(result.audit, layer_gap=check_layers(posterior, profile)[0])
+    return replace(result, audit=audit), replace(specification, program=user)
+
+
+def _infer_varying(
+    posterior: Posterior, guess: Approximation, settings: Settings, progress: bool
+) -> Result:
+    values = guess.starts(settings.chains or 1, settings.seed)
+    starts = [Start(each, guess.metric, keep_metric=True) for each in values]
+    tabled = TabledProgram(builtin_program("varying"), posterior, guess.stan_data(), varying=True)
+    result = tabled.infer(guess.log_knots, settings, lambda _: starts, progress)
+    # The sampler's own coordinates would only clutter the summary.
+    kept = {name: result.draws.extra[name] for name in ("tau", "L_omega", *PER_GRAPH)}
+    return replace(result, draws=replace(result.draws, extra=kept))
