@@ -26,7 +26,7 @@ from .predictive.logits import Logits, check_memory
 from .predictive.resample import resampled
 from .predictive.shift import check_comparable, shift_warnings
 from .predictive.transfer import carry_over
-from .spec.parameters import Draws, sample_dataset, scalars_of
+from .spec.parameters import Draws, sample_dataset, sampled_in, scalars_of
 from .spec.prior import Prior
 from .spec.settings import Settings
 from .spec.sparsity import density_belief
@@ -127,8 +127,7 @@ class Fit:
     @cached_property
     def draws(self) -> Draws:
         """The draws as flat arrays `theta`, `delta`, `b` and `beta`, chain after chain."""
-        posterior = self._groups["posterior"]
-        return Draws.from_variables({str(name): v.values for name, v in posterior.items()})
+        return Draws.from_variables(sampled_in(self._groups["posterior"]))
 
     def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
         """Summarise each parameter's posterior.

@@ -19,7 +19,7 @@ from .graphs.graph import Graph, Preprocessing
 from .graphs.pairs import pair_count
 from .graphs.reading import Layout
 from .inference.audit import Audit
-from .spec.parameters import PARAMETERS
+from .spec.parameters import PARAMETERS, sampled_in
 from .spec.prior import Prior
 from .spec.settings import Settings
 from .spec.specification import Specification
@@ -53,6 +53,10 @@ def write_fit(
     """Write a fit's parts."""
     import xarray as xr
 
+    try:
+        _check_draws(groups, specification)
+    except ValueError as error:
+        raise InputError(f"The fit could not be opened again, as {error}. Restore it.") from None
     parts = {
         "data": _describe(data),
         "target": target and _describe(target),
@@ -230,9 +234,11 @@ def _decode_data(
     return GraphData(tuple(graphs), steps, notes, warnings, layout)
 
 
-def _check_draws(groups: dict[str, xr.Dataset], specification: Specification) -> None:
+def _check_draws(groups: Mapping[str, xr.Dataset], specification: Specification) -> None:
     names = [*PARAMETERS, *(["beta"] if specification.covariates else [])]
     if "sample_stats" not in groups:
         raise ValueError("it has no sample_stats")
+    if lost := [name for name in names if name not in sampled_in(groups["posterior"])]:
+        raise ValueError(f"its posterior has no draws of {', '.join(lost)}")
     if not all(np.isfinite(groups["posterior"][name].values).all() for name in names):
         raise ValueError("some draws are not finite")

@@ -22,7 +22,7 @@ from .result import REFINEMENTS, Result, note_refining, note_repeating, struggle
 from .stan_data import charted_data, charted_starts, model_metric, model_starts, training_data
 
 # From so many labels on, bins repay the second program.
-_MANY_LABELS = 1000
+_MANY_LABELS = 700
 # Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
 _BENT = 2.0
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this

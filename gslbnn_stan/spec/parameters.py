@@ -116,12 +116,21 @@ def without_graphs(summary: pd.DataFrame) -> pd.DataFrame:
     return summary[~summary.index.str.startswith((*(f"{name}[" for name in PER_GRAPH), "L_omega["))]
 
 
+def sampled_in(group: xr.Dataset) -> dict[str, Floats]:
+    """Return a group's numbers that have a value for each draw. A user may have added others."""
+    return {
+        str(name): variable.values
+        for name, variable in group.items()
+        if variable.dims[:2] == SAMPLE and variable.dtype.kind in "fiu"
+    }
+
+
 def scalars_of(group: xr.Dataset) -> dict[str, Floats]:
     """Return each element of a group, named like ``beta[distance]``, as (chains, draws)."""
     scalars = {}
-    for name, variable in group.data_vars.items():
-        values, labels = variable.values, [variable[dim].values for dim in variable.dims[2:]]
+    for name, values in sampled_in(group).items():
+        labels = [group[dim].values for dim in group[name].dims[2:]]
         for index in np.ndindex(values.shape[2:]):
             inside = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
-            scalars[f"{name}[{inside}]" if index else str(name)] = values[:, :, *index]
+            scalars[f"{name}[{inside}]" if index else name] = values[:, :, *index]
     return scalars

@@ -43,6 +43,9 @@ def test_a_fit_opens_while_arviz_holds_it_and_keeps_a_replaced_group(small_fit, 
     fit.save(tmp_path / "more.nc")
     ratio = gsl.load_fit(tmp_path / "more.nc").idata.posterior["ratio"]
     np.testing.assert_allclose(ratio, held.posterior["b"] / held.posterior["delta"])
+    set_group(fit.idata, "posterior", posterior.drop_vars("b"))
+    with pytest.raises(gsl.InputError, match="no draws of b"):
+        fit.save(tmp_path / "more.nc")
 
 
 def test_a_laplace_run_that_dies_half_way_is_an_error(model, monkeypatch):
