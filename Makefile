@@ -11,7 +11,7 @@ demo: $(VENV)/.has-base
 # CmdStan is installed and the models compiled first, so that no test waits for it.
 test: $(VENV)/.has-test
 	$(BIN)/gslbnn doctor --install
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .

@@ -16,10 +16,14 @@ MOST_OBSERVATIONS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """A positive semi-definite matrix of correlations, and its effective sample size."""
+    """A positive semi-definite matrix of correlations, and its effective sample size.
+
+    `centred` tells that each observation's mean was removed, which simulations must then do too.
+    """
 
     correlation: Floats
     observations: int
+    centred: bool = False
 
     @classmethod
     def of_data(cls, signals: Floats) -> Dependence:
@@ -37,7 +41,9 @@ class Dependence:
         if not seen.all():  # Correlations from different overlaps can contradict each other.
             values, vectors = np.linalg.eigh(correlation)
             correlation = _unit_diagonal((vectors * np.maximum(values, 0.02)) @ vectors.T)
-        return cls(correlation, int(np.clip(round(count), 4, MOST_OBSERVATIONS)))
+        sums = np.nansum(signals, axis=1)
+        centred = bool(sums.std() < 1e-3 * np.nanstd(signals, axis=0).mean())
+        return cls(correlation, int(np.clip(round(count), 4, MOST_OBSERVATIONS)), centred)
 
     @classmethod
     def of_simulation(cls, signals: Floats, ranked: bool) -> Dependence:

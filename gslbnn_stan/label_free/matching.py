@@ -56,7 +56,7 @@ class Scenario:
                 f"The simulator of signals must return finite observations × nodes, {shape}, "
                 f"not an array of shape {signals.shape}."
             )
-        return flatten(adjacency), signals
+        return flatten(adjacency), signals - like.centred * signals.mean(axis=1, keepdims=True)
 
 
 def _quantiles(values: Floats, levels: Sequence[float]) -> Floats:

@@ -108,7 +108,7 @@ class Signals:
             noise=_sometimes(rng, 0.4, 0.1, 1),
             common=_sometimes(rng, 0.25, 0.2, 2),
             hidden=_sometimes(rng, 0.2, 0.1, 0.6),
-            centred=rng.random() < 0.15,
+            centred=rng.random() < 0.1,
         )
 
     def __call__(

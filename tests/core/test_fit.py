@@ -163,7 +163,7 @@ def test_separable_labels_fit_with_a_warning():
     assert fit.predict().score()["error"] == 0
 
 
-@pytest.mark.parametrize("case", ["chickenpox", "opposite"])
+@pytest.mark.parametrize("case", [pytest.param("chickenpox", marks=pytest.mark.slow), "opposite"])
 def test_distances_without_signal_fit_with_a_warning(small, case):
     if case == "opposite":
         data = small[0].with_labels(1 - small[0].labels)

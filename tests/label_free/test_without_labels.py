@@ -10,7 +10,9 @@ from gslbnn_stan.cli import main
 from gslbnn_stan.graphs.pairs import flatten
 from gslbnn_stan.label_free.dependence import Dependence
 from gslbnn_stan.label_free.inputs import with_inputs
+from gslbnn_stan.label_free.matching import Scenario
 from gslbnn_stan.label_free.neighbourhoods import conditional_scores
+from gslbnn_stan.label_free.simulators import Graphs, Signals
 
 BELIEF = (0.06, 0.17)
 # A ring of 20 nodes, every other link of which is negative.
@@ -151,6 +153,14 @@ def test_the_effective_number_of_observations_is_bartletts(memory):
     signals = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(1500, 20)), axis=0)
     expected = 1500 * (1 - memory**2) / (1 + memory**2)
     assert Dependence.of_data(signals).observations == pytest.approx(expected, rel=0.1)
+
+
+def test_simulations_are_centred_if_the_data_are():
+    signals, rng = ring_signals(50), np.random.default_rng(0)
+    scenario = Scenario(0.1, Graphs.drawn(rng), replace(Signals.drawn(rng), centred=False))
+    for data, centred in ((signals, False), (signals - signals.mean(axis=1, keepdims=True), True)):
+        simulated = scenario.run(Dependence.of_data(data), rng)[1]
+        assert np.allclose(simulated.sum(axis=1), 0) == centred
 
 
 def test_the_inputs_follow_the_nodes(ring):
