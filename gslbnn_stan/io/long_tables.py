@@ -12,10 +12,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..graphs.limits import check_nodes, check_shape
-from ..graphs.names import cell_name, name_text, with_near_matches
+from ..graphs.names import cell_name, loose, name_text, with_near_matches
 from ..graphs.reading import Reading, listing, quoted
-from .readers.numbers import is_date
-from .readers.rows import Rows
+from .readers.header import TOTAL
+from .readers.numbers import is_date, is_value
+from .readers.rows import Rows, filled
 from .readers.table import Table
 from .records import Records
 from .sources import Source, is_frame
@@ -23,12 +24,19 @@ from .sources import Source, is_frame
 
 def long_table(source: Source, titles: Sequence[str], reading: Reading) -> Table | None:
     """Return the table with a column per node, or None if it has none of the three titles."""
-    records = _three_columns(source, list(titles))
+    records = _three_columns(source, list(map(loose, titles)))
     if records is None:
+        reading.note(
+            "wide", f"{source.origin} lacks {listing(titles)}, so it is read as a wide table."
+        )
         return None
+    if not len(records.columns[0]):
+        raise InputError(f"{source.origin} has no rows of numbers. Check how it was saved.")
     nodes, times = records.names(0), records.names(1)
     if "" in nodes or "" in times:
-        raise InputError(f"A row of {source.origin} lacks its {titles[0]} or its {titles[1]}.")
+        raise InputError(
+            f"A row of {source.origin} lacks its {titles[0]} or its {titles[1]}. Remove it."
+        )
     columns = {name: at for at, name in enumerate(dict.fromkeys(nodes))}
     rows = {name: at for at, name in enumerate(_in_order(times, source.origin, reading))}
     check_nodes(source.origin, len(columns))
@@ -51,13 +59,13 @@ def _three_columns(source: Source, titles: list[str]) -> Records | None:
     if is_frame(content):
         if any(name is not None for name in content.index.names):
             content = content.reset_index(allow_duplicates=True)
-        header = [name_text(title) for title in content.columns]
+        header = [loose(name_text(title)) for title in content.columns]
         if (seen := set(header)).issuperset(titles):
             columns = [content.iloc[:, header.index(title)].tolist() for title in titles]
     elif isinstance(content, Rows):
         rows = iter(content)
         for _, cells in rows:
-            header = [cell_name(cell) for cell in cells]
+            header = [loose(cell_name(cell)) for cell in cells]
             if set(titles) <= set(header):
                 columns = _read_columns(rows, [header.index(t) for t in titles], source.origin)
                 break
@@ -75,8 +83,11 @@ def _three_columns(source: Source, titles: list[str]) -> Records | None:
 def _read_columns(rows: Any, places: list[int], origin: str) -> list[list[str]]:
     columns: list[list[str]] = [[], [], []]
     for line, cells in rows:
-        if sum(map(bool, cells)) == 1:  # A footnote.
-            continue
+        is_remark = filled(cells) == 1 or not all(
+            map(str.strip, (cells[at] for at in places[:2] if at < len(cells)))
+        )
+        if is_remark and (TOTAL.fullmatch(cells[0].strip()) or not any(map(is_value, cells))):
+            continue  # A footnote, a total or a row of units.
         if len(cells) <= max(places):
             raise InputError(f"{origin}, line {line}, has too few cells. Complete it.")
         for column, at in zip(columns, places, strict=True):

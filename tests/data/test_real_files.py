@@ -101,7 +101,7 @@ def test_a_long_table_is_noticed_read_and_remembered(save, extra):
     path = save(long.to_csv())
     data = advised("--long", "--signals", path)
     assert_is(data, WIDE)
-    assert_is(read("--signals", path, like=data), WIDE)
+    assert_is(read("--signals", save(long.to_csv().upper() + "Total,,9\n"), like=data), WIDE)
     assert_is(read("--signals", save(WIDE.set_index(DATES).to_csv(), "wide.csv"), like=data), WIDE)
     shuffled = GraphData.from_signals(long.sample(frac=1, random_state=0), long=data.layout.long)
     np.testing.assert_array_equal(
@@ -116,6 +116,7 @@ def test_fields_are_named_in_a_file_and_in_a_frame(save):
         {"Close": WIDE, "Open": WIDE + 1}, axis=1, names=["Price", "Ticker"]
     ).set_index(DATES)
     assert_is(advised("--field", "--signals", save(both.to_csv())), WIDE)
+    assert_is(read("--signals", save(both.to_csv().replace("\n", ",\n")), "--field", "close"), WIDE)
     with pytest.raises(InputError, match="'Close', 'Open'"):
         GraphData.from_signals(both)
     assert_is(GraphData.from_signals(both, field="Close"), WIDE)

@@ -94,9 +94,10 @@ def _levels(rows: Sequence[list[str]], width: int) -> list[list[str]] | None:
             break
         levels.append([cell.strip() for cell in cells])
     named = [row[1:] for row in levels if any(row[1:])]
-    if len(named) < 2 or any(len(set(row) - {""}) == len(row) for row in named):
+    if len(named) < 2 or any(len(set(row) - {""}) == max(map(filled, named)) for row in named):
         return None
-    return levels if len(set(zip(*map(spread, named), strict=True))) == width - 1 else None
+    columns = [column for column in zip(*spread(named), strict=True) if any(column)]
+    return levels if len(set(columns)) == len(columns) else None
 
 
 def _without_comment_mark(names: Sequence[str]) -> list[str]:

@@ -137,7 +137,7 @@ def _joined(
     # Over an index, pandas writes the levels' names, and then the index's own in a row to itself.
     indexed = not all(corner) or len(set(corner) & {c for cells in levels for c in cells[1:]}) == 0
     indexed &= not is_value(row[0]) or row[0].strip().isdigit()
-    named = [spread(list(map(cell_name, cells[indexed:]))) for cells in levels if any(cells[1:])]
+    named = spread([list(map(cell_name, cells[indexed:])) for cells in levels if any(cells[1:])])
     names, unwanted = join_levels(named, origin, reading)
     title = "" if any(levels[-1][1:]) else corner[-1]
     return [title] * indexed + names, [at + indexed for at in unwanted]
