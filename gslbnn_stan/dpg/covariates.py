@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, flatten, to_square
 from ..support.parallel import thread_map
-from .known_edges import KNOWN_EDGES, known_edge_covariates
+from .known_edges import KNOWN_EDGES, known_edge_covariates, shrinking_unit
 
 BUILT_IN = ("distance", "correlation", "partial_correlation", "shared_neighbours", "heat_kernel")
 #: The built-in covariates by the word that asks for them.
@@ -21,8 +21,6 @@ SETS = {"auto": BUILT_IN, "known-edges": KNOWN_EDGES}
 # Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
 _RIDGE = 0.1  # as a share of the mean eigenvalue
 _DIFFUSION_TIME = 8.0
-# In standard deviations. Few labels fit these by chance, so a larger unit shrinks them more.
-_KNOWN_EDGES_UNIT = 15
 
 
 @dataclass(frozen=True)
@@ -117,6 +115,7 @@ def learn_covariates(
     if clashes := [name for name in own if names.count(name) > 1]:
         raise InputError(f"A built-in covariate is also named {clashes[0]!r}. Rename yours.")
     values = _raw(data, own, sets)
+    unit = shrinking_unit(values[-len(KNOWN_EDGES) :], data.labels) if "known-edges" in sets else 1
     covariates = []
     for index, (name, row) in enumerate(zip(names, values, strict=True)):
         built_in = index >= len(own)
@@ -124,7 +123,7 @@ def learn_covariates(
         if constant and not built_in:
             raise InputError(f"The covariate {name!r} is the same for every pair. Leave it out.")
         scale = 1.0 if constant else float(row.std())
-        scale *= _KNOWN_EDGES_UNIT if built_in and name in KNOWN_EDGES else 1
+        scale *= unit if built_in and name in KNOWN_EDGES else 1
         covariates.append(Covariate(name, built_in, float(row.mean()), scale))
     return tuple(covariates), _standardise(values, covariates)
 
