@@ -78,7 +78,7 @@ def warning() -> None:
 
 def contrast() -> None:
     """Run 20 simulated studies, with a fit to ten other subjects."""
-    fit, rows = gsl.Model(subjects.two_groups(99, 10)[0], covariates="auto").fit(seed=1), []
+    fit, rows = gsl.Model(subjects.two_groups(99, 10)[0]).fit(seed=1), []
     for seed in range(20):
         data, table, differs = subjects.two_groups(seed)
         study = gsl.study(fit, data, subjects=table, contrast="group", seed=seed)
