@@ -13,7 +13,9 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -33,13 +35,7 @@ PATHS = {
     "plain": ({"graphs": 2}, 0, PRIOR, False),
     "covariates": ({"nodes": 16, "radius": 0.4}, 2, PRIOR, False),
     "bins": ({"graphs": 6}, 1, PRIOR, False),
-    # So small a theta prunes nothing, and the posterior bends along b's ridge with delta.
-    "spine": (
-        {"nodes": 16, "radius": 0.4},
-        0,
-        replace(PRIOR, theta=(-3.5, 1.5), delta=(2.5, 1.0), b=(1.5, 0.7)),
-        False,
-    ),
+    "spine": ({"nodes": 16, "radius": 0.4}, 1, PRIOR, False),
     "varying": ({"graphs": 5, "nodes": 10, "radius": 0.5}, 0, PRIOR, True),
 }
 _RECORD = ["converged", "table"]
@@ -101,7 +97,9 @@ def simulate_ranks(
         # Labels of one kind are refused. A choice made on the data alone keeps ranks uniform.
         if not np.ptp(labels):
             continue
-        with warnings.catch_warnings():
+        # Few draws from the prior call for the spine, so it is forced.
+        forced = patch("gslbnn_stan.inference.run._BENT", 0) if path == "spine" else nullcontext()
+        with warnings.catch_warnings(), forced:
             warnings.simplefilter("ignore", gsl.GslWarning)
             data = distort(graphs.with_labels(labels))
             model = gsl.Model(data, prior=prior, depth=depth, varying=varying)

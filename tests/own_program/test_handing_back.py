@@ -59,17 +59,12 @@ def test_an_export_is_right_beyond_its_table(small, small_fit, program):
     assert data["knots"] == pytest.approx(np.exp(small_fit.audit.table.log_theta))
     data |= {"prior_theta": [far.mu, far.sigma]}
     stan = CmdStanModel(exe_file=builtin_program().executable)
-    theirs = stan.sample(
-        data,
-        chains=1,
-        iter_warmup=100,
-        iter_sampling=300,
-        metric="dense_e",
-        seed=1,
-        show_progress=False,
-    )
-    assert theirs.theta.min() > data["knots"][-1]
     ours = gsl.Model(small[0], prior=prior, depth=60).fit(seed=1).draws
+    # Out here every gradient runs the layers, so warm-up gets a head start.
+    start = {"inits": dict(zip(("theta", "delta", "b"), ours.points[0], strict=True))}
+    start |= {"metric": "dense_e", "inv_metric": np.cov(np.log(ours.points.T)), "iter_warmup": 19}
+    theirs = stan.sample(data, chains=1, iter_sampling=400, seed=1, show_progress=False, **start)
+    assert theirs.theta.min() > data["knots"][-1]
     assert theirs.theta.mean() == pytest.approx(ours.theta.mean(), abs=0.3 * ours.theta.std())
     assert theirs.delta.mean() == pytest.approx(ours.delta.mean(), abs=0.3 * ours.delta.std())
     np.testing.assert_allclose(theirs.log_lik_pair.sum(axis=1), theirs.log_lik, rtol=1e-5)

@@ -96,7 +96,7 @@ def test_a_faulty_table_of_subjects_is_refused(fit, sample, change, message):
         gsl.study(fit, sample[0], subjects=change(sample[1]), contrast="group")
 
 
-def test_the_command_writes_what_python_gives(fit, sample, study, tmp_path, monkeypatch):
+def test_the_command_writes_what_python_gives(fit, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit.save("fit.nc")
     np.save("x.npy", [graph.signals for graph in sample[0]])
@@ -104,6 +104,8 @@ def test_the_command_writes_what_python_gives(fit, sample, study, tmp_path, monk
     words = "study fit.nc --signals x.npy --subjects subjects.csv --contrast group -o pairs.csv"
     assert main(f"{words} --per-graph each.csv --report study.html".split()) == 0
     pairs = pd.read_csv("pairs.csv")
+    data = gsl.GraphData.from_signals("x.npy", metric="partial-correlation")
+    study = gsl.study(fit, data, subjects=sample[1], contrast="group")
     assert list(pairs)[:5] == [
         "source",
         "target",
