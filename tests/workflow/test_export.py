@@ -22,7 +22,7 @@ def test_plain_cmdstan_gives_the_same_posterior(which, request, tmp_path):
     (folder / "model").symlink_to(program.executable)
     subprocess.run([program.toolchain.path / "bin" / "stanc", "model.stan"], cwd=folder, check=True)
     loop = re.search(r"for chain .*?done", (folder / "README.txt").read_text(), re.DOTALL)[0]
-    loop = loop.replace("seed=1 ", "seed=2 ")
+    loop = re.sub(r"num_samples=\d+", "num_samples=3000", loop.replace("seed=1 ", "seed=2 "))
     subprocess.run(["sh", "-ec", loop], cwd=folder, check=True, capture_output=True)
 
     chains = [pd.read_csv(path, comment="#") for path in sorted(folder.glob("draws_*.csv"))]
