@@ -26,13 +26,12 @@ LICENCES = {
     "eigen": "stan/lib/stan_math/lib/eigen*/COPYING.MPL2",
     "sundials": "stan/lib/stan_math/lib/sundials*/LICENSE",
     "tbb": "stan/lib/stan_math/lib/tbb*/LICENSE",
-    "rapidjson": "stan/lib/rapidjson*/licen*",
-    "cli11": "lib/CLI11*/LICENSE",
+    "rapidjson": "stan/lib/rapidjson*/rapidjson/fwd.h",  # Its notice is only in its headers.
     "gpl-3": "stan/lib/stan_math/lib/eigen*/COPYING.GPL",
     "gcc-exception": "../../share/licenses/libstdc++/RUNTIME*",
 }
 NOTICE = """\
-The programs hold code of CmdStan, Stan, Stan Math, Boost, Eigen, SUNDIALS, RapidJSON and CLI11.
+The programs hold code of CmdStan, Stan, Stan Math, Boost, Eigen, SUNDIALS and RapidJSON.
 libtbb is oneTBB. libstdc++ and libgcc_s are GCC's, under the GPL 3 with its Runtime Library
 Exception. Their licences are in this folder. They are conda-forge's builds, whose recipes name
 the sources: https://github.com/conda-forge (cmdstan-feedstock, tbb-feedstock and
