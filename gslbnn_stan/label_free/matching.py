@@ -30,7 +30,7 @@ _GENERATIONS, _MUTATION = 3, 0.3
 # A candidate is judged on about this many pairs, if the data have them.
 _PAIRS_JUDGED = 400
 # Beyond this many nodes fewer candidates are tried: their eigenvalues alone would take minutes.
-_LARGE = 300
+_LARGE = 220
 
 
 @dataclass(frozen=True)
