@@ -216,7 +216,7 @@ class Fit:
             prediction = Prediction(logits, interval=interval, columns=self._columns(seen))
             if resample is not None:
                 prediction.widen(
-                    self._resample(data, logits, belief, check_count("resample", resample, 10))
+                    self._resample(data, logits, check_count("resample", resample, 10))
                 )
         return prediction
 
@@ -246,9 +246,7 @@ class Fit:
             )
         return carry_over(self.data, data, specification, draws, belief)
 
-    def _resample(
-        self, data: GraphData, logits: Logits, belief: tuple[float, float] | None, count: int
-    ) -> np.ndarray:
+    def _resample(self, data: GraphData, logits: Logits, count: int) -> np.ndarray:
         """Return probabilities, as (pairs, samples), each under other signals and parameters."""
         if self.specification.program and not self.specification.program.same_likelihood:
             raise InputError("Resampling needs the built-in likelihood. Leave it out.")

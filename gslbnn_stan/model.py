@@ -23,9 +23,7 @@ from .graphs.pairs import Floats
 from .inference import knots
 from .inference.conditional import Posterior
 from .inference.extended import infer_extended
-from .inference.own_program import (
-    read_program,
-)
+from .inference.own_program import read_program
 from .inference.profile import Profile, scan
 from .inference.result import Result
 from .inference.run import infer
