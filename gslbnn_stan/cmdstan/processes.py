@@ -42,22 +42,27 @@ def sigterm_unwinds() -> Iterator[None]:
 
 
 @contextmanager
-def signals_held() -> Iterator[None]:
-    """Put Ctrl-C and SIGTERM off until the end of a short block that must not be cut in two."""
+def signals_held() -> Iterator[Callable[[], None]]:
+    """Put Ctrl-C and SIGTERM off until the block ends, or calls the function that it is given."""
     held: list[int] = []
-    handlers = {}
+    handlers: dict[int, Any] = {}
+
+    def deliver() -> None:
+        while held:
+            number = held.pop(0)
+            handlers[number](number, None)
+
     try:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if callable(handler := signal.getsignal(number)):
                     handlers[number] = handler
                     signal.signal(number, lambda number, _frame: held.append(number))
-        yield
+        yield deliver
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])
+        deliver()
 
 
 @contextmanager

@@ -142,21 +142,22 @@ def _run_together(
     """Run one job per core. The first failure or interrupt ends them all."""
     pool = ThreadPoolExecutor(min(len(jobs), available_cores()))
     futures = []
-    try:
-        check_not_stopped()
-        with signals_held():
-            futures += [pool.submit(job) for job in jobs]
-        meanwhile()
-        while True:
+    # An exception from a signal could be swallowed by an import, or leave a future's lock held.
+    with signals_held() as deliver_signals:
+        try:
             check_not_stopped()
-            finished, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
-            for future in finished:
-                future.result()
-            tick()
-            if not running:
-                return [future.result() for future in futures]
-    finally:
-        with signals_held():
+            futures += [pool.submit(job) for job in jobs]
+            meanwhile()
+            while True:
+                finished, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
+                deliver_signals()
+                check_not_stopped()
+                for future in finished:
+                    future.result()
+                tick()
+                if not running:
+                    return [future.result() for future in futures]
+        finally:
             pool.shutdown(wait=False, cancel_futures=True)
             # A job may be about to start its process, so keep looking until all have returned.
             while started := [future for future in futures if not future.done()]:

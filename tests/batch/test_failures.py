@@ -51,6 +51,30 @@ def test_an_interrupted_single_fit_leaves_nothing(project, gslbnn, send, number,
     assert "Traceback" not in fit.stderr
 
 
+def test_sigterm_ends_a_fit_even_if_an_import_swallows_exceptions(project, python):
+    script = (
+        "import contextlib, signal, sys\n"
+        "from gslbnn_stan.cli.main import main\n"
+        "from gslbnn_stan.support import arviz_compat\n"
+        "def careless_import():\n"
+        "    with contextlib.suppress(BaseException):\n"
+        "        signal.raise_signal(signal.SIGTERM)\n"
+        "arviz_compat.load_for_fit = careless_import\n"
+        "main(sys.argv[1:])"
+    )
+    fit = python("-c", script, *SINGLE_FIT, cwd=project)
+    assert fit.finish() == 143
+    assert not fit.leftovers()
+
+
+def test_chains_end_after_their_fit_is_killed(project, gslbnn):
+    fit = gslbnn(*SINGLE_FIT, cwd=project)
+    fit.wait_for(fit.endless_chains, "a chain")
+    fit.process.kill()
+    wait_for(lambda: not fit.alive(), "the chains to end")
+    assert fit.finish() == -signal.SIGKILL
+
+
 def test_a_killed_chain_ends_a_single_fit_with_the_cause(project, gslbnn):
     fit = gslbnn(*SINGLE_FIT, cwd=project)
     fit.wait_for(fit.endless_chains, "a chain")[0].kill()
