@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -43,6 +42,7 @@ from .spec.specification import DEFAULT_DEPTH, Specification, check_graph_data
 from .spec.user_program import UserProgram
 from .support.files import PathLike
 from .support.parallel import serial_blas, use_cores
+from .support.progress import show_progress
 
 # Where the metric is known beforehand, warm-up has only the step size to find.
 _STEP_SIZE_WARMUP = 150
@@ -226,7 +226,7 @@ class Model:
         cores : int, optional
             All that are available, by default.
         progress : bool, optional
-            Show a progress bar. By default only on a terminal.
+            Show progress bars. By default only on a terminal.
 
         Returns
         -------
@@ -248,12 +248,10 @@ class Model:
             adapt_delta=adapt_delta,
             max_treedepth=max_treedepth,
         )
-        if progress is None:
-            progress = sys.stderr is not None and sys.stderr.isatty()
-        with use_cores(cores), serial_blas(), sigterm_unwinds():
+        with use_cores(cores), serial_blas(), sigterm_unwinds(), show_progress(progress):
             if warmup is None and settings.warmup and self._has_good_metric:
                 settings = replace(settings, warmup=_STEP_SIZE_WARMUP)
-            result, specification = self._infer(settings, progress)
+            result, specification = self._infer(settings)
         fit = Fit.from_result(result, self.data, self.prior, specification, self.target)
         for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
             warn(message)
@@ -266,15 +264,15 @@ class Model:
             specification.varying or self._profile.is_nearly_normal
         )
 
-    def _infer(self, settings: Settings, progress: bool) -> tuple[Result, Specification]:
+    def _infer(self, settings: Settings) -> tuple[Result, Specification]:
         specification = self.specification
         if specification.program or specification.varying:
             guess = self._approximation if specification.varying else None
             scanned = self._posterior, self._profile
             return infer_extended(
-                self.data, specification, scanned, guess, self._stan_file, settings, progress
+                self.data, specification, scanned, guess, self._stan_file, settings
             )
-        result = infer(self._posterior, self._profile, settings, progress)
+        result = infer(self._posterior, self._profile, settings)
         record = specification.indirect
         if self._simulations:
             record = self._simulations.record(specification, result.draws)

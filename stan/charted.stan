@@ -10,18 +10,29 @@ functions {
   #include functions/charts.stan
 }
 data {
-  // As in gslbnn.stan, with the labelled pairs bin after bin.
+  // As in gslbnn.stan. The graphs are given only where there is no table (K = 0), and the labelled
+  // pairs only where there are no bins (B = 0).
   int G, P, L, J, K, depth, accelerated;
   array[G] int nodes;
   vector[P] distance;
-  array[L] int labelled, label;
+  array[K == 0 ? L : 0] int labelled;
+  array[L] int label;
   matrix[L, J] x;
   vector[K] knots;
   vector[2] prior_theta, prior_beta;
   vector[3] prior_delta, prior_b;
+  matrix[L, K] table;                          // from layers.stan, as the bins' moments are
 
-  int<lower=0> B;                              // bins; 0 keeps each pair apart
-  array[B] int<lower=1> bin_size;
+  int<lower=0> B;                              // bins
+  vector<lower=0>[B] bin_size;
+  real<lower=0> edges;
+  array[B == 0 ? 0 : K] vector[B + 1] mean_weight;   // of each bin, then of the edges
+  array[B == 0 ? 0 : J] vector[B + 1] mean_x;
+  array[K] vector[B] weight_variance;
+  array[max(0, K - 1)] vector[B] weight_with_next;   // covariances within each bin
+  array[K, J] vector[B] weight_with_x;
+  array[J, J] vector[B] x_with_x;
+
   int<lower=1> M;                              // charts
   array[M] vector[3 + J] chart_centre;
   array[M] cholesky_factor_cov[3 + J] chart_scale;
@@ -32,31 +43,18 @@ data {
   matrix[3 + 2 * J, H] spine;
 }
 transformed data {
-  matrix[L, B == 0 ? K : 0] table;
-  // Between each two knots: the bins' means, a last row for the edges' mean, and the covariances.
   int spans = B == 0 ? 0 : K - 1;
   array[2, choose(3 + J, 2)] int upper_at = upper_triangle(2 + J);
   array[spans] matrix[B + 1, 2] mean_weights;
-  matrix[B + 1, J] mean_x;
   array[spans] matrix[B, choose(3 + J, 2)] covariances;
-  vector[B] bin_count = to_vector(bin_size);
-  int edges = sum(label);
-  if (B == 0) {
-    table = dpg_table(knots, distance, nodes, depth, accelerated, labelled);
-  } else {
-    // Two knots at a time, since the whole table may not fit in memory.
-    matrix[L, 2 + J] features = append_col(rep_matrix(0, L, 2), x);
-    for (k in 1:K) {
-      features[:, 1] = features[:, 2];
-      features[:, 2] = dpg(knots[k], distance, nodes, depth, accelerated)[labelled];
-      if (k > 1) {
-        matrix[B + 1, 2 + J] means = append_row(bin_means(features, bin_size),
-                                                to_row_vector(label) * features / edges);
-        mean_weights[k - 1] = means[:, :2];
-        mean_x = means[:, 3:(2 + J)];
-        covariances[k - 1] = bin_covariances(features, means, bin_size, upper_at);
-      }
-    }
+  matrix[B + 1, size(mean_x)] mean_design;
+  for (j in 1:size(mean_x)) {
+    mean_design[:, j] = mean_x[j];
+  }
+  for (k in 1:spans) {
+    mean_weights[k] = append_col(mean_weight[k], mean_weight[k + 1]);
+    covariances[k] = packed_covariances(weight_variance[k:(k + 1)], weight_with_next[k],
+                                        weight_with_x[k:(k + 1)], x_with_x, upper_at);
   }
 }
 parameters {
@@ -77,9 +75,9 @@ transformed parameters {
     } else {
       int k = find_interval(theta, knots);
       vector[2] shares = knot_shares(theta, knots[k:(k + 1)]);
-      vector[B + 1] centre = log_odds(mean_weights[k] * shares, mean_x, delta, b, beta);
+      vector[B + 1] centre = log_odds(mean_weights[k] * shares, mean_design, delta, b, beta);
       chart_log_lik[m] = edges * centre[B + 1] - binned_log_normaliser(
-          centre[:B], append_row(delta * shares, beta), covariances[k], bin_count, upper_at);
+          centre[:B], append_row(delta * shares, beta), covariances[k], bin_size, upper_at);
     }
     chart_log_density[m] = chart_log_lik[m] + log_jacobian
         + lognormal_lpdf(theta | prior_theta[1], prior_theta[2])

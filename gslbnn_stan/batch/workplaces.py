@@ -50,7 +50,7 @@ def local_processes(jobs: list[Job], workers: int | None) -> Iterator[Workplace]
     share = cores // workers
     # Here the user sees the download and the compilation, and their failure is told once.
     needed = {"varying" if job.fit.get("varying") else "gslbnn" for job in jobs}
-    thread_map(builtin_program, sorted({*needed, "charted"}), at_most=2)
+    thread_map(builtin_program, sorted({*needed, "charted", "layers"}), at_most=2)
     pool = Pool(workers)
     try:
         yield Workplace(

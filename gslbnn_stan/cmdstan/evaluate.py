@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import RunError
 from ..graphs.pairs import Floats
+from ..support.parallel import available_cores
 from .build import Program
-from .processes import run_tool, scratch_folder
-from .run import complaint, to_json
+from .processes import run_tool
+from .run import complaint, run_together, stan_folder
 
 
 def log_density(program: Program, data: dict[str, Any], variables: Mapping[str, Floats]) -> Floats:
@@ -22,10 +25,16 @@ def log_density(program: Program, data: dict[str, Any], variables: Mapping[str, 
 
 
 def generated(
-    program: Program, data: dict[str, Any], variables: Mapping[str, Floats], name: str
+    program: Program,
+    data: dict[str, Any],
+    variables: Mapping[str, Floats],
+    name: str,
+    *,
+    stage: str | None = None,
 ) -> Floats:
     """Return a generated quantity at each draw, as (draws, elements)."""
-    return _evaluate(program, data, variables, ["generate_quantities", "fitted_params={}"], name)
+    method = ["generate_quantities", "fitted_params={}"]
+    return _evaluate(program, data, variables, method, name, stage)
 
 
 def _evaluate(
@@ -34,25 +43,43 @@ def _evaluate(
     variables: Mapping[str, Floats],
     method: list[str],
     name: str,
+    stage: str | None = None,
 ) -> Floats:
+    """Deal the draws out among the cores."""
     # cmdstanpy takes only one point for log_prob, and only a whole fit for generated quantities.
-    import pandas as pd
-
     columns = {}
     for parameter in program.description.parameters:
         values = variables[parameter].T  # Stan's first index runs fastest.
         for index in np.ndindex(values.shape[:-1]):
             columns[".".join([parameter, *(str(i + 1) for i in index[::-1])])] = values[index]
-    with scratch_folder() as folder:
-        draws, inputs, output = folder / "draws.csv", folder / "data.json", folder / "output.csv"
-        pd.DataFrame(columns).to_csv(draws, index=False)
-        inputs.write_text(to_json(data))
-        files = ["data", f"file={inputs}", "output", f"file={output}", "sig_figs=15"]
-        try:
-            said = run_tool([program.executable, *(w.format(draws) for w in method), *files])
-        except subprocess.CalledProcessError as error:
-            raise RunError(complaint(error.output) or "Stan was killed or crashed.") from error
-        table = pd.read_csv(output, comment="#", usecols=lambda c: c.partition(".")[0] == name)
-    if len(table) != len(variables["theta"]) or table.isna().any(axis=None):
-        raise RunError(complaint(said) or f"Stan wrote no {name} for some draws.")
-    return table.to_numpy(float, copy=True)
+    draws, header = np.transpose(list(columns.values())), ",".join(columns)
+    hands = min(len(draws), available_cores())
+    with stan_folder(data) as folder:
+        jobs = []
+        for hand in range(hands):
+            (own := folder / str(hand)).mkdir()
+            np.savetxt(f"{own}.csv", draws[hand::hands], "%.17g", ",", header=header, comments="")
+            jobs.append(partial(_run, program, method, own, name, len(draws[hand::hands])))
+        parts = run_together(jobs, folder, stage, len(draws))
+    found = np.empty((len(draws), parts[0].shape[1]))
+    for hand, part in enumerate(parts):
+        found[hand::hands] = part
+    return found
+
+
+def _run(program: Program, method: list[str], own: Path, name: str, count: int) -> Floats:
+    output = own / "output.csv"
+    files = ["data", f"file={own.parent / 'data.json'}", "output", f"file={output}", "sig_figs=15"]
+    try:
+        said = run_tool([program.executable, *(w.format(f"{own}.csv") for w in method), *files])
+    except subprocess.CalledProcessError as error:
+        raise RunError(complaint(error.output) or "Stan was killed or crashed.") from error
+    header, *lines = [
+        line for line in output.read_text().splitlines() if line and not line.startswith("#")
+    ] or [""]
+    wanted = [at for at, title in enumerate(header.split(",")) if title.partition(".")[0] == name]
+    if len(lines) == count:
+        values = np.loadtxt(lines, delimiter=",", usecols=wanted, ndmin=2)
+        if not np.isnan(values).any():
+            return values
+    raise RunError(complaint(said) or f"Stan wrote no {name} for some draws.")

@@ -49,8 +49,7 @@ def signals_held() -> Iterator[Callable[[], None]]:
 
     def deliver() -> None:
         while held:
-            number = held.pop(0)
-            handlers[number](number, None)
+            handlers[held[0]](held.pop(0), None)
 
     try:
         if threading.current_thread() is threading.main_thread():
@@ -60,8 +59,8 @@ def signals_held() -> Iterator[Callable[[], None]]:
                     signal.signal(number, lambda number, _frame: held.append(number))
         yield deliver
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
         deliver()
 
 

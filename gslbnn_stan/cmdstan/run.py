@@ -12,7 +12,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,10 +20,12 @@ from ..errors import RunError
 from ..graphs.pairs import Floats
 from ..spec.settings import Settings
 from ..support.parallel import available_cores
+from ..support.progress import is_shown
 from .build import Program
 from .methods import RUNNERS, Columns, Start
 from .processes import check_not_stopped, kill_children_using, scratch_folder, signals_held
 
+Result = TypeVar("Result")
 _POLL_SECONDS = 0.1
 _KILLED = "it was killed or crashed{}, perhaps for lack of memory. Run it again, on fewer cores."
 
@@ -56,7 +58,6 @@ def run_program(
     settings: Settings,
     starts: list[Start],
     *,
-    progress: bool,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> dict[str, Floats]:
     """Return Stan's output columns by name, each as (chains, draws).
@@ -65,18 +66,27 @@ def run_program(
     """
     from cmdstanpy import CmdStanModel
 
+    with _silent_cmdstanpy(), stan_folder(data) as folder:
+        model = CmdStanModel(exe_file=program.executable)
+        jobs = []
+        for chain, start in enumerate(starts, 1):
+            output = folder / f"chain-{chain}"
+            output.mkdir()
+            (output / "inits.json").write_text(to_json(start.values))
+            jobs.append(partial(_run_chain, model, settings, chain, start, output))
+        rows = len(starts) * ((settings.warmup or 0) + (settings.draws or 0))
+        stage = "Sampling" if settings.chains else None
+        results = run_together(jobs, folder, stage, rows, meanwhile)
+    return {column: np.stack([result[column] for result in results]) for column in results[0]}
+
+
+@contextmanager
+def stan_folder(data: dict[str, Any]) -> Iterator[Path]:
+    """Yield a temporary folder that holds ``data.json``."""
     try:
-        with _silent_cmdstanpy(), scratch_folder() as folder:
+        with scratch_folder() as folder:
             (folder / "data.json").write_text(to_json(data))
-            model = CmdStanModel(exe_file=program.executable)
-            jobs = []
-            for chain, start in enumerate(starts, 1):
-                output = folder / f"chain-{chain}"
-                output.mkdir()
-                (output / "inits.json").write_text(to_json(start.values))
-                jobs.append(partial(_run_chain, model, settings, chain, start, output))
-            with _progress_bar(folder, settings, progress) as tick:
-                results = _run_together(jobs, folder, tick, meanwhile)
+            yield folder
     except OSError as error:
         if error.errno is None:  # Such as the caller's own TimeoutError.
             raise
@@ -84,7 +94,6 @@ def run_program(
             f"Stan's temporary files failed: {error.strerror or error}. Free some space in "
             f"{tempfile.gettempdir()}, or set TMPDIR to another folder."
         ) from error
-    return {column: np.stack([result[column] for result in results]) for column in results[0]}
 
 
 def variables_of(columns: Columns) -> dict[str, Floats]:
@@ -133,17 +142,21 @@ def _cause(output: Path, error: Exception) -> str:
     return str(error).strip().splitlines()[0]
 
 
-def _run_together(
-    jobs: list[partial[Columns]],
+def run_together(
+    jobs: list[partial[Result]],
     folder: Path,
-    tick: Callable[[], None],
-    meanwhile: Callable[[], object],
-) -> list[Columns]:
-    """Run one job per core. The first failure or interrupt ends them all."""
+    stage: str | None,
+    rows: int,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """Run one job per core. The first failure or interrupt ends them all.
+
+    The jobs of a named stage write so many `rows` in all, to CSV files in folders of their own.
+    """
     pool = ThreadPoolExecutor(min(len(jobs), available_cores()))
     futures = []
     # An exception from a signal could be swallowed by an import, or leave a future's lock held.
-    with signals_held() as deliver_signals:
+    with _progress_bar(folder, stage, rows) as tick, signals_held() as deliver_signals:
         try:
             check_not_stopped()
             futures += [pool.submit(job) for job in jobs]
@@ -166,18 +179,17 @@ def _run_together(
 
 
 @contextmanager
-def _progress_bar(folder: Path, settings: Settings, show: bool) -> Iterator[Callable[[], None]]:
-    """Yield a function that moves a bar on to the number of iterations written so far."""
-    if not (show and settings.chains and settings.warmup and settings.draws):
+def _progress_bar(folder: Path, stage: str | None, rows: int) -> Iterator[Callable[[], None]]:
+    """Yield a function that moves a bar on to the number of rows written so far."""
+    if not (stage and is_shown()):
         yield lambda: None
         return
     from tqdm.auto import tqdm
 
-    total = settings.chains * (settings.warmup + settings.draws)
-    with tqdm(total=total, desc="Sampling", leave=False) as bar:
+    with tqdm(total=rows, desc=stage, leave=False) as bar:
 
         def tick() -> None:
-            files = folder.glob("chain-*/*.csv")
+            files = folder.glob("*/*.csv")
             bar.update(sum(len(re.findall(rb"\n[-\d]", f.read_bytes())) for f in files) - bar.n)
 
         yield tick

@@ -11,18 +11,37 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..errors import InputError
-from ..graphs.pairs import Floats, pair_ends
+from ..graphs.pairs import Floats, Ints, pair_count, pair_ends
 from ..support.parallel import thread_map
-from .layers import START_DUAL, slack, unroll
+from .candidates import PairList, WholeGraph
+from .layers import START_DUAL, LocalStart, others_of, published_start, unroll
 
-# Small problems run several thetas in one pass, to share Python's overhead per layer.
+# Small graphs, and several thetas of them, share a pass and so Python's overhead per layer.
 _PAIRS_PER_PASS = 100_000
+_LARGE_GRAPH = 250
 # More pairs than this make each theta dear, and get a coarser lattice.
 _FINE_LATTICE_PAIRS = 40_000
-# Each thread holds several arrays of all the pairs.
-_PAIRS_IN_FLIGHT = 16_000_000
+# Each thread holds a list of up to a fifth of the pairs.
+_PAIRS_IN_FLIGHT = 100_000_000
 
 _shared: WeakKeyDictionary[GraphData, dict[tuple[int, str], Network]] = WeakKeyDictionary()
+
+
+class _Part:
+    """One large graph, or a run of small ones."""
+
+    def __init__(
+        self, distances: Floats, sizes: list[int], first_node: int, first_pair: int
+    ) -> None:
+        self.sizes, self.others, self.first_pair = sizes, others_of(sizes), first_pair
+        self.nodes = slice(first_node, first_node + sum(sizes))
+        self.distances = distances[first_pair : first_pair + sum(map(pair_count, sizes))]
+        self.pairs: PairList | WholeGraph
+        if sizes[0] >= _LARGE_GRAPH:
+            self.pairs, self.thetas_per_pass = WholeGraph(self.distances, sizes[0]), 1
+        else:
+            self.pairs = PairList(self.distances, pair_ends(sizes), sum(sizes))
+            self.thetas_per_pass = max(1, _PAIRS_PER_PASS // len(self.distances))
 
 
 class Network:
@@ -31,8 +50,9 @@ class Network:
     def __init__(self, distances: Floats, sizes: Sequence[int], depth: int, layers: str) -> None:
         self.distances, self.sizes = distances, list(sizes)
         self.depth, self.layers = depth, layers
-        self.ends = pair_ends(self.sizes)
-        self._duals: dict[float, Floats] = {}
+        #: The layers that follow `start`.
+        self.steps = depth - (layers == "plain")
+        self._runs: dict[float, Floats] = {}
 
     @staticmethod
     def of(data: GraphData, depth: int, layers: str) -> Network:
@@ -42,31 +62,92 @@ class Network:
             known[depth, layers] = Network(data.distances, data.sizes, depth, layers)
         return known[depth, layers]
 
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        parts: list[_Part] = []
+        sizes: list[int] = []
+        node = pair = count = 0
+        for size, following in zip(self.sizes, [*self.sizes[1:], _LARGE_GRAPH], strict=True):
+            sizes, count = [*sizes, size], count + pair_count(size)
+            if max(size, following) >= _LARGE_GRAPH or count > _PAIRS_PER_PASS:
+                parts.append(_Part(self.distances, sizes, node, pair))
+                node, pair, sizes, count = node + sum(sizes), pair + count, [], 0
+        return parts
+
+    @cached_property
+    def local_start(self) -> LocalStart:
+        """The start of accelerated layers, as a function of theta."""
+        return LocalStart(self.distances, self.sizes)
+
+    def start(self, theta: Floats) -> Floats:
+        """Return the duals from which the `steps` begin, as (thetas, nodes)."""
+        if self.layers == "accelerated":
+            return self.local_start(theta[:, None])
+        return np.tile(published_start(others_of(self.sizes)), (len(theta), 1))
+
     def duals(self, log_thetas: Iterable[float]) -> Floats:
         """Return the last layer's duals, as (thetas, nodes)."""
-        wanted = [float(value) for value in log_thetas]
-        missing = sorted(set(wanted) - self._duals.keys())
-        per_pass = max(1, _PAIRS_PER_PASS // len(self.distances))
-        passes = [missing[i : i + per_pass] for i in range(0, len(missing), per_pass)]
-        threads = max(1, _PAIRS_IN_FLIGHT // len(self.distances))
-        for group, rows in zip(
-            passes, thread_map(self._pass, passes, at_most=threads), strict=True
-        ):
-            self._duals.update(zip(group, rows, strict=True))
-        return np.array([self._duals[value] for value in wanted])
+        return self._run(log_thetas)[:, 0]
 
-    def _pass(self, log_thetas: list[float]) -> Floats:
-        copies, nodes = len(log_thetas), sum(self.sizes)
-        ends = self.ends
-        if copies > 1:
-            ends = np.concatenate([ends + copy * nodes for copy in range(copies)])
-        costs = np.outer([math.exp(value) for value in log_thetas], self.distances).ravel()
-        return unroll(costs, ends, self.sizes * copies, self.depth, self.layers, copies)
+    def _run(self, log_thetas: Iterable[float]) -> Floats:
+        """Return the last duals and the highest, as (thetas, 2, nodes). Each theta runs once."""
+        wanted = [float(value) for value in log_thetas]
+        if missing := sorted(set(wanted) - self._runs.keys()):
+            theta = np.array([math.exp(value) for value in missing])
+            start = self.start(theta)
+            found = np.empty((len(theta), 2, start.shape[1]))
+
+            def one_pass(task: tuple[_Part, slice]) -> None:
+                part, rows = task
+                pairs = part.pairs
+                if isinstance(pairs, PairList) and len(theta[rows]) > 1:
+                    pairs = pairs.repeated(len(theta[rows]))
+                begun = theta[rows], start[rows, part.nodes]
+                ended = unroll(pairs, part.others, *begun, self.steps, self.layers != "plain")
+                found[rows, :, part.nodes] = np.stack(ended, axis=1)
+
+            tasks = [
+                (part, slice(first, first + part.thetas_per_pass))
+                for part in self._parts
+                for first in range(0, len(theta), part.thetas_per_pass)
+            ]
+            threads = max(1, _PAIRS_IN_FLIGHT // pair_count(max(self.sizes)))
+            thread_map(one_pass, tasks, at_most=min(8, threads), stage="Running the layers")
+            self._runs.update(zip(missing, found, strict=True))
+        return np.reshape([self._runs[value] for value in wanted], (-1, 2, sum(self.sizes)))
+
+    def above(self, levels: Floats) -> tuple[Ints, Floats]:
+        """Return the pairs whose nodes' levels together exceed their distance, and by how much."""
+        found = [
+            (positions + part.first_pair, excess)
+            for part in self._parts
+            for positions, excess in part.pairs.active(levels[part.nodes])
+        ]
+        positions, excess = map(np.concatenate, zip(*found, strict=True))
+        return positions, excess
+
+    def active(self, log_theta: float) -> tuple[Ints, Floats]:
+        """Return the pairs that have weight, and their weights."""
+        theta = math.exp(log_theta)
+        pairs, weights = self.above(self.duals([log_theta])[0] / (2 * theta))
+        weights *= theta
+        return pairs, weights
+
+    def possible(self, log_thetas: Floats, *, in_any_layer: bool = False) -> Ints:
+        """Return pairs that include all with weight at these thetas, in the output or before."""
+        duals = self._run(log_thetas)[:, int(in_any_layer)]
+        return self.above((duals / (2 * np.exp(log_thetas))[:, None]).max(axis=0))[0]
+
+    def listed(self, pairs: Ints) -> PairList:
+        """Return these pairs' nodes and distances."""
+        return PairList(self.distances[pairs], pair_ends(self.sizes, pairs), sum(self.sizes))
 
     def weights(self, log_theta: float) -> Floats:
         """Return the network's output, one weight per pair."""
-        costs = math.exp(log_theta) * self.distances
-        return np.maximum(0, slack(self.duals([log_theta])[0], costs, self.ends))
+        pairs, values = self.active(log_theta)
+        weights = np.zeros(len(self.distances))
+        weights[pairs] = values
+        return weights
 
     @cached_property
     def lattice(self) -> Floats:
@@ -91,16 +172,17 @@ class Network:
         return step * np.arange(first // step, last // step + 2) - math.log(typical)
 
 
-def condense(values: Floats, bins: int) -> tuple[Floats, Floats]:
-    """Return few points and counts that stand in for many non-negative weights.
+def condense(values: Floats, total: int, bins: int) -> tuple[Floats, Floats]:
+    """Return few points and counts that stand in for `total` weights: these, and zeros.
 
     Bins end at both equal counts and equal widths, so the bulk and the tails are both resolved.
     """
-    positive = np.sort(values[values > 0])
+    positive = values[values > 0]
+    positive.sort()
     points, counts = positive, np.ones(len(positive))
     if len(positive) > 2 * bins:
         by_width = np.searchsorted(positive, np.linspace(positive[0], positive[-1], bins))
         starts = np.union1d(by_width, np.arange(bins) * len(positive) // bins)
         counts = np.diff(starts, append=len(positive)).astype(float)
         points = np.add.reduceat(positive, starts) / counts
-    return np.append(0.0, points), np.append(len(values) - len(positive), counts)
+    return np.append(0.0, points), np.append(total - len(positive), counts)

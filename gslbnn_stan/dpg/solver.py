@@ -7,15 +7,16 @@ The primal is ``min 2 cost.a - sum(log(S a)) + |a|^2`` over ``a >= 0``. Its dual
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graphs.pairs import Floats
-from .layers import local_start, slack
+from ..graphs.pairs import Floats, Ints
+from .layers import LocalStart
+from .network import Network
 
 _MOST_STEPS = 500
 _ROUNDING = 2e-15
@@ -23,6 +24,7 @@ _ROUNDING = 2e-15
 _GROWTH, _EASY_DUAL, _STAGE_TOLERANCE = 2.0, 8.0, 0.1
 # With more active pairs per node than this, the Hessian is well conditioned but fills in badly.
 _DIRECT_DEGREE = 6
+_MARGIN = 1.3
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Solution:
     """
 
     weights: Floats
+    duals: Floats
     residual: float
 
 
@@ -40,18 +43,48 @@ def solve(
     costs: Floats, ends: NDArray[np.int32], sizes: Sequence[int], tolerance: float = 1e-10
 ) -> Solution:
     """Return the minimiser, or the best that rounding allows: check its `residual`."""
+    return _solve_from(LocalStart(costs, sizes), costs, ends, tolerance)
+
+
+def converged(network: Network, log_theta: float, tolerance: float) -> tuple[Ints, Floats]:
+    """Return the pairs that have weight at the layers' limit, and their weights.
+
+    The problem is solved among the pairs that may have some, and more are added until no other
+    pair would.
+    """
+    theta = math.exp(log_theta)
+    # At twice its local start, a node reaches its nearest neighbour whatever that one's dual.
+    start = network.local_start(theta)
+    pairs = network.above(_MARGIN * start / (2 * theta))[0]
+    alone = np.bincount(network.listed(pairs).ends.ravel(), minlength=len(start)) == 0
+    pairs = network.above(np.where(alone, 2, _MARGIN) * start / (2 * theta))[0]
+    while True:
+        listed = network.listed(pairs)
+        found = _solve_from(
+            lambda share: network.local_start(share * theta),
+            theta * listed.distances,
+            listed.ends,
+            tolerance,
+        )
+        if np.isin(network.above(found.duals / (2 * theta))[0], pairs, assume_unique=True).all():
+            return pairs[found.weights > 0], found.weights[found.weights > 0]
+        pairs = np.union1d(pairs, network.above(_MARGIN * found.duals / (2 * theta))[0])
+
+
+def _solve_from(
+    start: Callable[[float], Floats], costs: Floats, ends: NDArray[np.int32], tolerance: float
+) -> Solution:
+    """Solve, given the local start for any share of the costs."""
     # Large costs leave each pair a very narrow range of duals in which it is active, and Newton
     # would hunt for them one at a time. The active pairs of smaller costs are nearly right.
-    duals = local_start(costs, sizes)
-    stages = max(0, math.ceil(math.log(duals.max() / _EASY_DUAL, _GROWTH)))
-    if stages:
-        duals = local_start(costs / _GROWTH**stages, sizes)
-    slacks = slack(duals, costs / _GROWTH**stages, ends)
+    stages = max(0, math.ceil(math.log(start(1.0).max() / _EASY_DUAL, _GROWTH)))
+    duals = start(_GROWTH**-stages)
+    slacks = 0.5 * (duals[ends[:, 0]] + duals[ends[:, 1]]) - costs / _GROWTH**stages
     for _ in range(stages):
         duals, slacks, _residual = _newton(duals, slacks, ends, _STAGE_TOLERANCE)
         duals, slacks = _GROWTH * duals, _GROWTH * slacks
-    _, slacks, residual = _newton(duals, slacks, ends, tolerance)
-    return Solution(np.maximum(0, slacks), residual)
+    duals, slacks, residual = _newton(duals, slacks, ends, tolerance)
+    return Solution(np.maximum(0, slacks), duals, residual)
 
 
 def _newton(

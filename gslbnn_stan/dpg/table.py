@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from ..graphs.pairs import Floats
+from ..graphs.pairs import Floats, Ints, pair_ends
 from .network import Network
 
 # The error that interpolation may put into the worst pair's logit. Summaries average over the
@@ -74,9 +75,16 @@ class DualTable:
         share = (theta - knots[left]) / np.where(width > 0, width, 1)
         return DualTable(network, knots, network.duals(log_values[ordered]).T.copy(), left, share)
 
-    def slack_at_knots(self, pairs: slice | np.ndarray) -> Floats:
+    @cached_property
+    def pruned(self) -> np.ndarray:
+        """For each pair, whether it is sure to have no weight under any draw."""
+        pruned = np.ones(len(self.network.distances), dtype=bool)
+        pruned[self.network.above((self.duals / (2 * self.knots)).max(axis=1))[0]] = False
+        return pruned
+
+    def slack_at_knots(self, pairs: Ints) -> Floats:
         """Return these pairs' weights before the max with zero, as (pairs, knots)."""
-        ends = self.network.ends[pairs]
+        ends = pair_ends(self.network.sizes, pairs)
         level = 0.5 * (self.duals[ends[:, 0]] + self.duals[ends[:, 1]])
         return level - np.outer(self.network.distances[pairs], self.knots)
 

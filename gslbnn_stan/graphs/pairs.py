@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +31,28 @@ def to_square(values: NDArray, nodes: int, diagonal: float = 0.0) -> Floats:
     return matrix
 
 
-def pair_ends(sizes: Sequence[int]) -> NDArray[np.int32]:
-    """Return each pair's two nodes, as (pairs, 2), with nodes numbered across all the graphs."""
-    local = {n: np.column_stack(np.triu_indices(n, 1)).astype(np.int32) for n in set(sizes)}
-    firsts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
-    return np.concatenate([local[n] + first for n, first in zip(sizes, firsts, strict=True)])
+@lru_cache(maxsize=8)
+def _rows(sizes: tuple[int, ...]) -> tuple[Ints, Ints, Ints]:
+    """Return the length and end of each node's row, and what turns a position into a node."""
+    nodes = np.arange(sum(sizes))
+    later = np.repeat(np.cumsum(sizes), sizes) - nodes - 1
+    return later, later.cumsum(), nodes + 1 + later - later.cumsum()
+
+
+def pair_ends(sizes: Sequence[int], pairs: Ints | None = None) -> NDArray[np.int32]:
+    """Return the two nodes of these pairs, or of all, as (pairs, 2).
+
+    Nodes and pairs are numbered across all the graphs.
+    """
+    later, row_ends, to_second = _rows(tuple(sizes))
+    if pairs is None:
+        pairs, first = np.arange(row_ends[-1]), np.repeat(np.arange(len(later)), later)
+    else:
+        first = np.searchsorted(row_ends, pairs, side="right")
+    ends = np.empty((len(pairs), 2), dtype=np.int32)
+    ends[:, 0] = first
+    ends[:, 1] = pairs + to_second[first]
+    return ends
 
 
 def pair_index(first: Ints, second: Ints, nodes: int) -> Ints:
@@ -45,6 +63,5 @@ def pair_index(first: Ints, second: Ints, nodes: int) -> Ints:
 
 def pair_nodes(index: int, nodes: int) -> tuple[int, int]:
     """Return the two nodes of one flattened pair."""
-    row_ends = np.cumsum(np.arange(nodes - 1, 0, -1))
-    first = int(np.searchsorted(row_ends, index, side="right"))
-    return first, int(nodes - row_ends[first] + index)
+    first, second = pair_ends([nodes], np.array([index]))[0].tolist()
+    return first, second

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit, xlogy
 
-from ..dpg.solver import solve
+from ..dpg.solver import converged
 from ..graphs.pairs import Floats
 from ..spec.parameters import PARAMETERS
 from .conditional import Posterior
@@ -22,7 +22,7 @@ TABLE_TOLERANCE = 0.1
 MASS_TOLERANCE = 1e-4
 _CHECKED_DRAWS = 16
 # Layers count as converged when their weights are this close, relatively, to the minimiser.
-_CONVERGED_GAP = 0.05
+_CONVERGED_GAP, _SOLVER_TOLERANCE = 0.05, 1e-4
 _PRIOR_CONFLICT_SDS = 3.5
 # In log odds: a factor of 1.5.
 _FAR_FROM_BELIEF = 0.4
@@ -129,11 +129,8 @@ def check_table(
     `points` has one row (theta, delta, b, beta...) per draw.
     """
     log_theta, checked = np.log(points[:, 0]), draws_to_check(points)
-    posterior.network.duals(log_theta[checked])
-    exact = [
-        posterior.log_lik(posterior.logits(posterior.weights(log_theta.item(i)), points[i, 1:]))
-        for i in checked
-    ]
+    posterior.network.duals(np.log(points[i, 0]) for i in checked)
+    exact = [posterior.log_lik(points[i]) for i in checked]
     low, high = table.knots[[0, -1]]
     return TableCheck(
         knots=len(table.knots),
@@ -158,19 +155,18 @@ def check_modes(profile: Profile, theta: Floats) -> tuple[ModeCheck, ...]:
 def check_layers(posterior: Posterior, profile: Profile) -> tuple[float, list[str]]:
     """Return the layers' gap from convergence, and a warning if closing it would fit better."""
     network, best = posterior.network, profile.best
-
-    def converged(log_theta: float) -> Floats:
-        costs = math.exp(log_theta) * network.distances
-        return solve(costs, network.ends, network.sizes, tolerance=1e-4).weights
-
-    limit = converged(best.log_theta)
-    gap = float(np.linalg.norm(network.weights(best.log_theta) - limit) / np.linalg.norm(limit))
+    pairs, limit = converged(network, best.log_theta, _SOLVER_TOLERANCE)
+    own_pairs, own = network.active(best.log_theta)
+    places = np.unique(np.append(pairs, own_pairs), return_inverse=True)[1]
+    gap = float(np.linalg.norm(np.bincount(places, np.append(limit, -own))) / np.linalg.norm(limit))
     # Shallow layers push theta down to where they do converge, so a small gap proves little.
     # What counts is whether the converged network, there or at a larger theta, fits better.
     gain = -math.inf
     for step in range(8):
-        weights = converged(best.log_theta + step / 3) if step else limit
-        found = posterior.regress(weights[posterior.labelled], best)[3] - best.log_lik
+        if step:
+            pairs, limit = converged(network, best.log_theta + step / 3, _SOLVER_TOLERANCE)
+        found = posterior.regress(*posterior.with_weights(pairs, limit), [best.mode])[3]
+        found -= best.log_lik
         if found < gain:
             break
         gain = found
@@ -188,9 +184,9 @@ def check_layers(posterior: Posterior, profile: Profile) -> tuple[float, list[st
 
 def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
     """Return warnings about labels that say too little, or too much, and about prior conflict."""
-    labels, best = posterior.labels, profile.best
-    edges, rate = labels.sum(), labels.mean()
-    base = float(xlogy(edges, rate) + xlogy(len(labels) - edges, 1 - rate))
+    count, best = posterior.totals.sum(), profile.best
+    rate = posterior.totals[1] / count
+    base = float(xlogy(posterior.totals, [1 - rate, rate]).sum())
     found = []
     if _separable(posterior, profile):
         found.append(
@@ -208,7 +204,7 @@ def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
         # Three standard errors keep a few labels from raising the alarm.
         nearest = min(max(rate, belief[0]), belief[1])
         gap = abs(logit(max(rate, 1e-9)) - logit(nearest))
-        if gap > _FAR_FROM_BELIEF and gap**2 * len(labels) * nearest * (1 - nearest) > 9:
+        if gap > _FAR_FROM_BELIEF and gap**2 * count * nearest * (1 - nearest) > 9:
             found.append(
                 f"The labels' density, {rate:.3g}, is far outside the belief of {belief[0]:.3g} "
                 f"to {belief[1]:.3g}. Check the belief, and that no edges are missing from the "
@@ -228,12 +224,12 @@ def signal_warnings(posterior: Posterior, profile: Profile) -> list[str]:
 
 
 def _separable(posterior: Posterior, profile: Profile) -> bool:
-    is_edge = posterior.labels == 1
-    if is_edge.all() or not is_edge.any():
-        return False
-    for index in np.flatnonzero(profile.drop < 2):
+    for index in np.flatnonzero(profile.drop < 2) if posterior.totals.all() else ():
         at = profile.slices[index]
-        logits = posterior.logits(posterior.weights(at.log_theta), posterior.coefficients(at.mode))
-        if logits[is_edge].min() > logits[~is_edge].max():
+        rows, weights = posterior.at(at.log_theta)
+        logits = rows.logits(weights, posterior.coefficients(at.mode))
+        # A pruned pair has the lowest logit of all.
+        lowest_edge = -np.inf if rows.pruned[1] else logits[rows.labels == 1].min()
+        if lowest_edge > logits[rows.labels == 0].max(initial=-np.inf):
             return True
     return False

@@ -14,6 +14,7 @@ from ..graphs.pairs import Floats, Ints
 from ..spec.likelihood import softplus
 from .conditional import Posterior
 from .profile import VISITED, Profile
+from .rows import Rows
 
 # A bin costs Stan about as much as this many pairs.
 _PAIRS_PER_BIN = 3
@@ -26,27 +27,28 @@ _PROBE_SPREAD = 1.5
 
 
 def choose_bins(
-    posterior: Posterior, profile: Profile, aim: float, draws: Floats | None
+    posterior: Posterior, rows: Rows, profile: Profile, aim: float, draws: Floats | None
 ) -> Ints | None:
-    """Return each labelled pair's bin, or None where bins would not pay.
+    """Return each row's bin, or None where bins would not pay.
 
     Bins are split until the log likelihood is within `aim` at probes around the posterior.
     """
-    if len(posterior.labels) < _FEWEST_PAIRS:
+    if posterior.totals.sum() < _FEWEST_PAIRS or not len(rows.labels):
         return None
-    most = len(posterior.labels) / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 16)
+    most = posterior.totals.sum() / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 16)
     best = profile.best
-    at_mode = posterior.logits(posterior.weights(best.log_theta), posterior.coefficients(best.mode))
+    at_mode = rows.logits(rows.weights(best.log_theta), posterior.coefficients(best.mode))
     # Far from zero the likelihood is nearly linear in the logit, so bins there can be wider.
     bins = _renumber(np.floor(8 / _FIRST_WIDTH * np.arcsinh(at_mode / 8)))
     if bins.max() >= most:
         return None
     probes: list[np.ndarray] = []
     allowed = []
-    for logits in _probe_logits(posterior, profile, draws):
+    for weights, coefficients in _probes(posterior, rows, profile, draws):
+        logits = rows.logits(weights, coefficients)
         probes.append(logits.astype(np.float32))
         # The sampler stays away from a probe that fits badly, even if the bins blur that a little.
-        excess = best.log_lik - posterior.log_lik(logits) - VISITED - len(best.mode)
+        excess = best.log_lik - rows.log_lik(logits, coefficients[1]) - VISITED - len(best.mode)
         allowed.append(aim + 0.1 * max(0.0, excess))
     while bins.max() < most:
         errors, means = zip(*(_bin_errors(logits, bins) for logits in probes), strict=True)
@@ -78,18 +80,19 @@ def _bin_errors(probe: np.ndarray, bins: Ints) -> tuple[Floats, Floats]:
     return two_points - np.bincount(bins, softplus(logits)), mean
 
 
-def _probe_logits(posterior: Posterior, profile: Profile, draws: Floats | None) -> Iterator[Floats]:
-    """Yield the labelled pairs' logits at points across the posterior, and at some draws."""
+def _probes(
+    posterior: Posterior, rows: Rows, profile: Profile, draws: Floats | None
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield the weights and coefficients at points across the posterior, and at some draws."""
     rng = np.random.default_rng(0)
     visited = np.flatnonzero(profile.drop < VISITED)
     for index in np.unique(visited[np.linspace(0, len(visited) - 1, _PROBE_SLICES).astype(int)]):
         at = profile.slices[index]
-        weights, root = posterior.weights(at.log_theta), np.linalg.cholesky(at.covariance)
+        weights, root = rows.weights(at.log_theta), np.linalg.cholesky(at.covariance)
         for normal in rng.standard_normal((_PROBES_EACH // 2, len(at.mode))):
             for step in (-_PROBE_SPREAD, _PROBE_SPREAD):
-                point = at.mode + step * root @ normal
-                yield posterior.logits(weights, posterior.coefficients(point))
+                yield weights, posterior.coefficients(at.mode + step * root @ normal)
     if draws is not None:
         extremes = np.unique([draws.argmin(axis=0), draws.argmax(axis=0)])
         for draw in draws[extremes[:_EARLIER_DRAWS]]:
-            yield posterior.logits(posterior.weights(np.log(draw[0])), draw[1:])
+            yield rows.weights(np.log(draw[0])), draw[1:]

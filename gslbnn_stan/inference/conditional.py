@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from ..dpg.network import Network, condense
-from ..graphs.pairs import Floats
-from ..spec.likelihood import log_likelihoods, log_odds, softplus
+from ..graphs.pairs import Floats, Ints
 from ..spec.prior import Prior
 from ..spec.prior_density import PriorDensity
+from .rows import Rows
 
 _BINS = 256
+# Newton stops where a further step would gain under half this many nats.
+_FLAT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,108 +45,161 @@ class Posterior:
     """The model's exact posterior in NumPy, independent of the Stan program and its table."""
 
     def __init__(self, network: Network, labels: Floats, design: Floats, prior: Prior) -> None:
-        self.network, self.prior = network, prior
-        self.labelled = np.flatnonzero(~np.isnan(labels))
-        self.labels = labels[self.labelled]
+        self.network, self.prior, self._of_every_pair = network, prior, labels
+        #: How many pairs are labelled 0, and how many 1.
+        self.totals = np.array([np.count_nonzero(labels == value) for value in (0, 1)], float)
         #: The labelled pairs' covariates, as (covariates, pairs).
-        self.design = np.ascontiguousarray(design[:, self.labelled])
+        self.design = np.empty((0, int(self.totals.sum())))
+        if len(design):
+            self.design = np.ascontiguousarray(design[:, self.labelled])
         #: The prior of all the parameters, and of those but theta.
         self.density, self.given_theta = (PriorDensity(prior, len(design), skip) for skip in (0, 1))
 
-    def weights(self, log_theta: float) -> Floats:
-        """Return the labelled pairs' edge weights."""
-        return self.network.weights(log_theta)[self.labelled]
+    @cached_property
+    def labelled(self) -> Ints:
+        """Where the labelled pairs are among all."""
+        return np.flatnonzero(~np.isnan(self._of_every_pair))
+
+    @cached_property
+    def labels(self) -> Floats:
+        """Their labels."""
+        return self._of_every_pair[self.labelled]
+
+    @cached_property
+    def every_row(self) -> Rows:
+        """All the labelled pairs."""
+        return Rows(self.network, self.labelled, self.labels, self.design, np.zeros(2))
+
+    def rows_for(self, log_thetas: Floats) -> Rows:
+        """Return the labelled pairs that need their own logit at any of these thetas."""
+        if len(self.design):
+            return self.every_row
+        pairs = self.network.possible(log_thetas)
+        return self.with_weights(pairs, np.zeros(len(pairs)))[0]
+
+    def at(self, log_theta: float) -> tuple[Rows, Floats]:
+        """Return the labelled pairs that need their own logit at one theta, and their weights."""
+        if len(self.design):
+            return self.every_row, self.every_row.weights(log_theta)
+        return self.with_weights(*self.network.active(log_theta))
+
+    def with_weights(self, pairs: Ints, weights: Floats) -> tuple[Rows, Floats]:
+        """Return the rows and their weights, given all the pairs that have any."""
+        if len(self.design):
+            of_every_pair = np.zeros(len(self._of_every_pair))
+            of_every_pair[pairs] = weights
+            return self.every_row, of_every_pair[self.labelled]
+        labels = self._of_every_pair[pairs]
+        if (unknown := np.isnan(labels)).any():
+            pairs, labels, weights = pairs[~unknown], labels[~unknown], weights[~unknown]
+        pruned = self.totals - [len(labels) - labels.sum(), labels.sum()]
+        return Rows(self.network, pairs, labels, np.empty((0, len(pairs))), pruned), weights
+
+    @property
+    def threads(self) -> int:
+        """How many threads to share slices among. Small ones would only wait for the GIL."""
+        return 8 if self.design.size > 100_000 else 1
 
     def coefficients(self, coordinates: Floats) -> Floats:
         """Return (delta, b, beta) at (log delta, log b, asinh(beta / scale))."""
         return self.given_theta.constrain(coordinates)
 
-    def logits(self, weights: Floats, coefficients: Floats) -> Floats:
-        """Return the labelled pairs' logits at (delta, b, beta)."""
-        return log_odds(weights, self.design, coefficients[0], coefficients[1], coefficients[2:])
+    def log_lik(self, point: Floats) -> float:
+        """Return the log likelihood at (theta, delta, b, beta...)."""
+        rows, weights = self.at(float(np.log(point[0])))
+        return rows.log_lik(rows.logits(weights, point[1:]), point[2])
 
-    def log_lik(self, logits: Floats) -> float:
-        """Return the log likelihood of all the labels."""
-        return float(log_likelihoods(self.labels, logits).sum())
-
-    def slice_at(self, log_theta: float, near: Slice | None = None) -> Slice:
-        """Return the slice at log theta; a nearby one speeds up the search."""
+    def slice_at(self, log_theta: float, near: Sequence[Floats], *, trusted: bool) -> Slice:
+        """Return the slice at log theta. The arguments are those of `regress`."""
         mean, sd = self.prior.theta.mu, self.prior.theta.sigma
-        mode, covariance, log_evidence, log_lik = self.regress(self.weights(log_theta), near)
+        found = self.regress(*self.at(log_theta), near, trusted=trusted)
+        mode, covariance, log_evidence, log_lik = found
         log_prior = -0.5 * ((log_theta - mean) / sd) ** 2
         return Slice(log_theta, mode, covariance, log_evidence + log_prior, log_lik)
 
-    def regress(self, weights: Floats, near: Slice | None) -> tuple[Floats, Floats, float, float]:
-        """Return the mode, covariance, log evidence and log likelihood given these weights."""
-        from scipy.optimize import minimize
+    def regress(
+        self, rows: Rows, weights: Floats, near: Sequence[Floats], *, trusted: bool = False
+    ) -> tuple[Floats, Floats, float, float]:
+        """Return the mode, covariance, log evidence and log likelihood given these weights.
 
-        objective = _Objective(self, weights)
-        starts = [self.given_theta.mu, *self._guesses(weights), *([near.mode] if near else [])]
-        found = minimize(
-            objective.value,
-            min(starts, key=objective.value),
-            jac=lambda point: objective.derivatives(point)[0],
-            hess=lambda point: objective.derivatives(point)[1],
-            method="trust-exact",
-            options={"gtol": 1e-5 * math.sqrt(len(weights)), "maxiter": 100, "max_trust_radius": 4},
-        )
-        curvature, axes = np.linalg.eigh(objective.derivatives(found.x)[1])
+        `near` are guesses of the mode. Unless they are `trusted`, others are tried too.
+        """
+        objective = _Objective(self.given_theta, rows, weights)
+        starts = near if trusted else [self.given_theta.mu, *objective.guesses(), *near]
+        here = min(map(objective.at, starts), key=lambda each: each.value)
         # On a flat shoulder the curvature says nothing, and the prior bounds the spread.
-        curvature = np.maximum(curvature, 1 / self.given_theta.sigma.max() ** 2)
-        log_evidence = -found.fun - 0.5 * np.log(curvature).sum()
-        log_lik = objective.prior_penalty(found.x) - found.fun
-        return found.x, (axes / curvature) @ axes.T, float(log_evidence), float(log_lik)
+        least = 1 / self.given_theta.sigma.max() ** 2
+        for _ in range(100):
+            gradient, hessian = objective.derivatives(here)
+            curvature, axes = np.linalg.eigh(hessian)
+            step = -axes @ (gradient @ axes / np.maximum(np.abs(curvature), least / 100))
+            if -gradient @ step < _FLAT:
+                break
+            step /= max(1.0, np.abs(step).max() / 2)
+            tries = (objective.at(here.point + step / 2**halving) for halving in range(20))
+            if (better := next((t for t in tries if t.value < here.value), None)) is None:
+                break
+            here = better
+        curvature = np.maximum(curvature, least)
+        log_evidence = -here.value - 0.5 * np.log(curvature).sum()
+        log_lik = self.given_theta.penalty(here.point).sum() - here.value
+        return here.point, (axes / curvature) @ axes.T, float(log_evidence), float(log_lik)
 
-    def _guesses(self, weights: Floats) -> list[Floats]:
-        """Return starts from the base rate and from a linear discriminant."""
-        rate = (self.labels.sum() + 0.5) / (len(self.labels) + 1)
-        base = math.log((1 - rate) / rate)
-        gain = float(np.mean((self.labels - self.labels.mean()) * weights)) / (rate * (1 - rate))
-        slopes = [1e-2, gain / weights.var()] if gain > 0 and weights.var() > 1e-200 else [1e-2]
-        rest = np.zeros(len(self.design))
-        return [
-            np.append(np.log([slope, max(0.05, base + slope * weights.mean())]), rest)
-            for slope in slopes
-        ]
+
+@dataclass(frozen=True)
+class _Evaluation:
+    """The objective at a point, with each row's signed logit and the exp of minus its size."""
+
+    point: Floats
+    value: float
+    signed: Floats
+    odds: Floats
 
 
 class _Objective:
     """Minus the log posterior of the regression, with its gradient and Hessian."""
 
-    def __init__(self, posterior: Posterior, weights: Floats) -> None:
-        self._posterior = posterior
-        self._counts: Floats | float = 1.0
-        labels, design = posterior.labels, posterior.design
+    def __init__(self, prior: PriorDensity, rows: Rows, weights: Floats) -> None:
+        self._prior = prior
+        labels, design, counts = rows.labels, rows.design, np.ones(len(weights))
         if not len(design):
-            absent, present = (condense(weights[labels == value], _BINS) for value in (0, 1))
-            weights, self._counts = (
-                np.append(absent[0], present[0]),
-                np.append(absent[1], present[1]),
+            parts = (weights[labels == value] for value in (0, 1))
+            absent, present = (
+                condense(part, len(part) + pruned, _BINS)
+                for part, pruned in zip(parts, rows.pruned, strict=True)
             )
+            weights, counts = np.append(absent[0], present[0]), np.append(absent[1], present[1])
             labels = np.repeat([0.0, 1.0], [len(absent[0]), len(present[0])])
             design = np.empty((0, len(weights)))
+        self._weights, self._labels, self._counts = weights, labels, counts
         # Signed so that each row's loss is softplus(coefficients @ row).
-        self._rows = np.vstack([weights, -np.ones(len(weights)), design]) * (1 - 2 * labels)
-        self._last: tuple[bytes, tuple[Floats, Floats]] | None = None
+        self._rows = np.vstack([weights, np.full(len(weights), -1.0), design])
+        self._rows *= 1 - 2 * labels
 
-    def prior_penalty(self, point: Floats) -> float:
-        return float(self._posterior.given_theta.penalty(point).sum())
+    def guesses(self) -> list[Floats]:
+        """Return starts from the base rate and from a linear discriminant."""
+        total = self._counts.sum()
+        share, rate = self._counts / total, (self._counts @ self._labels + 0.5) / (total + 1)
+        mean = share @ self._weights
+        variance = share @ (self._weights - mean) ** 2
+        gain = share @ (self._labels * (self._weights - mean)) / (rate * (1 - rate))
+        slopes = [1e-2, gain / variance] if gain > 0 and variance > 1e-200 else [1e-2]
+        base, rest = math.log((1 - rate) / rate), np.zeros(len(self._rows) - 2)
+        return [np.append(np.log([s, max(0.05, base + s * mean)]), rest) for s in slopes]
 
-    def value(self, point: Floats) -> float:
-        losses = softplus(self._posterior.coefficients(point) @ self._rows)
-        return float((self._counts * losses).sum()) + self.prior_penalty(point)
+    def at(self, point: Floats) -> _Evaluation:
+        signed = self._prior.constrain(point) @ self._rows
+        odds = np.exp(-np.abs(signed))
+        loss = self._counts @ (np.maximum(signed, 0) + np.log1p(odds))
+        return _Evaluation(point, float(loss + self._prior.penalty(point).sum()), signed, odds)
 
-    def derivatives(self, point: Floats) -> tuple[Floats, Floats]:
-        if self._last is None or self._last[0] != point.tobytes():
-            coefficients = self._posterior.coefficients(point)
-            wrong = expit(coefficients @ self._rows)
-            gradient = self._rows @ (self._counts * wrong)
-            hessian = (self._rows * (self._counts * wrong * (1 - wrong))) @ self._rows.T
-            # The chain rule: exp and sinh are both their own second derivative.
-            prior = self._posterior.given_theta
-            slope, (pull, stiffness) = prior.slopes(coefficients), prior.derivatives(point)
-            hessian = hessian * np.outer(slope, slope)
-            hessian += np.diag(gradient * coefficients + stiffness)
-            gradient = gradient * slope + pull
-            self._last = point.tobytes(), (gradient, hessian)
-        return self._last[1]
+    def derivatives(self, at: _Evaluation) -> tuple[Floats, Floats]:
+        coefficients, likelier = self._prior.constrain(at.point), 1 / (1 + at.odds)
+        other = at.odds * likelier
+        gradient = self._rows @ (self._counts * np.where(at.signed > 0, likelier, other))
+        hessian = (self._rows * (self._counts * likelier * other)) @ self._rows.T
+        # The chain rule: exp and sinh are both their own second derivative.
+        slope = self._prior.slopes(coefficients)
+        pull, stiffness = self._prior.derivatives(at.point)
+        hessian = hessian * np.outer(slope, slope) + np.diag(gradient * coefficients + stiffness)
+        return gradient * slope + pull, hessian

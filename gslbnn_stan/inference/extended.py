@@ -38,7 +38,6 @@ def infer_extended(
     guess: Approximation | None,
     stan_file: PathLike | None,
     settings: Settings,
-    progress: bool,
 ) -> tuple[Result, Specification]:
     """Return the run, and the specification with what was found out about a user's program."""
     (posterior, profile), user = scanned, specification.program
@@ -46,7 +45,7 @@ def infer_extended(
         raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
     if user is None:
         assert guess
-        result = _infer_varying(posterior, guess, settings, progress)
+        result = _infer_varying(posterior, guess, settings)
     else:
         steering = guess.stan_data() if guess else {}
         program = compile_program(user, training_data(posterior, np.empty(0)) | steering, stan_file)
@@ -58,7 +57,7 @@ def infer_extended(
             else model_starts(posterior, profile, 2, settings.seed)
         )
         result, ours = (
-            infer_own(tabled, wide, starts, settings, progress),
+            infer_own(tabled, wide, starts, settings),
             GraphwiseLogits if guess else Logits,
         )
         user = examine(
@@ -72,13 +71,11 @@ def infer_extended(
     return replace(result, audit=audit), replace(specification, program=user)
 
 
-def _infer_varying(
-    posterior: Posterior, guess: Approximation, settings: Settings, progress: bool
-) -> Result:
+def _infer_varying(posterior: Posterior, guess: Approximation, settings: Settings) -> Result:
     values = guess.starts(settings.chains or 1, settings.seed)
     starts = [Start(each, guess.metric, keep_metric=True) for each in values]
     tabled = TabledProgram(builtin_program("varying"), posterior, guess.stan_data(), varying=True)
-    result = tabled.infer(guess.log_knots, settings, lambda _: starts, progress)
+    result = tabled.infer(guess.log_knots, settings, lambda _: starts)
     # The sampler's own coordinates would only clutter the summary.
     kept = {name: result.draws.extra[name] for name in ("tau", "L_omega", *PER_GRAPH)}
     return replace(result, draws=replace(result.draws, extra=kept))

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
 
-from ..graphs.pairs import Floats, Ints
+from ..graphs.pairs import Floats
 from ..spec.likelihood import softplus
-from .bins import choose_bins
+from ..support.parallel import thread_map
 from .conditional import Posterior, Slice
 from .profile import NEGLIGIBLE, VISITED, Profile, add_slices
+from .rows import Rows
 
 # The error in the log likelihood that placement aims at, well inside what the check accepts.
 _AIM = 0.05
@@ -21,13 +24,13 @@ _MOST_KNOTS = 400
 
 @dataclass(frozen=True)
 class Table:
-    """The knots, as log theta, and each labelled pair's bin (None keeps every pair apart).
+    """The knots, as log theta, and the error in the log likelihood that they aim at.
 
     `profile` is the scan with the slices that placing the knots added.
     """
 
     knots: Floats
-    bins: Ints | None
+    aim: float
     profile: Profile
 
 
@@ -47,20 +50,19 @@ def place(
         margin = 0.25 * np.ptp(drawn)
         low, high = min(low, drawn.min() - margin), max(high, drawn.max() + margin)
     aim = _AIM / 4**refinement
-    bins = choose_bins(posterior, profile, aim / 3, include)
+    within = profile.log_theta[(profile.log_theta > low) & (profile.log_theta < high)]
+    rows = posterior.rows_for(np.append(within, [low, high]))
     knots, open_spans = [low, high], [(low, high)]
     while open_spans and len(knots) < _MOST_KNOTS:
         # Each span is tested at the scan's slices inside it, and always near its middle.
         middles = np.array([_near_middle(profile, *span) for span in open_spans])
         profile = add_slices(posterior, profile, middles)
-        failed = [
-            (span, middle)
-            for span, middle in zip(open_spans, middles, strict=True)
-            if not _accurate(posterior, profile, *span, aim)
-        ]
+        judge = partial(_accurate, posterior, rows, profile, aim)
+        passed = thread_map(judge, open_spans, at_most=posterior.threads, stage="Placing knots")
+        failed = list(compress(zip(open_spans, middles, strict=True), np.logical_not(passed)))
         knots += [middle for _, middle in failed]
         open_spans = [half for (a, b), m in failed for half in ((a, m), (m, b)) if b - a > 1e-7]
-    return Table(np.sort(knots), bins, profile)
+    return Table(np.sort(knots), aim, profile)
 
 
 def _near_middle(profile: Profile, low: float, high: float) -> float:
@@ -69,8 +71,11 @@ def _near_middle(profile: Profile, low: float, high: float) -> float:
     return nearest if abs(nearest - middle) < (high - low) / 4 else middle
 
 
-def _accurate(posterior: Posterior, profile: Profile, low: float, high: float, aim: float) -> bool:
-    left, right = posterior.weights(low), posterior.weights(high)
+def _accurate(
+    posterior: Posterior, rows: Rows, profile: Profile, aim: float, span: tuple[float, float]
+) -> bool:
+    low, high = span
+    left, right = rows.weights(low), rows.weights(high)
     inside = np.flatnonzero((profile.log_theta > low) & (profile.log_theta < high))
     # The middle may be far below the peak while one end has mass; then that end's need counts.
     touching = (profile.log_theta >= low) & (profile.log_theta <= high)
@@ -80,19 +85,21 @@ def _accurate(posterior: Posterior, profile: Profile, low: float, high: float, a
         t = math.expm1(at.log_theta - low) / math.expm1(high - low)
         drop = (profile.drop[index] + least_drop) / 2
         allowed = aim + 0.1 * max(0.0, drop - VISITED)
-        if _interpolation_error(posterior, at, left + t * (right - left)) > allowed:
+        if _interpolation_error(posterior, rows, at, left + t * (right - left)) > allowed:
             return False
     return True
 
 
-def _interpolation_error(posterior: Posterior, at: Slice, interpolated: Floats) -> float:
+def _interpolation_error(
+    posterior: Posterior, rows: Rows, at: Slice, interpolated: Floats
+) -> float:
     """Return the error in the log likelihood at a slice's mode, plus what chance could add."""
     coefficients = posterior.coefficients(at.mode)
-    weights = posterior.weights(at.log_theta)
-    exact = posterior.logits(weights, coefficients)
+    weights = rows.weights(at.log_theta)
+    exact = rows.logits(weights, coefficients)
     shift = coefficients[0] * (interpolated - weights)
     moved = np.flatnonzero(shift)
-    exact, shift, labels = exact[moved], shift[moved], posterior.labels[moved]
+    exact, shift, labels = exact[moved], shift[moved], rows.labels[moved]
     change = labels * shift - softplus(exact + shift) + softplus(exact)
     probability = expit(exact)
     # Errors of both signs can cancel at the mode and not at the draws around it.

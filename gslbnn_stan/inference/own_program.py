@@ -81,19 +81,18 @@ def infer_own(
     wide_knots: Floats,
     our_starts: list[dict[str, Any]],
     settings: Settings,
-    progress: bool,
 ) -> Result:
     """Find the posterior with a short run on a wide table, then put the table there."""
     short = Settings("nuts", settings.seed, False, 2, 200, 100, 0.9, max_treedepth=8)
     try:
-        pilot = tabled.run(wide_knots, short, [Start(s, "diag_e") for s in our_starts], progress)[1]
+        pilot = tabled.run(wide_knots, short, [Start(s, "diag_e") for s in our_starts])[1]
     except RunError:  # The program may bound a parameter away from our starts.
-        pilot = tabled.run(wide_knots, short, [Start({}, "diag_e")] * 2, progress)[1]
+        pilot = tabled.run(wide_knots, short, [Start({}, "diag_e")] * 2)[1]
 
     def starts(last: Draws | None) -> list[Start]:
         return _starts(tabled.program, last or pilot, settings.chains or 1)
 
-    return tabled.infer(tabled.knots_around(pilot, 0), settings, starts, progress)
+    return tabled.infer(tabled.knots_around(pilot, 0), settings, starts)
 
 
 def own_program_warnings(user: UserProgram, modes: int) -> list[str]:

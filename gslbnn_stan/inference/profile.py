@@ -9,6 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from ..graphs.pairs import Floats
+from ..support.parallel import thread_map
+from ..support.progress import tracked
 from .conditional import Posterior, Slice
 
 #: Where the density is this many nats below its peak, the posterior has no mass to speak of.
@@ -25,6 +27,8 @@ _VALLEY, _REAL_MASS = 2.0, 0.01
 _NARROW, _STRAIGHT = 0.25, 1.2
 # Further out, theta or the costs would overflow.
 _WIDEST = 300.0
+_ALIKE = 0.5
+_STAGE = "Scanning theta"
 
 
 @dataclass(frozen=True)
@@ -177,12 +181,24 @@ def scan(posterior: Posterior) -> Profile:
 
 def add_slices(posterior: Posterior, profile: Profile, log_thetas: Floats) -> Profile:
     """Return the profile with slices at these log thetas too."""
-    posterior.network.duals(log_thetas)
-    slices = list(profile.slices)
-    for value in log_thetas:
-        near = min(slices, key=lambda each: abs(each.log_theta - value), default=None)
-        if near is None or near.log_theta != value:
-            slices.append(posterior.slice_at(float(value), near))
+    new = np.setdiff1d(log_thetas, profile.log_theta)
+    posterior.network.duals(new)
+    slices, where = list(profile.slices), profile.log_theta
+    inside = (new > where.min(initial=np.inf)) & (new < where.max(initial=-np.inf))
+
+    def between(value: float) -> Slice:
+        after = int(np.searchsorted(where, value))
+        left, right = slices[after - 1], slices[after]
+        t = (value - left.log_theta) / (right.log_theta - left.log_theta)
+        # Neighbours far apart may lie in different basins, with a ridge between them.
+        alike = bool(np.abs(right.mode - left.mode).max() < _ALIKE)
+        near = [left.mode + t * (right.mode - left.mode), *[left.mode, right.mode] * (not alike)]
+        return posterior.slice_at(value, near, trusted=alike)
+
+    slices += thread_map(between, new[inside].tolist(), at_most=posterior.threads, stage=_STAGE)
+    for value in tracked(new[~inside].tolist(), _STAGE):
+        near = sorted(slices, key=lambda each: abs(each.log_theta - value))[:1]
+        slices.append(posterior.slice_at(value, [each.mode for each in near], trusted=False))
     return Profile(tuple(sorted(slices, key=lambda each: each.log_theta)))
 
 

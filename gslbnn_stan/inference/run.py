@@ -21,8 +21,8 @@ from .profile import Profile
 from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
 from .stan_data import charted_data, charted_starts, model_metric, model_starts, training_data
 
-# From so many labels on, bins repay the second program.
-_MANY_LABELS = 700
+# From so many labels on, bins repay the second program; from so many pairs, a shared table does.
+_MANY_LABELS, _MANY_PAIRS = 700, 20_000
 # Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
 _BENT = 2.0
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
@@ -59,10 +59,12 @@ def _arrange(
     table: knots.Table | None,
     settings: Settings,
     repeated: bool,
+    earlier: Floats | None,
 ) -> tuple[Program, dict[str, Any], list[Start]]:
     """Return the program, its data and its starts. The model's own is run wherever it will do."""
-    log_knots, bins = (table.knots, table.bins) if table else (np.empty(0), None)
-    many = bins is not None and len(bins) >= _MANY_LABELS
+    many = table is not None and (
+        posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
+    )
     finest, dimension = table.profile if table else profile, len(posterior.density.mu)
     trusted = profile.is_nearly_normal and not repeated
     beta_scale = posterior.prior.beta.scale
@@ -79,28 +81,27 @@ def _arrange(
         values = charted_starts(dimension, settings.chains, settings.seed)
         starts = [Start(each, np.eye(dimension), trusted) for each in values]
     else:
+        log_knots = table.knots if table else np.empty(0)
         data = training_data(posterior, log_knots) | {"exact_beyond": 0, "pointwise": 0}
         metric = model_metric(posterior, finest)
         values = model_starts(posterior, finest, settings.chains, settings.seed)
         return builtin_program(), data, [Start(each, metric, trusted) for each in values]
-    return builtin_program("charted"), charted_data(posterior, log_knots, bins, chosen), starts
+    return builtin_program("charted"), charted_data(posterior, table, chosen, earlier), starts
 
 
-def infer(posterior: Posterior, profile: Profile, settings: Settings, progress: bool) -> Result:
+def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
     """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
     first, *untried = _adapt_deltas(settings, profile)
     settings = replace(settings, adapt_delta=first)
     table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
-    check, refinement, repeated = None, 0, False
+    check, refinement, repeated, points = None, 0, False, None
     while True:
-        program, data, starts = _arrange(posterior, profile, table, settings, repeated)
-        columns = run_program(
-            program, data, settings, starts, progress=progress, meanwhile=arviz_compat.load_for_fit
-        )
+        program, data, starts = _arrange(posterior, profile, table, settings, repeated, points)
+        columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
         columns, pareto_k = weigh(columns, settings)
         found = variables_of(columns)
         draws = Draws.from_variables({n: found[n] for n in (*PARAMETERS, "beta") if n in found})
-        points: Floats = draws.points
+        points = draws.points
         if table:
             log_lik = columns["log_lik"].ravel()
             check = check_table(posterior, profile, table, refinement, points, log_lik)

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 
 from ..cmdstan.model_data import model_data
-from ..graphs.pairs import Floats, Ints
+from ..graphs.pairs import Floats
+from .bins import choose_bins
 from .charts import Charts, around_main_mode
 from .conditional import Posterior
 from .coordinates import of_prior
+from .knots import Table
 from .profile import Profile
+from .tabulate import binned, duals_by_stan
 
 # The starts are uniform within this many posterior standard deviations of a mode's centre.
 _START_SPREAD = 2.5
 
 
-def training_data(
-    posterior: Posterior, log_knots: Floats, order: Ints | slice = slice(None)
-) -> dict[str, Any]:
+def training_data(posterior: Posterior, log_knots: Floats) -> dict[str, Any]:
     """Return the data of ``gslbnn.stan``. Without knots it asks for the exact evaluation."""
-    labelled = posterior.labelled[order], posterior.labels[order], posterior.design[:, order]
+    labelled = posterior.labelled, posterior.labels, posterior.design
     return model_data(posterior.network, *labelled, posterior.prior, log_knots)
 
 
@@ -56,14 +57,10 @@ def model_metric(posterior: Posterior, profile: Profile) -> Floats:
 
 
 def charted_data(
-    posterior: Posterior, log_knots: Floats, bins: Ints | None, charts: Charts
+    posterior: Posterior, table: Table | None, charts: Charts, draws: Floats | None
 ) -> dict[str, Any]:
-    """Return the data of ``charted.stan``."""
-    order = slice(None) if bins is None else np.argsort(bins, kind="stable")
-    bin_size = [] if bins is None else np.bincount(bins).tolist()
-    return training_data(posterior, log_knots, order) | {
-        "B": len(bin_size),
-        "bin_size": bin_size,
+    """Return the data of ``charted.stan``. The bins must serve an earlier run's `draws` too."""
+    return _likelihood_data(posterior, table, draws) | {
         "M": len(charts.mass),
         "chart_centre": charts.centre,
         "chart_scale": charts.scale,
@@ -72,6 +69,29 @@ def charted_data(
         "H": len(charts.coordinates.theta),
         "spine_theta": charts.coordinates.theta,
         "spine": charts.coordinates.spine.T,
+    }
+
+
+def _likelihood_data(
+    posterior: Posterior, table: Table | None, draws: Floats | None
+) -> dict[str, Any]:
+    """Return the bins' moments, or else the table, or else what the layers need."""
+    # Stan lets empty data be left out.
+    unused: dict[str, Any] = dict.fromkeys(("G", "P", "L", "K", "B", "edges"), 0)
+    if table is None:
+        return unused | training_data(posterior, np.empty(0))
+    network, knots, rows = posterior.network, np.exp(table.knots), posterior.rows_for(table.knots)
+    data = unused | posterior.prior.stan_data() | {"depth": 0, "accelerated": 0}
+    data |= {"J": len(rows.design), "K": len(knots), "knots": knots}
+    duals = duals_by_stan(network, table.knots)
+    if (bins := choose_bins(posterior, rows, table.profile, table.aim / 3, draws)) is not None:
+        return data | binned(rows, bins, map(rows.listed.weights, duals, knots))
+    rows = posterior.every_row
+    return data | {
+        "L": len(rows.labels),
+        "label": rows.labels.astype(int),
+        "x": rows.design.T if len(rows.design) else [],
+        "table": np.transpose(list(map(rows.listed.weights, duals, knots))),
     }
 
 

@@ -48,11 +48,11 @@ class TabledProgram:
         return self.data(np.array([-200.0, -199.0]))
 
     def run(
-        self, log_knots: Floats, settings: Settings, starts: list[Start], progress: bool
+        self, log_knots: Floats, settings: Settings, starts: list[Start]
     ) -> tuple[Columns, Draws, float | None]:
         """Return Stan's output, the draws in it, and any Pareto k."""
         data = self.data(log_knots, exact_beyond=0)
-        columns = run_program(self.program, data, settings, starts, progress=progress)
+        columns = run_program(self.program, data, settings, starts)
         columns, pareto_k = weigh(columns, settings)
         # What a program writes of every pair is too large to keep.
         per_pair = {(count,) for count in (data["L"], data["P"]) if count > max(50, data["G"])}
@@ -105,7 +105,6 @@ class TabledProgram:
         log_knots: Floats,
         settings: Settings,
         starts: Callable[[Draws | None], list[Start]],
-        progress: bool,
     ) -> Result:
         """Run until the table passes. `starts` is given the last run's draws, if there was one."""
         untried: list[float] = []
@@ -114,7 +113,7 @@ class TabledProgram:
             settings = replace(settings, adapt_delta=first)
         log_knots, draws, refinement = np.empty(0) if settings.exact else log_knots, None, 0
         while True:
-            columns, draws, pareto_k = self.run(log_knots, settings, starts(draws), progress)
+            columns, draws, pareto_k = self.run(log_knots, settings, starts(draws))
             check = None if settings.exact else self.check(log_knots, draws, refinement)
             refine = check is not None and not check.passed and refinement < REFINEMENTS
             repeat = bool(untried) and struggled(columns, draws)

@@ -83,7 +83,7 @@ class _Graphs:
         self.posterior, sizes = posterior, posterior.network.sizes
         self.grid = centre + np.arange(-_GRID_REACH, _GRID_REACH + 1e-9, _GRID_STEP)
         posterior.network.duals(self.grid)
-        self.table = np.array([posterior.weights(value) for value in self.grid], dtype=np.float32)
+        self.table = np.array(list(map(posterior.every_row.weights, self.grid)), dtype=np.float32)
         ends = np.cumsum([pair_count(size) for size in sizes])
         self.owner = np.searchsorted(ends, posterior.labelled, side="right")
         self.bounds = np.searchsorted(self.owner, np.arange(len(sizes) + 1))

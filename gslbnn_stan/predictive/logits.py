@@ -19,7 +19,6 @@ from ..support.parallel import serial_blas
 
 # Pairs times draws in a block: small enough to stay in the processor's cache.
 _BLOCK = 2**16
-_SCREENED_AT_ONCE = 4096
 #: The most memory that an array of every pair under every draw may take.
 MEMORY_LIMIT = 2**31
 
@@ -51,6 +50,8 @@ class Logits:
         )
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        if isinstance(pairs, slice):
+            pairs = np.arange(*pairs.indices(len(self.data.distances)))
         weights, draws = self._table.weights(self._table.slack_at_knots(pairs)), self.draws
         return log_odds(weights, self.design[:, pairs], draws.delta, draws.b, draws.beta)
 
@@ -61,10 +62,7 @@ class Logits:
         """
         rows = max(1, _BLOCK // len(self.draws))
         if not len(self.design):
-            pruned = np.zeros(len(pairs), dtype=bool)
-            for start in range(0, len(pairs), _SCREENED_AT_ONCE):
-                part = slice(start, start + _SCREENED_AT_ONCE)
-                pruned[part] = self._table.slack_at_knots(pairs[part]).max(axis=1) <= 0
+            pruned = self._table.pruned[pairs]
             if pruned.any():
                 yield pairs[pruned], -self.draws.b[None, :]
             pairs = pairs[~pruned]

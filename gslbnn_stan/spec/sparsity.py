@@ -11,6 +11,7 @@ from ..data.graph_data import GraphData
 from ..dpg.network import Network, condense
 from ..errors import InputError, check_between
 from ..graphs.pairs import Floats
+from ..support.progress import tracked
 
 _BINS = 128
 
@@ -39,7 +40,10 @@ class SparsityCurve:
         """Run the network along its lattice."""
         network.duals(network.lattice)
         pairs = len(network.distances)
-        condensed = [condense(network.weights(value), _BINS) for value in network.lattice]
+        condensed = [
+            condense(network.active(value)[1], pairs, _BINS)
+            for value in tracked(network.lattice, "Calibrating the prior")
+        ]
         weights = [(points, counts / pairs) for points, counts in condensed]
         support = np.array([1 - shares[0] for _, shares in weights])
         # The objective gives every node an edge. Less than that is only the layers giving out.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +66,6 @@ class Study:
         groups: dict[str, Ints],
         settings: Settings,
         fdr: float,
-        progress: bool,
     ) -> None:
         self.alone, self.groups, self.settings, self.fdr = alone, groups, settings, fdr
         self._evidence, rng = Evidence.of(alone), np.random.default_rng(settings.seed)
@@ -78,9 +76,7 @@ class Study:
         if not grid.observed.any():
             raise InputError("The groups share no pair of nodes. Give the nodes the same names.")
         starts = [Start()] * (settings.chains or 1)
-        output = run_program(
-            builtin_program("study"), grid.stan_data(rng), settings, starts, progress=progress
-        )
+        output = run_program(builtin_program("study"), grid.stan_data(rng), settings, starts)
         found = variables_of(output)
         shape = found["lp__"].shape
         self._draws = {name: found[name].reshape(shape) for name in _PARAMETERS if name in found}
@@ -247,7 +243,7 @@ def study(
     )
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
         alone = fit.predict(data, density=density, degree=degree, interval=interval, draws=_DRAWS)
-        result = Study(alone, groups, settings, fdr, sys.stderr is not None and sys.stderr.isatty())
+        result = Study(alone, groups, settings, fdr)
     result.warnings += said
     for message in (*result.diagnose().problems, *said):
         warn(message)

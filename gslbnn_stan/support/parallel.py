@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
 from ..errors import check_count
+from .progress import tracked
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,15 +63,22 @@ def serial_blas() -> Iterator[None]:
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Iterable[Item], *, at_most: int = 8
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    at_most: int = 8,
+    stage: str | None = None,
 ) -> list[Result]:
-    """Map over the available cores, in order. NumPy and SciPy release the GIL in their loops."""
+    """Map over the available cores, in order. NumPy and SciPy release the GIL in their loops.
+
+    Work that may take long names its `stage`, for a progress bar.
+    """
     items = list(items)
     workers = min(available_cores(), len(items), at_most)
     if workers <= 1:
-        return [function(item) for item in items]
+        return list(tracked(map(function, items), stage, len(items)))
     pool = ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(function, items))
+        return list(tracked(pool.map(function, items), stage, len(items)))
     finally:
         pool.shutdown(cancel_futures=True)

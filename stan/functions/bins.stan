@@ -19,35 +19,20 @@ array[,] int upper_triangle(int D) {
 }
 
 /**
- * Each bin's mean features.
- *
- * @param features One row per pair, bin after bin
+ * The upper triangle of each bin's covariance between two knots, with what lies off the diagonal
+ * doubled. Every vector has one value per bin.
  */
-matrix bin_means(matrix features, array[] int bin_size) {
-  matrix[size(bin_size), cols(features)] means;
-  int first = 1;
-  for (i in 1:size(bin_size)) {
-    int n = bin_size[i];
-    means[i] = rep_row_vector(1.0 / n, n) * block(features, first, 1, n, cols(features));
-    first += n;
-  }
-  return means;
-}
-
-/**
- * The upper triangle of each bin's covariance, with what lies off the diagonal doubled.
- */
-matrix bin_covariances(matrix features, matrix means, array[] int bin_size, array[,] int upper_at) {
-  int D = cols(features);
-  matrix[size(bin_size), size(upper_at[1])] packed;
-  int first = 1;
-  for (i in 1:size(bin_size)) {
-    int n = bin_size[i];
-    matrix[D, D] covariance = crossprod(block(features, first, 1, n, D) - rep_matrix(means[i], n)) / n;
-    for (m in 1:cols(packed)) {
-      packed[i, m] = (1 + (upper_at[1, m] < upper_at[2, m])) * covariance[upper_at[1, m], upper_at[2, m]];
+matrix packed_covariances(array[] vector weight_variance, vector between_knots,
+                          array[,] vector weight_with_x, array[,] vector x_with_x,
+                          array[,] int upper_at) {
+  matrix[rows(between_knots), size(upper_at[1])] packed;
+  for (m in 1:cols(packed)) {
+    int i = upper_at[1, m], j = upper_at[2, m];
+    if (j <= 2) {
+      packed[:, m] = i == j ? weight_variance[i] : 2 * between_knots;
+    } else {
+      packed[:, m] = (1 + (i < j)) * (i <= 2 ? weight_with_x[i, j - 2] : x_with_x[i - 2, j - 2]);
     }
-    first += n;
   }
   return packed;
 }

@@ -1,0 +1,132 @@
+"""The pairs that a layer visits: a whole graph's, or a list of those that can have weight.
+
+A node's *level* is its dual over twice theta. A pair's weight is theta times what its nodes'
+levels together exceed its distance by.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graphs.pairs import Floats, Ints, pair_index
+
+# A list is cut down only if that drops a fifth. A listed pair costs four times one in a strip.
+_WORTH_CUTTING, _WORTH_LISTING = 0.8, 0.2
+# A strip stays in the processor's cache.
+_STRIP_CELLS = 2**16
+
+
+class PairList:
+    """Any pairs, given by their two nodes."""
+
+    def __init__(self, distances: Floats, ends: NDArray[np.int32], nodes: int) -> None:
+        self.distances, self.ends, self.nodes = distances, ends, nodes
+
+    @cached_property
+    def _incidence(self) -> tuple[Any, Any]:
+        from scipy.sparse import csr_array
+
+        starts = np.arange(0, self.ends.size + 1, 2, dtype=np.int32)
+        shape = (len(self.ends), self.nodes)
+        matrix = csr_array((np.ones(self.ends.size), self.ends.ravel(), starts), shape)
+        return matrix, matrix.T
+
+    def excess(self, levels: Floats) -> Floats:
+        """Return each pair's levels less its distance."""
+        values = self._incidence[0] @ levels
+        values -= self.distances
+        return values
+
+    def weights(self, duals: Floats, theta: float) -> Floats:
+        """Return the weights that a last layer's duals give."""
+        return theta * np.maximum(0, self.excess(duals / (2 * theta)))
+
+    def degrees(self, levels: Floats) -> Floats:
+        """Return the sum of each node's positive excesses."""
+        values = self.excess(levels)
+        return self._incidence[1] @ np.maximum(values, 0, out=values)
+
+    def active(self, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Yield the positions of the pairs with a positive excess, and that excess."""
+        values = self.excess(levels)
+        positions = np.flatnonzero(values > 0)
+        yield positions, values[positions]
+
+    def under(self, ceiling: Floats) -> PairList:
+        """Return pairs that include all with weight while no level passes its ceiling."""
+        possible = self.excess(ceiling) > 0
+        if np.count_nonzero(possible) > _WORTH_CUTTING * possible.size:
+            return self
+        kept = np.flatnonzero(possible)
+        return PairList(self.distances.take(kept), self.ends.take(kept, axis=0), self.nodes)
+
+    def repeated(self, copies: int) -> PairList:
+        """Return copies of these graphs, laid end to end."""
+        ends = np.concatenate([self.ends + copy * self.nodes for copy in range(copies)])
+        return PairList(np.tile(self.distances, copies), ends, copies * self.nodes)
+
+
+class WholeGraph:
+    """Every pair of one large graph, in strips of a few rows from the diagonal to the right."""
+
+    def __init__(self, distances: Floats, nodes: int) -> None:
+        self.nodes = nodes
+        self._strips: list[tuple[int, Floats]] = []
+        first = used = 0
+        while width := nodes - first:
+            rows = min(width, _STRIP_CELLS // width + 1, nodes // 8 + 1)
+            upper, strip = ~np.tri(rows, width, dtype=bool), np.full((rows, width), np.inf)
+            strip[upper] = distances[used : (used := used + int(upper.sum()))]
+            np.minimum(strip[:, :rows], strip[:, :rows].T.copy(), out=strip[:, :rows])
+            self._strips.append((first, strip))
+            first += rows
+
+    def _sums(self, levels: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+        """Yield each strip's first node, its distances, and its pairs' levels in a shared array."""
+        ones = np.ones(self.nodes)
+        left, right = np.column_stack([levels, ones]), np.array([ones, levels])
+        room = np.empty(_STRIP_CELLS + self.nodes)
+        for first, strip in self._strips:
+            # As a product, BLAS does it faster than NumPy's broadcast sum.
+            sums = room[: strip.size].reshape(strip.shape)
+            yield first, strip, np.matmul(left[first : first + len(strip)], right[:, first:], sums)
+
+    def degrees(self, levels: Floats) -> Floats:
+        """Return the sum of each node's positive excesses."""
+        # An excess is the levels less the smaller of them and the distance: a pass fewer.
+        degrees, ones = self.nodes * levels + levels.sum(), np.ones(self.nodes)
+        for first, strip, sums in self._sums(levels):
+            np.minimum(sums, strip, out=sums)
+            degrees[first : first + len(strip)] -= sums @ ones[first:]
+            degrees[first + len(strip) :] -= ones[: len(strip)] @ sums[:, len(strip) :]
+        return degrees
+
+    def active(self, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Yield the positions of the pairs with a positive excess, and that excess."""
+        for first, strip, sums in self._sums(levels):
+            cells = _upper_cells(sums > strip)
+            rows, columns = np.divmod(cells, strip.shape[1])
+            positions = pair_index(first + rows, first + columns, self.nodes)
+            yield positions, sums.take(cells) - strip.take(cells)
+
+    def under(self, ceiling: Floats) -> PairList | WholeGraph:
+        """Return pairs that include all with weight while no level passes its ceiling."""
+        room, ends, distances = _WORTH_LISTING * self.nodes**2 / 2, [], []
+        for first, strip, sums in self._sums(ceiling):
+            cells = _upper_cells(sums > strip).astype(np.int32)
+            if (room := room - len(cells)) < 0:
+                return self
+            ends.append(first + np.column_stack(np.divmod(cells, strip.shape[1])))
+            distances.append(strip.take(cells))
+        return PairList(np.concatenate(distances), np.concatenate(ends), self.nodes)
+
+
+def _upper_cells(wanted: NDArray[np.bool_]) -> Ints:
+    """Return the wanted cells of a strip, but for the mirrored ones below its diagonal."""
+    wanted[:, : len(wanted)] &= ~np.tri(len(wanted), dtype=bool)
+    return np.flatnonzero(wanted)
