@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import tempfile
+from itertools import count
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 from harness import Measured, Targets, as_files, command, geometric
+from scipy.sparse.linalg import eigsh
 
 import gslbnn_stan as gsl
+from gslbnn_stan.graphs.pairs import flatten
 
 
 def sparse_graph(nodes: int) -> gsl.GraphData:
-    """Return one geometric graph with a mean degree near 11."""
-    return gsl.simulate_graphs(nodes=nodes, radius=1.9 / nodes**0.5, seed=1)
+    """Return one noise-free geometric graph with a mean degree near 11."""
+    radius = 1.9 / nodes**0.5
+    if nodes <= 2000:
+        return gsl.simulate_graphs(nodes=nodes, radius=radius, seed=1)
+    # The same distances, without the eigenvectors that would take minutes.
+    graphs = (nx.random_geometric_graph(nodes, radius, seed=seed) for seed in count(1))
+    graph = next(filter(nx.is_connected, graphs))
+    laplacian = nx.laplacian_matrix(graph).astype(float)
+    covariance = np.linalg.inv(laplacian.toarray() + 1 / nodes) * eigsh(laplacian, 1)[0]
+    variances = np.diag(covariance)
+    distances = flatten(variances[:, None] + variances - 2 * covariance)
+    return gsl.GraphData.from_pairs(distances, labels=flatten(nx.to_numpy_array(graph)))
 
 
 def ten_sectors(stocks: int = 450, days: int = 1000) -> gsl.GraphData:

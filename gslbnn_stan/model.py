@@ -25,7 +25,7 @@ from .inference.extended import infer_extended
 from .inference.own_program import read_program
 from .inference.profile import Profile, scan
 from .inference.result import Result
-from .inference.run import infer
+from .inference.run import has_good_metric, infer
 from .inference.stan_data import model_starts, training_data
 from .inference.varying import Approximation, approximate
 from .label_free import training
@@ -261,7 +261,7 @@ class Model:
     def _has_good_metric(self) -> bool:
         specification = self.specification
         return not specification.program and (
-            specification.varying or self._profile.is_nearly_normal
+            specification.varying or has_good_metric(self._posterior, self._profile)
         )
 
     def _infer(self, settings: Settings) -> tuple[Result, Specification]:

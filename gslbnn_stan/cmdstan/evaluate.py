@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,9 @@ def _evaluate(
             (own := folder / str(hand)).mkdir()
             np.savetxt(f"{own}.csv", draws[hand::hands], "%.17g", ",", header=header, comments="")
             jobs.append(partial(_run, program, method, own, name, len(draws[hand::hands])))
-        parts = run_together(jobs, folder, stage, len(draws))
+        # A named stage is one of a fit, whose chains will need cmdstanpy.
+        preload = partial(import_module, "cmdstanpy") if stage else lambda: None
+        parts = run_together(jobs, folder, stage, len(draws), preload)
     found = np.empty((len(draws), parts[0].shape[1]))
     for hand, part in enumerate(parts):
         found[hand::hands] = part

@@ -17,6 +17,8 @@ from ..graphs.pairs import Floats, Ints, pair_index
 
 # A list is cut down only if that drops a fifth. A listed pair costs four times one in a strip.
 _WORTH_CUTTING, _WORTH_LISTING = 0.8, 0.2
+# The share of the pairs that a list may hold, to be kept for later thetas.
+_SHORT = 0.08
 # A strip stays in the processor's cache.
 _STRIP_CELLS = 2**16
 
@@ -77,6 +79,8 @@ class WholeGraph:
     def __init__(self, distances: Floats, nodes: int) -> None:
         self.nodes = nodes
         self._strips: list[tuple[int, Floats]] = []
+        # A short list, and the ceiling under which it saves going through the strips.
+        self._near: tuple[Floats, PairList] | None = None
         first = used = 0
         while width := nodes - first:
             rows = min(width, _STRIP_CELLS // width + 1, nodes // 8 + 1)
@@ -108,25 +112,43 @@ class WholeGraph:
 
     def active(self, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Yield the positions of the pairs with a positive excess, and that excess."""
-        for first, strip, sums in self._sums(levels):
-            cells = _upper_cells(sums > strip)
-            rows, columns = np.divmod(cells, strip.shape[1])
-            positions = pair_index(first + rows, first + columns, self.nodes)
-            yield positions, sums.take(cells) - strip.take(cells)
+        for ends, _, excess in self._above(levels):
+            yield pair_index(ends[:, 0], ends[:, 1], self.nodes), excess
 
     def under(self, ceiling: Floats) -> PairList | WholeGraph:
         """Return pairs that include all with weight while no level passes its ceiling."""
-        room, ends, distances = _WORTH_LISTING * self.nodes**2 / 2, [], []
-        for first, strip, sums in self._sums(ceiling):
-            cells = _upper_cells(sums > strip).astype(np.int32)
-            if (room := room - len(cells)) < 0:
-                return self
-            ends.append(first + np.column_stack(np.divmod(cells, strip.shape[1])))
-            distances.append(strip.take(cells))
-        return PairList(np.concatenate(distances), np.concatenate(ends), self.nodes)
+        listed = self._listed(ceiling, _WORTH_LISTING)
+        is_short = listed is not None and len(listed.distances) < _SHORT * self.nodes**2 / 6
+        if is_short and not self._covering(ceiling):
+            wider = ceiling + np.abs(ceiling)
+            if (near := self._listed(wider, _SHORT)) is not None:
+                self._near = wider, near
+        return listed or self
 
+    def _covering(self, levels: Floats) -> PairList | None:
+        near = self._near
+        return near[1] if near and (levels <= near[0]).all() else None
 
-def _upper_cells(wanted: NDArray[np.bool_]) -> Ints:
-    """Return the wanted cells of a strip, but for the mirrored ones below its diagonal."""
-    wanted[:, : len(wanted)] &= ~np.tri(len(wanted), dtype=bool)
-    return np.flatnonzero(wanted)
+    def _listed(self, ceiling: Floats, most: float) -> PairList | None:
+        """Return the pairs with weight at a ceiling, unless they are over this share of all."""
+        room, found = most * self.nodes**2 / 2, []
+        for ends, distances, _ in self._above(ceiling):
+            if (room := room - len(distances)) < 0:
+                return None
+            found.append((distances, ends))
+        distances, ends = map(np.concatenate, zip(*found, strict=True))
+        return PairList(distances, ends, self.nodes)
+
+    def _above(self, levels: Floats) -> Iterator[tuple[NDArray[np.int32], Floats, Floats]]:
+        """Yield the nodes and distance of the pairs with a positive excess, and that excess."""
+        if near := self._covering(levels):
+            kept, excess = next(near.active(levels))
+            yield near.ends.take(kept, axis=0), near.distances.take(kept), excess
+            return
+        for first, strip, sums in self._sums(levels):
+            cells = np.flatnonzero(sums > strip)
+            rows, columns = np.divmod(cells.astype(np.int32), strip.shape[1])
+            upper = rows < columns  # The others mirror these.
+            ends = np.column_stack([rows[upper], columns[upper]])
+            distances = strip.take(cells := cells[upper])
+            yield ends + first, distances, sums.take(cells) - distances

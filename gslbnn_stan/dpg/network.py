@@ -17,7 +17,7 @@ from .candidates import PairList, WholeGraph
 from .layers import START_DUAL, LocalStart, others_of, published_start, unroll
 
 # Small graphs, and several thetas of them, share a pass and so Python's overhead per layer.
-_PAIRS_PER_PASS = 100_000
+_PAIRS_PER_PASS = 200_000
 _LARGE_GRAPH = 250
 # More pairs than this make each theta dear, and get a coarser lattice.
 _FINE_LATTICE_PAIRS = 40_000

@@ -135,8 +135,8 @@ class Posterior:
             step = -axes @ (gradient @ axes / np.maximum(np.abs(curvature), least / 100))
             if -gradient @ step < _FLAT:
                 break
-            step /= max(1.0, np.abs(step).max() / 2)
-            tries = (objective.at(here.point + step / 2**halving) for halving in range(20))
+            step /= max(1.0, np.abs(step).max() / 4, -step[:2].min() / 0.8)
+            tries = (objective.at(_moved(here.point, step / 2**halving)) for halving in range(20))
             if (better := next((t for t in tries if t.value < here.value), None)) is None:
                 break
             here = better
@@ -144,6 +144,12 @@ class Posterior:
         log_evidence = -here.value - 0.5 * np.log(curvature).sum()
         log_lik = self.given_theta.penalty(here.point).sum() - here.value
         return here.point, (axes / curvature) @ axes.T, float(log_evidence), float(log_lik)
+
+
+def _moved(point: Floats, step: Floats) -> Floats:
+    """Return the coordinates after a step that is straight in (delta, b, beta)."""
+    beta = np.sinh(point[2:]) + np.cosh(point[2:]) * step[2:]
+    return np.append(point[:2] + np.log1p(step[:2]), np.arcsinh(beta))
 
 
 @dataclass(frozen=True)
@@ -198,8 +204,9 @@ class _Objective:
         other = at.odds * likelier
         gradient = self._rows @ (self._counts * np.where(at.signed > 0, likelier, other))
         hessian = (self._rows * (self._counts * likelier * other)) @ self._rows.T
-        # The chain rule: exp and sinh are both their own second derivative.
+        # The curvature is that in (delta, b, beta) themselves, where the valley is straight. At
+        # the mode it is also the coordinates' own: exp and sinh are their own second derivative.
         slope = self._prior.slopes(coefficients)
         pull, stiffness = self._prior.derivatives(at.point)
-        hessian = hessian * np.outer(slope, slope) + np.diag(gradient * coefficients + stiffness)
+        hessian = hessian * np.outer(slope, slope) + np.diag(stiffness - pull * coefficients / slope)
         return gradient * slope + pull, hessian

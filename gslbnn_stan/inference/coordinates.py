@@ -82,7 +82,7 @@ def of_prior(profile: Profile, beta_scale: float) -> Coordinates:
     return _constant(units, beta_scale)
 
 
-def straight(profile: Profile, beta_scale: float) -> Coordinates:
+def _straight(profile: Profile, beta_scale: float) -> Coordinates:
     """Return coordinates that are the same at every theta."""
     _, mean, covariance = profile.cells.moments()
     # Each unit is a large value of its coefficient. A smaller one would stretch a long tail out;
@@ -100,7 +100,7 @@ def along_spine(profile: Profile, beta_scale: float) -> Coordinates:
     # The ridge's width is b's standard deviation, given theta and delta.
     width = np.exp(mode[:, 1]) * np.sqrt(spread[:, 1, 1] - spread[:, 0, 1] ** 2 / spread[:, 0, 0])
     mass = np.exp(-profile.drop) * np.gradient(profile.log_theta)
-    plain = straight(profile, beta_scale)
+    plain = _straight(profile, beta_scale)
     b_unit = min(plain.unit[0], _RIDGE_WIDTHS * np.average(width, weights=mass))
     plain = replace(plain, unit=np.append(b_unit, plain.unit[1:]))
 

@@ -28,6 +28,8 @@ _BENT = 2.0
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
 # the posterior is an open wedge with steep walls.
 _WEDGE_MISFIT = 10
+# With more than this, the other parameters are close to normal given theta and delta.
+_PINNING_MISFIT = 100
 # Stan takes Laplace's Hessian from differences 6e-6 apart in z. The layers have corners, and
 # a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
 # standard deviations, so the curvature is the posterior's and not the corner's.
@@ -40,14 +42,20 @@ def _is_awkward(profile: Profile, covariates: int) -> bool:
     return len(profile.modes()) > 1 or profile.bend > _BENT or wedge
 
 
-def _adapt_deltas(settings: Settings, profile: Profile) -> list[float | None]:
+def has_good_metric(posterior: Posterior, profile: Profile) -> bool:
+    """Tell whether the scan knows the posterior's shape well enough for NUTS to keep it."""
+    pinned = -profile.best.log_lik > _PINNING_MISFIT and posterior.totals.sum() >= _MANY_LABELS
+    return profile.is_nearly_normal or bool(pinned)
+
+
+def _adapt_deltas(settings: Settings, posterior: Posterior, profile: Profile) -> list[float | None]:
     """Return what NUTS tries, in turn, when the user leaves adapt_delta open."""
     if settings.method != "nuts" or settings.adapt_delta is not None:
         return [settings.adapt_delta]
     if settings.exact:  # Too slow to repeat.
         return [0.95]
-    if profile.is_nearly_normal:
-        return [0.8, 0.95, 0.99]
+    if has_good_metric(posterior, profile):
+        return [0.7 if profile.is_nearly_normal else 0.85, 0.95, 0.99]
     if -profile.best.log_lik < _WEDGE_MISFIT or profile.bend > _BENT:
         return [0.97, 0.99, 0.999]
     return [0.9, 0.97, 0.995]
@@ -66,7 +74,7 @@ def _arrange(
         posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
     )
     finest, dimension = table.profile if table else profile, len(posterior.density.mu)
-    trusted = profile.is_nearly_normal and not repeated
+    trusted = has_good_metric(posterior, profile) and not repeated
     beta_scale = posterior.prior.beta.scale
     if settings.chains is None:
         # Stan's approximations start from a standard normal, so they need a chart.
@@ -76,8 +84,7 @@ def _arrange(
         centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
         starts = [Start(centre, stretch=stretch)]
     elif repeated or many or _is_awkward(profile, len(posterior.design)):
-        choose = coordinates.straight if profile.is_nearly_normal else coordinates.along_spine
-        chosen = charts.cover(finest, choose(finest, beta_scale))
+        chosen = charts.cover(finest, coordinates.along_spine(finest, beta_scale))
         values = charted_starts(dimension, settings.chains, settings.seed)
         starts = [Start(each, np.eye(dimension), trusted) for each in values]
     else:
@@ -91,7 +98,7 @@ def _arrange(
 
 def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
     """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
-    first, *untried = _adapt_deltas(settings, profile)
+    first, *untried = _adapt_deltas(settings, posterior, profile)
     settings = replace(settings, adapt_delta=first)
     table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
     check, refinement, repeated, points = None, 0, False, None
