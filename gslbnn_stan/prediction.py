@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit
 from .data.graph_data import GraphData
 from .errors import InputError, check_choice, check_count
 from .graphs.graph import Graph
-from .graphs.pairs import Floats, to_square
+from .graphs.pairs import Floats, pair_ends, to_square
 from .predictive.logits import Logits
 from .predictive.scores import classification_scores, log_predictive
 from .support import arviz_compat
@@ -50,7 +51,11 @@ class Prediction:
         summaries = _summarise(logits, interval)
         self.probability, self.probability_sd = summaries[:2]
         self.probability_low, self.probability_high = summaries[2:]
-        self.predictive_sd = np.sqrt(self.probability * (1 - self.probability))
+
+    @cached_property
+    def predictive_sd(self) -> Floats:
+        """How uncertain each 0/1 edge itself is."""
+        return np.sqrt(self.probability * (1 - self.probability))
 
     def widen(self, samples: Floats) -> None:
         """Take the spread from these probabilities, as (pairs, samples), around the same mean."""
@@ -78,9 +83,10 @@ class Prediction:
         """
         import pandas as pd
 
-        kept = slice(None) if above is None else np.flatnonzero(self.probability > above)
+        pairs = None if above is None else np.flatnonzero(self.probability > above)
+        kept = slice(None) if pairs is None else pairs
         columns = {name: getattr(self, name) for name in COLUMNS} | self.columns
-        frame = self.data.pair_frame().iloc[kept].assign(**{n: v[kept] for n, v in columns.items()})
+        frame = self.data.pair_frame(pairs).assign(**{n: v[kept] for n, v in columns.items()})
         if not np.isnan(self.data.labels).all():
             frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
         return frame
@@ -224,7 +230,7 @@ def _summarise(logits: Logits, interval: float) -> Floats:
                 summaries[1, pairs] = np.sqrt(squares / (draws - 1))
 
     with serial_blas():
-        thread_map(fill, range(0, total, _PAIRS_PER_TASK))
+        thread_map(fill, range(0, total, _PAIRS_PER_TASK), stage="Predicting")
     return summaries
 
 
@@ -248,8 +254,8 @@ def as_networkx(graph: Graph, present: np.ndarray, values: dict[str, Floats]) ->
     network = nx.Graph(name=graph.name)
     for node, group in zip(graph.nodes, graph.groups or [None] * graph.size, strict=True):
         network.add_node(node, **({} if group is None else {"group": group}))
-    sources, targets = np.triu_indices(graph.size, 1)
-    for pair in np.flatnonzero(present):
+    pairs = np.flatnonzero(present)
+    for pair, (source, target) in zip(pairs, pair_ends([graph.size], pairs), strict=True):
         attributes = {name: float(column[pair]) for name, column in values.items()}
-        network.add_edge(graph.nodes[sources[pair]], graph.nodes[targets[pair]], **attributes)
+        network.add_edge(graph.nodes[source], graph.nodes[target], **attributes)
     return network

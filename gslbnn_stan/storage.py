@@ -121,7 +121,8 @@ def _describe_graph(graph: Graph) -> dict[str, Any]:
 def _pair_arrays(data: GraphData) -> xr.Dataset:
     import xarray as xr
 
-    labels = np.nan_to_num(data.labels, nan=_UNKNOWN_LABEL).astype(np.int8)
+    labels = (data.labels == 1).astype(np.int8)
+    labels[np.isnan(data.labels)] = _UNKNOWN_LABEL
     arrays = xr.Dataset({"distance": ("any_pair", data.distances), "label": ("any_pair", labels)})
     if names := list(data.graphs[0].covariates):
         rows = [np.concatenate([graph.covariates[name] for graph in data]) for name in names]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..graphs.graph import Graph, Preprocessing
-from ..graphs.pairs import Floats, Ints, pair_count, pair_ends
+from ..graphs.pairs import Floats, Ints, end_to_end, pair_count, pair_ends
 from ..graphs.reading import Layout, Reading, counted, listing
 
 if TYPE_CHECKING:
@@ -252,12 +252,12 @@ class GraphData:
     @cached_property
     def distances(self) -> Floats:
         """Every pair's distance, graph after graph."""
-        return np.concatenate([graph.distances for graph in self.graphs])
+        return end_to_end([graph.distances for graph in self.graphs])
 
     @cached_property
     def labels(self) -> Floats:
         """Every pair's label, graph after graph: 1, 0 or NaN for unknown."""
-        return np.concatenate([graph.labels for graph in self.graphs])
+        return end_to_end([graph.labels for graph in self.graphs])
 
     @property
     def density(self) -> float:
@@ -301,8 +301,11 @@ class GraphData:
             parts.append(f"dropped {listing(dropped)}")
         return ", ".join(parts)
 
-    def pair_frame(self) -> pd.DataFrame:
-        """Return each pair's ``graph``, ``source`` and ``target``, in the flat arrays' order."""
+    def pair_frame(self, pairs: Ints | None = None) -> pd.DataFrame:
+        """Return each pair's ``graph``, ``source`` and ``target``, in the flat arrays' order.
+
+        With `pairs`, only the rows at those positions are made.
+        """
         import pandas as pd
 
         codes: dict[str | int, int] = {}
@@ -310,15 +313,16 @@ class GraphData:
             [codes.setdefault(node, len(codes)) for graph in self for node in graph.nodes],
             dtype=np.int32,
         )
-        ends, nodes = pair_ends(self.sizes), pd.Index(list(codes))
+        ends, nodes = pair_ends(self.sizes, pairs), pd.Index(list(codes))
         names = [graph.name for graph in self]
         graphs = pd.Categorical(names, categories=list(dict.fromkeys(names)))
         return pd.DataFrame(
             {
-                "graph": graphs.repeat(np.diff(self.offsets)),
+                "graph": graphs.repeat(self.sizes)[ends[:, 0]],
                 "source": pd.Categorical.from_codes(node_codes[ends[:, 0]], nodes),
                 "target": pd.Categorical.from_codes(node_codes[ends[:, 1]], nodes),
-            }
+            },
+            index=pairs,
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import check_choice, check_count
-from ..graphs.pairs import Floats, Ints, pair_count, to_square
+from ..graphs.pairs import Floats, Ints, end_to_end, pair_count, to_square
 from .candidates import PairList, WholeGraph
 
 LAYERS = ("plain", "accelerated")
@@ -45,7 +45,7 @@ class LocalStart:
             nearest = to_square(part, size, diagonal=np.inf)
             nearest.sort(axis=1)
             tables.append(nearest.cumsum(axis=1, out=nearest).ravel())
-        self._sums: Floats = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        self._sums = end_to_end(tables)
 
     def __call__(self, theta: float | Floats) -> Floats:
         """Return the duals, or a row of them for each theta in a column."""

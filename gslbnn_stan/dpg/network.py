@@ -21,6 +21,9 @@ _PAIRS_PER_PASS = 200_000
 _LARGE_GRAPH = 250
 # More pairs than this make each theta dear, and get a coarser lattice.
 _FINE_LATTICE_PAIRS = 40_000
+# With more than this it is thinner still at its start, where few pairs are pruned: those thetas
+# cost the most, and the weights change smoothly with them.
+_THIN_LATTICE_PAIRS = 1_000_000
 # Each thread holds a list of up to a fifth of the pairs.
 _PAIRS_IN_FLIGHT = 100_000_000
 
@@ -119,7 +122,7 @@ class Network:
     def above(self, levels: Floats) -> tuple[Ints, Floats]:
         """Return the pairs whose nodes' levels together exceed their distance, and by how much."""
         found = [
-            (positions + part.first_pair, excess)
+            ((positions + part.first_pair).astype(np.int32), excess)
             for part in self._parts
             for positions, excess in part.pairs.active(levels[part.nodes])
         ]
@@ -151,7 +154,7 @@ class Network:
 
     @cached_property
     def lattice(self) -> Floats:
-        """Evenly spaced log thetas from where distances barely matter to where all is pruned.
+        """Log thetas from where distances barely matter to where all is pruned.
 
         It is tied to the distances' own scale, so a change of units only shifts it.
         """
@@ -169,7 +172,10 @@ class Network:
         last = min(16.0, math.log(2 * START_DUAL * typical / nearest))
         first = min(max(first, -16.0), -4.0)
         step = 0.25 if len(self.distances) <= _FINE_LATTICE_PAIRS else 0.5
-        return step * np.arange(first // step, last // step + 2) - math.log(typical)
+        lattice = step * np.arange(first // step, last // step + 2) - math.log(typical)
+        if len(self.distances) > _THIN_LATTICE_PAIRS:
+            return np.append(lattice[:12:3], lattice[12:])
+        return lattice
 
 
 def condense(values: Floats, total: int, bins: int) -> tuple[Floats, Floats]:
@@ -177,10 +183,11 @@ def condense(values: Floats, total: int, bins: int) -> tuple[Floats, Floats]:
 
     Bins end at both equal counts and equal widths, so the bulk and the tails are both resolved.
     """
-    positive = values[values > 0]
-    positive.sort()
-    points, counts = positive, np.ones(len(positive))
-    if len(positive) > 2 * bins:
+    ascending = np.sort(values)
+    positive = ascending[np.searchsorted(ascending, 0, side="right") :]
+    if len(positive) <= 2 * bins:
+        points, counts = positive, np.ones(len(positive))
+    else:
         by_width = np.searchsorted(positive, np.linspace(positive[0], positive[-1], bins))
         starts = np.union1d(by_width, np.arange(bins) * len(positive) // bins)
         counts = np.diff(starts, append=len(positive)).astype(float)

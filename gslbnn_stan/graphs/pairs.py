@@ -17,6 +17,11 @@ def pair_count(nodes: int) -> int:
     return nodes * (nodes - 1) // 2
 
 
+def end_to_end(parts: Sequence[Floats]) -> Floats:
+    """Return the arrays as one. A single one is not copied, since it may be very large."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def flatten(matrix: NDArray) -> NDArray:
     """Return a square matrix's upper triangle, row by row."""
     return matrix[~np.tri(len(matrix), dtype=bool)]

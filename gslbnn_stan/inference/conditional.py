@@ -167,8 +167,10 @@ class _Objective:
 
     def __init__(self, prior: PriorDensity, rows: Rows, weights: Floats) -> None:
         self._prior = prior
-        labels, design, counts = rows.labels, rows.design, np.ones(len(weights))
-        if not len(design):
+        labels, design = rows.labels, rows.design
+        if len(design):
+            counts = np.ones(len(weights))
+        else:
             parts = (weights[labels == value] for value in (0, 1))
             absent, present = (
                 condense(part, len(part) + pruned, _BINS)
@@ -208,5 +210,7 @@ class _Objective:
         # the mode it is also the coordinates' own: exp and sinh are their own second derivative.
         slope = self._prior.slopes(coefficients)
         pull, stiffness = self._prior.derivatives(at.point)
-        hessian = hessian * np.outer(slope, slope) + np.diag(stiffness - pull * coefficients / slope)
+        hessian = hessian * np.outer(slope, slope) + np.diag(
+            stiffness - pull * coefficients / slope
+        )
         return gradient * slope + pull, hessian

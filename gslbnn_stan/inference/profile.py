@@ -167,7 +167,7 @@ def scan(posterior: Posterior) -> Profile:
     """Scan log theta over the distances' range and the prior's, then refine where mass may be."""
     lattice = posterior.network.lattice
     by_prior = posterior.prior.theta.mu + posterior.prior.theta.sigma * np.arange(-5, 6)
-    narrow = posterior.prior.theta.sigma < lattice[1] - lattice[0]
+    narrow = posterior.prior.theta.sigma < lattice[-1] - lattice[-2]
     beyond = (by_prior < lattice[0] - 0.25) | (by_prior > lattice[-1] + 0.25)
     wanted = np.union1d(lattice, by_prior[(narrow | beyond) & (np.abs(by_prior) < _WIDEST)])
     profile = Profile(())

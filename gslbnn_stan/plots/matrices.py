@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..graphs.graph import Graph
-from ..graphs.pairs import to_square
+from ..graphs.pairs import Floats, to_square
 from ..prediction import Prediction
 from ..workflow.decisions import check_prediction
 from .figures import GREY, VERMILION, drawable, group_members, literal, panels
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_NAMES = 50
 _MOST_GROUPS = 25
 _SHORT_NAME = 6
+_MOST_PIXELS = 1000
 
 
 def plot_prediction(
@@ -27,7 +28,7 @@ def plot_prediction(
     """Draw one graph's label, predictive mean and predictive standard deviation as matrices.
 
     Nodes are ordered by group, if they have groups, and named if there are at most 50. Unknown
-    labels are grey.
+    labels are grey. Beyond 1000 nodes, a pixel shows the highest of several pairs.
 
     Parameters
     ----------
@@ -58,7 +59,8 @@ def plot_prediction(
     order = np.concatenate(list(group_members(chosen).values()))
     for panel, (title, values, top, colours) in zip(axes, contents, strict=True):
         image = panel.imshow(
-            to_square(values, chosen.size, np.nan)[np.ix_(order, order)],
+            _pixels(values, order),
+            extent=(-0.5, chosen.size - 0.5, chosen.size - 0.5, -0.5),
             cmap=colormaps[colours].with_extremes(bad=GREY),
             vmin=0,
             vmax=top,
@@ -68,6 +70,14 @@ def plot_prediction(
         panel.set_title(title)
         _name_nodes(panel, chosen, order, first=panel is axes[0])
     return axes
+
+
+def _pixels(values: Floats, order: np.ndarray) -> Floats:
+    """Return the matrix in this order. A large one has each block's highest value."""
+    square = to_square(values, len(order), np.nan)
+    blocks = np.array_split(order, min(len(order), _MOST_PIXELS))
+    rows = np.array([np.fmax.reduce(square[block]) for block in blocks]).T
+    return np.array([np.fmax.reduce(rows[block]) for block in blocks])
 
 
 def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, first: bool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError, check_between
 from ..graphs.graph import Graph
-from ..graphs.pairs import Floats, to_square
+from ..graphs.pairs import Floats, pair_ends, to_square
 from ..prediction import Prediction, locate_graph
 from ..workflow.decisions import check_prediction
 from ..workflow.learn import LearnedGraph
@@ -80,9 +80,8 @@ def draw_network(
     [ax] = panels(ax, 1, (7.5, 6))
     above = np.flatnonzero(probability >= threshold)
     shown = above[np.argsort(probability[above], kind="stable")][-_MOST_EDGES:]
-    sources, targets = np.triu_indices(chosen.size, 1)
     lines = LineCollection(
-        list(np.stack([places[sources[shown]], places[targets[shown]]], axis=1)),
+        list(places[pair_ends([chosen.size], shown)]),
         array=probability[shown],
         cmap="Blues",
         norm=Normalize(0, 1),
@@ -108,17 +107,34 @@ def _places(graph: Graph, positions: Mapping[Any, tuple[float, float]]) -> Float
 
 def _layout(graph: Graph, probability: Floats) -> Floats:
     import networkx as nx
-    from scipy.linalg import eigh
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import LinearOperator, eigsh
 
     # A faint tie between all nodes keeps separate components in view.
-    ties = to_square(probability + 0.05 * probability.mean() + 1e-12, graph.size)
-    roots = np.sqrt(ties.sum(axis=1))[:, None]
-    slowest = eigh(ties / roots / roots.T, subset_by_index=(graph.size - 3, graph.size - 2))[1]
-    places = slowest / roots
-    places = places / np.abs(places).max() + np.random.default_rng(0).normal(0, 0.03, places.shape)
+    size, floor = graph.size, probability.min()
+    faint = floor + 0.05 * probability.mean() + 1e-12
+    pairs = np.flatnonzero(probability > floor + 0.01 * faint)
+    upper = csr_array((probability[pairs] - floor, tuple(pair_ends([size], pairs).T)), (size, size))
+    sparse, rng = upper + upper.T, np.random.default_rng(0)
+    roots = np.sqrt(sparse.sum(axis=1) + faint * (size - 1))
+
+    def walk(values: Floats) -> Floats:
+        """Take a lazy step along the ties, and remove the part that no step changes."""
+        scaled = values.ravel() / roots
+        moved = (sparse @ scaled + faint * (scaled.sum() - scaled)) / roots + values.ravel()
+        return moved - roots * (roots @ moved) / (roots @ roots)
+
+    operator = LinearOperator((size, size), walk, dtype=float)
+    places = eigsh(operator, 2, which="LA", v0=rng.random(size), tol=1e-6)[1] / roots[:, None]
+    places = places / np.abs(places).max() + rng.normal(
+        0, 0.03 * min(1, 300 / size) ** 0.5, places.shape
+    )
     if graph.size > _MOST_NODES_FOR_FORCES:
         return places
-    network, spacing = nx.from_numpy_array(ties), 2.5 / np.sqrt(graph.size)
+    network, spacing = (
+        nx.from_numpy_array(to_square(probability - floor + faint, size)),
+        2.5 / np.sqrt(graph.size),
+    )
     found = nx.spring_layout(network, k=spacing, pos=dict(enumerate(places)), iterations=100)
     return np.array([found[node] for node in range(graph.size)])
 

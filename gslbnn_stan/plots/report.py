@@ -15,6 +15,7 @@ from ..prediction import Prediction, locate_graph
 from ..spec.parameters import PARAMETERS, without_graphs
 from ..studies.study import Study
 from ..support.files import PathLike, check_writable
+from ..support.progress import tracked
 from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
 from ..workflow.cross_validation import loo, loo_unit
 from ..workflow.decisions import rank_unknown_pairs
@@ -36,6 +37,7 @@ _ROWS = 10
 _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
+_MOST_SIMULATED_PAIRS = 5_000_000
 
 
 def write_report(
@@ -76,13 +78,14 @@ def write_report(
         "Posterior check": report.posterior,
         "Cross-validation": report.cross_validation,
         "Prior": report.prior,
+        "Sensitivity to the prior": report.sensitivity,
         "Chains": report.chains,
         "How it was fitted": report.provenance,
     }
     if fit.specification.is_label_free:  # The other parts would be about simulated labels.
         kept = ("Predictions", "Scores", "Parameters", "Chains", "How it was fitted")
         parts = {"Simulations": report.simulations, **{title: parts[title] for title in kept}}
-    sections = {title: _section(write) for title, write in parts.items()}
+    sections = {title: _section(parts[title]) for title in tracked(parts, "Writing the report")}
     cautions = (*own.warnings, *report.findings)
     markup.write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
 
@@ -134,7 +137,11 @@ class _Report:
         self.findings.append(text)
         return markup.warning(text)
 
-    def _replicates(self, budget: int, data: GraphData) -> int:
+    def _replicates(self, budget: int, data: GraphData, function: str) -> int:
+        if len(data.distances) > _MOST_SIMULATED_PAIRS:
+            raise InputError(
+                f"Simulating so many pairs takes minutes. Call {function}(fit, draws=40) in Python."
+            )
         return int(np.clip(budget // len(data.distances), 40, 500))
 
     def _check(self, check: PredictiveCheck) -> Iterator[str]:
@@ -218,12 +225,13 @@ class _Report:
             (10, 3.8),
             "Reliability diagram, and error against uncertainty",
         )
-        known = labelled_pairs(data)
-        miss = np.abs(data.labels - prediction.probability)[known]
-        worst = known[np.argsort(-miss, kind="stable")[:_ROWS]]
-        rows = data.pair_frame().iloc[worst]
+        miss = np.nan_to_num(np.abs(data.labels - prediction.probability), copy=False, nan=-1)
+        cut = max(0, np.partition(miss, -min(_ROWS, len(miss)))[-min(_ROWS, len(miss))])
+        worst = np.flatnonzero(miss >= cut)
+        worst = worst[np.argsort(-miss[worst], kind="stable")[:_ROWS]]
+        rows = data.pair_frame(worst)
         rows = rows.assign(label=data.labels[worst], probability=prediction.probability[worst])
-        tied = int(np.isclose(miss, miss[np.searchsorted(known, worst[-1])], 0, 1e-12).sum())
+        tied = int(np.count_nonzero(np.abs(miss - miss[worst[-1]]) <= 1e-12))
         ties = (
             f" ({tied:,} labels tie with the last one shown, so the choice among them is arbitrary)"
         )
@@ -235,7 +243,7 @@ class _Report:
 
     def posterior(self) -> Iterator[str]:
         data = self.given if self.given and labelled_graphs(self.given) else self.fit.data
-        draws = self._replicates(_REPLICATED_PAIRS, data)
+        draws = self._replicates(_REPLICATED_PAIRS, data, "posterior_check")
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
         whose = self._whose if data is self.given else "training graphs"
         yield markup.paragraph(
@@ -273,18 +281,20 @@ class _Report:
         fit = self.fit
         prior_density(fit)
         yield markup.paragraph(f"{fit.prior}.")
+        draws = self._replicates(_PRIOR_REPLICATED_PAIRS, fit.data, "prior_check")
         yield markup.picture(
             lambda figure: plot_prior(fit, ax=figure.subplots(1, 2)),
             (11, 3.9),
             "Density and edge weights against theta, with the belief and the prior",
         )
-        draws = self._replicates(_PRIOR_REPLICATED_PAIRS, fit.data)
         yield markup.paragraph(
             f"The training labels, against {draws} sets simulated from the prior alone. These "
             "should cover all that was plausible beforehand."
         )
         yield from self._check(prior_check(fit, draws=draws, seed=fit.settings.seed))
-        sensitivity = prior_sensitivity(fit)
+
+    def sensitivity(self) -> Iterator[str]:
+        sensitivity = prior_sensitivity(self.fit)
         yield markup.paragraph(
             "How far each parameter moves when the prior or the likelihood is given a little more "
             "or less weight. Below 0.05 is negligible."

@@ -11,7 +11,6 @@ from ..graphs.pairs import Floats
 from ..prediction import Prediction
 from ..predictive.scores import classification_scores
 from ..workflow.decisions import check_prediction
-from ..workflow.draws import labelled_pairs
 from .figures import BLUE, GREY, VERMILION, panels
 
 if TYPE_CHECKING:
@@ -19,10 +18,11 @@ if TYPE_CHECKING:
 
 
 def _labelled(prediction: Prediction) -> tuple[Floats, Floats]:
-    known = labelled_pairs(check_prediction(prediction).data)
-    if not len(known):
+    known = ~np.isnan(check_prediction(prediction).data.labels)
+    if not known.any():
         raise InputError("This plot needs labels. Give the graphs adjacency, edges or groups.")
-    return prediction.probability[known], prediction.data.labels[known]
+    rows = slice(None) if known.all() else known
+    return prediction.probability[rows], prediction.data.labels[rows]
 
 
 def _bin_means(values: Floats, top: float, bins: int, *others: Floats) -> list[Floats]:
@@ -88,8 +88,10 @@ def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None 
     _, centres, means = _bin_means(spread, 0.5, bins, miss)
     [ax] = panels(ax, 1)
     # Pairs that would be drawn on top of each other are drawn once.
-    distinct = np.unique(np.round(spread, 3) + 1j * np.round(miss, 3))
-    ax.scatter(distinct.real, distinct.imag, s=6, color=GREY, label="Pairs")
+    distinct = miss[
+        np.unique(np.round(1000 * np.sqrt(miss)).astype(np.int16), return_index=True)[1]
+    ]
+    ax.scatter(np.sqrt(distinct * (1 - distinct)), distinct, s=6, color=GREY, label="Pairs")
     grid = np.linspace(0, 0.5, 50)
     ax.plot(grid, 2 * grid**2, "--", color=VERMILION, label="Mean if calibrated")
     ax.plot(centres, means, "o-", color=BLUE, label="Mean error")

@@ -40,15 +40,18 @@ def classification_scores(probability: Floats, labels: Floats) -> dict[str, floa
     miss = np.abs(labels - probability)
     correct = (probability > 0.5) == (labels == 1)
     spread = np.sqrt(probability * (1 - probability))
-    varies = np.ptp(miss) > 0 and np.ptp(spread) > 0
+    brier, correlation = float(miss @ miss / len(miss)), np.nan
+    if np.ptp(miss) > 0 and np.ptp(spread) > 0:
+        miss -= miss.mean()
+        spread -= spread.mean()
+        correlation = float(miss @ spread / np.sqrt((miss @ miss) * (spread @ spread)))
+    del miss, spread  # They may be very large.
     return {
-        "brier": float(np.mean(miss**2)),
+        "brier": brier,
         "error": float(1 - correct.mean()),
         "ece": _calibration_error(np.maximum(probability, 1 - probability), correct),
         **_ranking_scores(probability, labels),
-        "error_uncertainty_correlation": float(
-            np.corrcoef(miss, spread)[0, 1] if varies else np.nan
-        ),
+        "error_uncertainty_correlation": correlation,
     }
 
 
@@ -59,12 +62,12 @@ def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:
 
 def _ranking_scores(probability: Floats, labels: Floats) -> dict[str, float]:
     """Return AUROC and average precision, with tied pairs treated as one threshold."""
-    levels = np.unique(-probability, return_inverse=True)[1]
-    edges, others = np.bincount(levels, labels), np.bincount(levels, 1 - labels)
-    if not (edges.any() and others.any()):
+    edges, others = np.sort(probability[labels == 1]), np.sort(probability[labels == 0])
+    if not (len(edges) and len(others)):
         return {"auroc": np.nan, "average_precision": np.nan}
-    found = edges.cumsum()
+    below, not_above = (np.searchsorted(others, edges, side) for side in ("left", "right"))
+    found = len(edges) - np.searchsorted(edges, edges)
     return {
-        "auroc": float(others @ (found - edges / 2) / (edges.sum() * others.sum())),
-        "average_precision": float(edges @ (found / (found + others.cumsum())) / edges.sum()),
+        "auroc": float(np.mean(below + not_above) / 2 / len(others)),
+        "average_precision": float(np.mean(found / (found + len(others) - below))),
     }

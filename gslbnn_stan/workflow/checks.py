@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..errors import InputError, check_between, check_count
-from ..graphs.pairs import Floats
+from ..graphs.pairs import Floats, pair_ends
 from ..predictive.logits import Logits
 from ..predictive.shift import check_comparable
 from ..spec.specification import check_graph_data
@@ -208,7 +208,7 @@ def degrees_and_triangles(
     """Return the degrees and the triangle count of each row of edges on these pairs of a graph."""
     from scipy.sparse import csr_array
 
-    sources, targets = (ends[pairs] for ends in np.triu_indices(size, 1))
+    sources, targets = pair_ends([size], pairs).T
     degrees, triangles = np.empty((len(edges), size), dtype=int), np.empty(len(edges))
     rows = max(1, _CELLS_AT_ONCE // size**2)
     for start in range(0, len(edges), rows):

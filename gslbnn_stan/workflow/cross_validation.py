@@ -104,7 +104,7 @@ def unit_names(data: GraphData, by: str) -> pd.DataFrame:
     if by == "graph":
         return pd.DataFrame({"graph": [data.graphs[i].name for i in labelled_graphs(data)]})
     pairs = labelled_pairs(data)
-    return data.pair_frame().iloc[pairs].assign(label=data.labels[pairs].astype(int))
+    return data.pair_frame(pairs).assign(label=data.labels[pairs].astype(int))
 
 
 def loo_unit(fit: Fit, by: str | None) -> str:

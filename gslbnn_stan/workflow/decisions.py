@@ -190,13 +190,14 @@ def rank_unknown_pairs(
         with serial_blas():
             for pairs, block in logits.blocks(unknown):
                 remaining[pairs] = _entropy(expit(block)).mean(axis=1)
-    entropy = _entropy(prediction.probability)
-    table = data.pair_frame().assign(
-        probability=prediction.probability,
-        information=np.maximum(0, entropy - remaining),
-        entropy=entropy,
-    )
-    return table.iloc[unknown].sort_values(by, ascending=False, kind="stable").iloc[:top]
+    entropy = _entropy(prediction.probability[unknown])
+    values = {
+        "probability": prediction.probability[unknown],
+        "information": np.maximum(0, entropy - remaining[unknown]),
+        "entropy": entropy,
+    }
+    best = np.argsort(-values[by], kind="stable")[:top]
+    return data.pair_frame(unknown[best]).assign(**{n: v[best] for n, v in values.items()})
 
 
 def _entropy(probability: Floats) -> Floats:

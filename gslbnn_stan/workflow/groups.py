@@ -152,7 +152,7 @@ class _Builder:
         self.fit, self.pairs = fit, pairs
 
     def _pair_coordinates(self) -> dict[str, Any]:
-        return pair_coordinates(self.fit.data.pair_frame().iloc[self.pairs])
+        return pair_coordinates(self.fit.data.pair_frame(self.pairs))
 
     def _edges(self, values: np.ndarray, chains: int, coords: dict[str, Any]) -> xr.Dataset:
         import xarray as xr

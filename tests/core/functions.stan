@@ -15,10 +15,12 @@ data {
   int depth;
   vector[4] knots;
   vector[5] probes;
-  int L;
-  matrix[L, 2] weight;
   int B;
-  array[B] int bin_size;
+  vector[B] bin_size;
+  array[2] vector[B + 1] mean_weight, mean_x;
+  array[2] vector[B] weight_variance;
+  array[1] vector[B] weight_with_next;
+  array[2, 2] vector[B] weight_with_x, x_with_x;
   vector[4] u;
   vector[2] unit;
   matrix[5, 4] spine;
@@ -27,9 +29,9 @@ data {
   vector[2] mass;
 }
 transformed data {
-  array[2, 3] int upper_at = upper_triangle(2);
-  matrix[B, 2] means = bin_means(weight, bin_size);
-  matrix[B, 3] covariances = bin_covariances(weight, means, bin_size, upper_at);
+  array[2, 10] int upper_at = upper_triangle(4);
+  matrix[B, 10] covariances = packed_covariances(weight_variance, weight_with_next[1],
+                                                 weight_with_x, x_with_x, upper_at);
   array[P] int every = linspaced_int_array(P, 1, P);
   matrix[P, 4] table = dpg_table(knots, distance, nodes, depth, 0, every);
 }
@@ -38,9 +40,10 @@ generated quantities {
   vector[P] accelerated = dpg(theta, distance, nodes, depth, 1);
   vector[2] roots = [positive_root(9, 1e12), positive_root(9, -1e12)]';
   array[5] vector[P] from_table;
-  matrix[B, 5] moments = append_col(means, covariances);
-  real normaliser = binned_log_normaliser(means * [12, 28]' - 4, [12, 28]', covariances,
-                                          to_vector(bin_size), upper_at);
+  matrix[B, 10] packed = covariances;
+  vector[B + 1] centre_odds = 12 * mean_weight[1] + 28 * mean_weight[2] - 4 + mean_x[1] - mean_x[2];
+  real normaliser = binned_log_normaliser(centre_odds[:B], [12, 28, 1, -1]', covariances,
+                                          bin_size, upper_at);
   vector[3] priors = [generalized_gamma_lpdf(theta | 1, 0.7, 0),
                       generalized_gamma_lpdf(theta | 1, 0.7, 0.7),
                       generalized_gamma_lpdf(theta | 1, 1.2, 0.4)]';

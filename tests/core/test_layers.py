@@ -7,7 +7,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.dpg.layers import LAYERS, positive_root
 from gslbnn_stan.dpg.network import Network, condense
 from gslbnn_stan.dpg.solver import solve
-from gslbnn_stan.graphs.pairs import flatten, pair_count, to_square
+from gslbnn_stan.graphs.pairs import flatten, pair_ends, pair_count, to_square
 from gslbnn_stan.predictive.logits import Draws, Logits
 from gslbnn_stan.spec.specification import Specification
 
@@ -56,14 +56,14 @@ def test_the_root_keeps_its_digits_for_large_arguments():
 def test_accelerated_layers_come_closer_to_the_minimiser_on_a_sparse_graph():
     data = gsl.simulate_graphs(nodes=200, radius=0.13, seed=1)
     plain, accelerated = (Network(data.distances, data.sizes, 200, kind) for kind in LAYERS)
-    limit = solve(0.3 * data.distances, plain.ends, data.sizes).weights
+    limit = solve(0.3 * data.distances, pair_ends(data.sizes), data.sizes).weights
     gaps = [np.linalg.norm(each.weights(np.log(0.3)) - limit) for each in (plain, accelerated)]
     assert gaps[1] < 0.02 * np.linalg.norm(limit) < gaps[0] / 5
 
 
 def test_condensed_weights_keep_their_count_and_smooth_sums():
     weights = np.maximum(0, np.random.default_rng(0).standard_t(5, 50_000))
-    points, counts = condense(weights, 128)
+    points, counts = condense(weights, len(weights), 128)
     assert len(points) < 260
     assert counts.sum() == len(weights)
     assert counts @ expit(5 * points - 4) == pytest.approx(expit(5 * weights - 4).sum(), rel=1e-3)

@@ -10,10 +10,17 @@ import gslbnn_stan as gsl
 from gslbnn_stan.cmdstan.build import get_program, resolve_includes
 from gslbnn_stan.dpg.network import Network
 from gslbnn_stan.inference.coordinates import Coordinates
+from gslbnn_stan.inference.rows import Rows
+from gslbnn_stan.inference.tabulate import binned
 from gslbnn_stan.spec.prior_density import PriorDensity
 
 RNG = np.random.default_rng(0)
 LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))
+WEIGHTS = np.array([LEFT, np.maximum(0, LEFT - RNG.uniform(0, 0.02, 3000))])
+BINS = np.repeat(np.arange(51), [1000, 1, 79] + [40] * 48)
+SHUFFLED = RNG.permutation(3000)
+X, LABELS = RNG.normal(0, 0.1, (2, 3000)), (RNG.random(3000) < 0.3).astype(float)
+ROWS = Rows(None, SHUFFLED, LABELS[SHUFFLED], X[:, SHUFFLED], np.array([500.0, 3.0]))
 DATA = {
     "G": 2,
     "nodes": [7, 4],
@@ -23,10 +30,7 @@ DATA = {
     "depth": 25,
     "knots": np.array([1.0, 2, 4, 8]),
     "probes": np.array([0.5, 1.5, 4, 7, 20]),
-    "L": 3000,
-    "weight": np.column_stack([LEFT, np.maximum(0, LEFT - RNG.uniform(0, 0.02, 3000))]),
-    "B": 51,
-    "bin_size": [1000, 1, 79] + [40] * 48,
+    **binned(ROWS, BINS[SHUFFLED], WEIGHTS[:, SHUFFLED]),
     "u": np.array([0.3, -1.0, 2.0, -0.7]),
     "unit": np.array([4, 0.5]),
     "spine": np.linspace(-1, 1, 20).reshape(5, 4) ** 3,
@@ -92,16 +96,15 @@ def test_the_generalized_gamma_is_scipys(call):
 
 
 def test_bins_keep_the_moments_and_the_normaliser(call):
-    result, weight = call(), DATA["weight"]
-    bins = np.split(weight, np.cumsum(DATA["bin_size"])[:-1])
-    expected = [
-        [*part.mean(axis=0), *np.cov(part.T, bias=True).flat[[0, 1, 3]] * [1, 2, 1]]
-        for part in bins[2:]
-    ]
-    np.testing.assert_allclose(result["moments"][2:], expected, atol=1e-14)
-    np.testing.assert_allclose(result["moments"][1], [*bins[1][0], 0, 0, 0])
-    exact = np.logaddexp(0, 40 * weight @ [0.3, 0.7] - 4).sum()
-    assert result["normaliser"] == pytest.approx(exact, abs=0.01)
+    result, features = call(), np.vstack([WEIGHTS, X])
+    doubled = (2 - np.eye(4))[np.triu_indices(4)]
+    expected = [np.cov(features[:, own == BINS], bias=True) for own in range(51)]
+    expected = [each[np.triu_indices(4)] * doubled for each in expected]
+    np.testing.assert_allclose(result["packed"], [*expected, np.zeros(10)], atol=1e-14)
+    logits = np.append([12, 28, 1, -1] @ features, np.zeros(503)) - 4
+    assert result["normaliser"] == pytest.approx(np.logaddexp(0, logits).sum(), abs=0.02)
+    of_edges = logits[:3000] @ LABELS - 4 * 3
+    assert DATA["edges"] * result["centre_odds"][-1] == pytest.approx(of_edges)
 
 
 def test_the_jacobian_matches_finite_differences(call):
