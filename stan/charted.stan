@@ -45,17 +45,18 @@ data {
 transformed data {
   int spans = B == 0 ? 0 : K - 1;
   array[2, choose(3 + J, 2)] int upper_at = upper_triangle(2 + J);
-  array[spans] matrix[B + 1, 2] mean_weights;
+  array[spans] matrix[B + 1, 2 + J] means;
   array[spans] matrix[B, choose(3 + J, 2)] covariances;
-  matrix[B + 1, size(mean_x)] mean_design;
-  for (j in 1:size(mean_x)) {
-    mean_design[:, j] = mean_x[j];
-  }
   for (k in 1:spans) {
-    mean_weights[k] = append_col(mean_weight[k], mean_weight[k + 1]);
+    for (i in 1:(2 + J)) {
+      means[k, :, i] = i <= 2 ? mean_weight[k + i - 1] : mean_x[i - 2];
+    }
     covariances[k] = packed_covariances(weight_variance[k:(k + 1)], weight_with_next[k],
                                         weight_with_x[k:(k + 1)], x_with_x, upper_at);
   }
+  // A pair with each feature at 1 in turn, and one with none.
+  matrix[3 + J, 2] probe_weights = identity_matrix(3 + J)[:, :2];
+  matrix[3 + J, J] probe_x = identity_matrix(3 + J)[:, 3:(2 + J)];
 }
 parameters {
   vector[3 + J] z;
@@ -68,16 +69,24 @@ transformed parameters {
     vector[4 + J] point = constrain(u, unit, spine_theta, spine);
     real theta = point[1], delta = point[2], b = point[3], log_jacobian = point[4 + J];
     vector[J] beta = segment(point, 4, J);
-    if (B == 0) {
-      vector[L] weight = dpg_weights(theta, table, knots, 0,
-                                     distance, nodes, depth, accelerated, labelled);
+    if (K == 0) {
+      vector[L] weight = dpg(theta, distance, nodes, depth, accelerated)[labelled];
       chart_log_lik[m] = bernoulli_logit_lpmf(label | log_odds(weight, x, delta, b, beta));
     } else {
+      // Between two knots the log odds are linear in 2 + J features: both knots' weights, and x.
       int k = find_interval(theta, knots);
-      vector[2] shares = knot_shares(theta, knots[k:(k + 1)]);
-      vector[B + 1] centre = log_odds(mean_weights[k] * shares, mean_design, delta, b, beta);
-      chart_log_lik[m] = edges * centre[B + 1] - binned_log_normaliser(
-          centre[:B], append_row(delta * shares, beta), covariances[k], bin_size, upper_at);
+      vector[3 + J] probed = log_odds(probe_weights * knot_shares(theta, knots[k:(k + 1)]),
+                                      probe_x, delta, b, beta);
+      real intercept = probed[3 + J];
+      vector[2 + J] slope = head(probed, 2 + J) - intercept;
+      if (B == 0) {
+        chart_log_lik[m] = bernoulli_logit_glm_lpmf(
+            label | append_col(table[:, k:(k + 1)], x), intercept, slope);
+      } else {
+        vector[B + 1] centre = means[k] * slope + intercept;
+        chart_log_lik[m] = edges * centre[B + 1]
+            - binned_log_normaliser(centre[:B], slope, covariances[k], bin_size, upper_at);
+      }
     }
     chart_log_density[m] = chart_log_lik[m] + log_jacobian
         + lognormal_lpdf(theta | prior_theta[1], prior_theta[2])

@@ -17,7 +17,7 @@ from .profile import VISITED, Profile
 from .rows import Rows
 
 # A bin costs Stan about as much as this many pairs.
-_PAIRS_PER_BIN = 3
+_PAIRS_PER_BIN = 7
 # Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
 _FEWEST_PAIRS = 250
 _FIRST_WIDTH = 0.5
@@ -35,7 +35,7 @@ def choose_bins(
     """
     if posterior.totals.sum() < _FEWEST_PAIRS or not len(rows.labels):
         return None
-    most = posterior.totals.sum() / (_PAIRS_PER_BIN + len(posterior.design) ** 2 / 16)
+    most = posterior.totals.sum() / _PAIRS_PER_BIN
     best = profile.best
     at_mode = rows.logits(rows.weights(best.log_theta), posterior.coefficients(best.mode))
     # Far from zero the likelihood is nearly linear in the logit, so bins there can be wider.

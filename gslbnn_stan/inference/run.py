@@ -29,23 +29,24 @@ _BENT = 2.0
 # the posterior is an open wedge with steep walls.
 _WEDGE_MISFIT = 10
 # With more than this, the other parameters are close to normal given theta and delta.
-_PINNING_MISFIT = 100
+_PINNING_MISFIT = 30
 # Stan takes Laplace's Hessian from differences 6e-6 apart in z. The layers have corners, and
 # a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
 # standard deviations, so the curvature is the posterior's and not the corner's.
 _LAPLACE_STRETCH = 1.2e5
 
 
-def _is_awkward(profile: Profile, covariates: int) -> bool:
-    """Tell whether the scan shows rival modes, a bent ridge, or a wedge in many dimensions."""
-    wedge = covariates > 0 and -profile.best.log_lik < _WEDGE_MISFIT
-    return len(profile.modes()) > 1 or profile.bend > _BENT or wedge
+def _needs_charts(posterior: Posterior, profile: Profile) -> bool:
+    """Tell whether there are rival modes, a bent ridge, a wedge with covariates, or much data."""
+    wedge = len(posterior.design) > 0 and -profile.best.log_lik < _WEDGE_MISFIT
+    many = posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
+    return bool(len(profile.modes()) > 1 or profile.bend > _BENT or wedge or many)
 
 
 def has_good_metric(posterior: Posterior, profile: Profile) -> bool:
     """Tell whether the scan knows the posterior's shape well enough for NUTS to keep it."""
-    pinned = -profile.best.log_lik > _PINNING_MISFIT and posterior.totals.sum() >= _MANY_LABELS
-    return profile.is_nearly_normal or bool(pinned)
+    pinned = -profile.best.log_lik > _PINNING_MISFIT and _needs_charts(posterior, profile)
+    return profile.is_nearly_normal or pinned
 
 
 def _adapt_deltas(settings: Settings, posterior: Posterior, profile: Profile) -> list[float | None]:
@@ -70,11 +71,8 @@ def _arrange(
     earlier: Floats | None,
 ) -> tuple[Program, dict[str, Any], list[Start]]:
     """Return the program, its data and its starts. The model's own is run wherever it will do."""
-    many = table is not None and (
-        posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
-    )
     finest, dimension = table.profile if table else profile, len(posterior.density.mu)
-    trusted = has_good_metric(posterior, profile) and not repeated
+    trusted = has_good_metric(posterior, profile)
     beta_scale = posterior.prior.beta.scale
     if settings.chains is None:
         # Stan's approximations start from a standard normal, so they need a chart.
@@ -83,7 +81,7 @@ def _arrange(
         chosen = replace(chosen, scale=stretch * chosen.scale)
         centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
         starts = [Start(centre, stretch=stretch)]
-    elif repeated or many or _is_awkward(profile, len(posterior.design)):
+    elif repeated or _needs_charts(posterior, profile):
         chosen = charts.cover(finest, coordinates.along_spine(finest, beta_scale))
         values = charted_starts(dimension, settings.chains, settings.seed)
         starts = [Start(each, np.eye(dimension), trusted) for each in values]

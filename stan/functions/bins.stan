@@ -1,6 +1,5 @@
 // The likelihood of very many labels, from a few hundred terms.
 //
-// Between two knots the log odds are linear in 2 + J features: the weights at both knots, and x.
 // A bin is a run of pairs whose log odds are nearly equal wherever the posterior has mass.
 
 /**
