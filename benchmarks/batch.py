@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from harness import Targets
+from harness import Targets, command
 
-from gslbnn_stan.cmdstan.build import builtin_program
 from gslbnn_stan.support.parallel import available_cores
 
 DAYS, STOCKS, SECTORS = 1008, 40, 3
@@ -81,7 +80,7 @@ def main() -> None:
     jobs = parser.parse_args().jobs
     if available_cores() < 2:
         parser.error("it needs two cores")
-    builtin_program("gslbnn"), builtin_program("charted")
+    command("doctor", "--install")
     seconds, estimates, targets = {}, {}, Targets()
     with tempfile.TemporaryDirectory() as name:
         write_project(Path(name), jobs)

@@ -1,11 +1,13 @@
-"""Time whole fits of this checkout beside those of an earlier commit.
+"""Time whole processes of this checkout beside those of an earlier commit, on the same files.
 
-python benchmarks/release.py COMMIT [CASE...]
+    python benchmarks/release.py COMMIT [CASE...]
+
+The targets are those against 884f5ae. Everything takes about half an hour.
 """
 
 from __future__ import annotations
 
-import json
+import compileall
 import os
 import subprocess
 import sys
@@ -13,55 +15,113 @@ import tempfile
 from pathlib import Path
 
 import batch
-from harness import Targets, as_files, command, geometric
-from scaling import sparse_graph, ten_sectors
+import numpy as np
+from harness import Measured, Targets, as_files, command, geometric
+from large_data import sparse_graph, ten_sectors
 
 import gslbnn_stan as gsl
+from gslbnn_stan.model import model_of
 
 ROOT = Path(__file__).parents[1]
+ACCELERATED = ["--layers", "accelerated"]
+#: Each case's data, its flags, and the least speed-up.
 CASES = {
-    "geometric": (lambda: geometric()[0], ["--prior", "paper"]),
-    "draws": (lambda: geometric()[0], ["--draws", 10_000]),
-    "500-graphs": (lambda: gsl.simulate_graphs(graphs=500, seed=50), []),
-    "450": (ten_sectors, []),
-    "450-auto": (ten_sectors, ["--covariates", "auto"]),
-    "1000": (lambda: sparse_graph(1000), []),
-    "1000-accelerated": (lambda: sparse_graph(1000), ["--layers", "accelerated"]),
-    "2000": (lambda: sparse_graph(2000), []),
+    "geometric": (lambda: geometric()[0], ["--prior", "paper"], 1.6),
+    "draws": (lambda: geometric()[0], ["--draws", 10_000], 0.87),
+    "500-graphs": (lambda: gsl.simulate_graphs(graphs=500, seed=50), [], 0.87),
+    "450": (ten_sectors, [], 0.87),
+    "450-auto": (ten_sectors, ["--covariates", "auto"], 4),
+    "1000": (lambda: sparse_graph(1000), [], 0.87),
+    "1000-accelerated": (lambda: sparse_graph(1000), ACCELERATED, 0.87),
+    "2000": (lambda: sparse_graph(2000), [], 0.87),
+    "2000-accelerated": (lambda: sparse_graph(2000), ACCELERATED, 5),
 }
-_JOBS = 24
+_JOBS = 60
+# The shortest case is run with several seeds, since both its time and its ESS vary.
+_GEOMETRIC_SEEDS = 5
+
+
+class Comparison:
+    """Runs commands with the old code or the new, in the current folder."""
+
+    def __init__(self, old: Path) -> None:
+        self.sources, self.targets = {"old": old, "new": ROOT}, Targets()
+        self.old_seconds: dict[str, float] = {}
+        self.failed = 0
+        for version, source in self.sources.items():
+            compileall.compile_dir(source / "gslbnn_stan", quiet=1)
+            self.run(version, "doctor", "--install")
+
+    def run(self, version: str, *arguments: object) -> Measured:
+        """Run one command and print its cost."""
+        os.environ["PYTHONPATH"] = str(self.sources[version])
+        run = command(*arguments)
+        self.failed += run.status != 0
+        print(
+            f"  {version} {arguments[0]}: {run.seconds:.1f} s, {run.megabytes:.0f} MB", flush=True
+        )
+        return run
+
+    def fits(self, name: str) -> None:
+        """Compare the speed of a case's fits, and their posteriors under the old prior."""
+        make, options, least = CASES[name]
+        flags = as_files(make(), Path("data")) + options
+        seconds: dict[str, list[float]] = {"old": [], "new": []}
+        ess: dict[str, list[float]] = {"old": [], "new": []}
+        for seed in range(1, 1 + (_GEOMETRIC_SEEDS if name == "geometric" else 1)):
+            for version in self.sources:
+                run = self.run(version, "fit", *flags, "--seed", seed, "-o", f"{version}.nc")
+                seconds[version].append(run.seconds)
+                ess[version].append(gsl.load_fit(f"{version}.nc").summary()["ess_bulk"].min())
+        self.old_seconds[name] = float(np.mean(seconds["old"]))
+        speed_up = self.old_seconds[name] / np.mean(seconds["new"])
+        print(f"  smallest bulk ESS: {np.mean(ess['old']):.0f}, then {np.mean(ess['new']):.0f}")
+        if name == "geometric":
+            speed_up *= np.mean(ess["new"]) / np.mean(ess["old"])
+        self.targets.check(f"speed-up, {name}", speed_up, least=least)
+        if least > 1:
+            old = gsl.load_fit("old.nc")
+            before, after = old.summary(), model_of(old).fit(seed=2).summary()
+            apart = (after["mean"] - before["mean"]) / np.hypot(after.mcse_mean, before.mcse_mean)
+            self.targets.check("Monte Carlo errors between the means", apart.abs().max(), most=4)
+
+    def large(self, nodes: int) -> None:
+        """Compare a graph that the old code cannot fit with its time for 2000 nodes."""
+        if "2000-accelerated" not in self.old_seconds:
+            self.fits("2000-accelerated")
+        flags = as_files(sparse_graph(nodes), Path("data"))
+        runs = [self.run("new", "fit", *flags, *ACCELERATED, "--seed", 1, "-o", "new.nc")]
+        if nodes > 5000:
+            runs.append(
+                self.run("new", "predict", "new.nc", *flags[:2], "--above", 0.01, "-o", "e.csv")
+            )
+            self.run("new", "report", "new.nc", "-o", "report.html")
+        ratio = sum(run.seconds for run in runs) / self.old_seconds["2000-accelerated"]
+        self.targets.check(f"{nodes} nodes over the old 2000", ratio, most=4 if nodes > 5000 else 1)
+        self.targets.check("its memory in MB", max(run.megabytes for run in runs), most=6000)
+
+    def batches(self) -> None:
+        """Compare the fits a minute."""
+        batch.write_project(Path(), _JOBS)
+        old, new = (self.run(v, "batch", "jobs.toml", "-o", f"out-{v}") for v in self.sources)
+        self.targets.check("speed-up, batch", old.seconds / new.seconds, least=1.6)
 
 
 def main(folder: Path, commit: str, cases: list[str]) -> None:
-    """Run each case with the old code and then the new, and compare the times."""
+    """Run these cases, or all."""
     subprocess.run(["git", "clone", "-q", ROOT, folder / "old"], check=True)
     subprocess.run(["git", "-C", folder / "old", "checkout", "-q", commit], check=True)
     os.chdir(folder)
-    targets, sources = Targets(), (folder / "old", ROOT)
-    for source in sources:
-        os.environ["PYTHONPATH"] = str(source)
-        command("doctor", "--install")
-    batch.write_project(folder, _JOBS)
-    for name in cases or [*CASES, "batch"]:
-        seconds = []
-        flags = (
-            as_files(CASES[name][0](), folder / "data") + CASES[name][1] if name in CASES else []
-        )
-        for index, source in enumerate(sources):
-            os.environ["PYTHONPATH"] = str(source)
-            if name == "batch":
-                run, ess = command("batch", "jobs.toml", "-o", f"out-{index}"), 0
-            else:
-                run = command("fit", *flags, "--seed", 1, "-o", "fit.nc")
-                ess = json.loads(command("summary", "fit.nc", "--json").stdout)["diagnostics"][
-                    "min_ess_bulk"
-                ]
-            seconds.append(run.seconds)
-            print(
-                f"  {run.seconds:.1f} s, {run.megabytes:.0f} MB, ESS {ess:.0f}, status {run.status}"
-            )
-        targets.check(f"time over {commit}'s, {name}", seconds[1] / seconds[0], most=1.15)
-    targets.exit()
+    comparison = Comparison(folder / "old")
+    for name in cases or [*CASES, "5000", "10000", "batch"]:
+        if name in CASES:
+            comparison.fits(name)
+        elif name == "batch":
+            comparison.batches()
+        else:
+            comparison.large(int(name))
+    comparison.targets.check("runs that failed their verdict", comparison.failed, most=0)
+    comparison.targets.exit()
 
 
 if __name__ == "__main__":
