@@ -1,63 +1,65 @@
 """Local worker processes that fail one at a time and never outlive their batch.
 
-`ProcessPoolExecutor` fails every pending job when one worker dies, leaves its workers running
-when the parent is killed, and runs the user's script again in each of them.
+Each is a loky executor of its own, since an executor fails all its jobs when one worker dies.
+Unlike the standard library's, it does not run the user's script again.
 """
 
 from __future__ import annotations
 
 import os
-import pickle
 import secrets
 import shutil
-import subprocess
-import sys
+import signal
 import tempfile
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+import time
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from pathlib import Path
 
-from ..cmdstan.processes import kill_group
-from .task import Outcome, Task
+from ..cmdstan.processes import kill_children_using
+from .task import Outcome, Task, run_task
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
+def _start_worker(batch: int, scratch: Path) -> None:
+    """Give a worker its temporary folder, and end it when the batch's process ends."""
+
+    def follow() -> None:
+        while os.getppid() == batch:
+            time.sleep(0.1)
+        kill_children_using(scratch)
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(1)
+
+    # A terminal's Ctrl-C is for the batch, which then ends its workers.
+    if hasattr(os, "setsid"):
+        os.setsid()
+    else:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    scratch.mkdir(0o700)
+    tempfile.tempdir = str(scratch)
+    threading.Thread(target=follow, daemon=True).start()
+
+
 class _Worker:
-    """One process of `serve`, with a process group and a temporary folder of its own."""
+    """One process, with a temporary folder of its own."""
 
     def __init__(self) -> None:
+        from loky import ProcessPoolExecutor
+
         # The worker makes the folder, so that there is always someone left to remove it.
         self._scratch = Path(tempfile.gettempdir()) / f"gslbnn-worker-{secrets.token_hex(8)}"
-        environment = dict.fromkeys(_THREAD_VARIABLES, "1") | {
-            "TMPDIR": str(self._scratch),
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        }
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.serve"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | environment,
-            start_new_session=True,
+        self.executor = ProcessPoolExecutor(
+            1,
+            initializer=_start_worker,
+            initargs=(os.getpid(), self._scratch),
+            env=dict.fromkeys(_THREAD_VARIABLES, "1"),
         )
-
-    def run(self, task: Task) -> Outcome | None:
-        """Return the task's outcome, or None if the process died."""
-        assert self.process.stdin and self.process.stdout
-        try:
-            pickle.dump(task, self.process.stdin)
-            self.process.stdin.flush()
-            return pickle.load(self.process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
 
     def end(self) -> None:
         """End the process and its chains, and remove all their files."""
-        kill_group(self.process)
-        with suppress(OSError), self.process:
-            pass
-        self.process.wait()
+        self.executor.shutdown(kill_workers=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
@@ -79,29 +81,30 @@ class Pool:
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._closed = True
-            for worker in self._workers.values():
-                kill_group(worker.process)
+            while self._workers:
+                self._workers.popitem()[1].end()
         self._threads.shutdown()
-        for worker in self._workers.values():
-            worker.end()
 
     def _run(self, task: Task) -> Outcome:
         thread, deaths = threading.get_ident(), ""
         # One death may be chance; a second is taken to be the job's doing.
         for _ in range(2):
-            with self._lock:
-                if self._closed:
-                    return Outcome("The batch was stopped.")
-                if thread not in self._workers:
-                    self._workers[thread] = _Worker()
-                worker = self._workers[thread]
-            if outcome := worker.run(task):
+            try:
+                with self._lock:
+                    if self._closed:
+                        return Outcome("The batch was stopped.")
+                    if thread not in self._workers:
+                        self._workers[thread] = _Worker()
+                    future = self._workers[thread].executor.submit(run_task, task)
+                outcome: Outcome = future.result()
+            except BrokenExecutor as error:
+                with self._lock:
+                    if worker := self._workers.pop(thread, None):
+                        worker.end()
+                deaths += f"The job's worker died. {error}\n"
+            else:
                 outcome.log = deaths + outcome.log
                 return outcome
-            with self._lock:
-                del self._workers[thread]
-            worker.end()
-            deaths += f"The job's worker died, with status {worker.process.returncode}.\n"
         return Outcome(
             "Its worker was killed or crashed twice, perhaps for lack of memory. Run the batch "
             "again, with fewer workers.",

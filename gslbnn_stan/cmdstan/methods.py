@@ -69,7 +69,7 @@ def _nuts(model: Any, settings: Settings, chain: int, start: Start, common: Opti
         save_warmup=True,
         show_progress=False,
         # A chain that prints as it goes meets a closed pipe, and ends, soon after we are killed.
-        refresh=1,
+        refresh=1 if settings.exact else 25,
         **common,
     )
     return _finished(fit, lambda: fit.draws(concat_chains=True), settings.draws)

@@ -133,18 +133,6 @@ def _kill_tree(pid: int) -> None:
                 member.kill()
 
 
-def kill_group(leader: subprocess.Popen[bytes]) -> None:
-    """End a process that was started in a new session, and all that it started, even orphans.
-
-    Call it before waiting for the process: until then its id cannot pass to another.
-    """
-    if not hasattr(os, "killpg"):
-        _kill_tree(leader.pid)
-    elif leader.returncode is None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader.pid, signal.SIGKILL)
-
-
 def kill_children_using(folder: Path) -> None:
     """End this process's children that have the folder on their command line.
 

@@ -20,7 +20,7 @@ _WORTH_CUTTING, _WORTH_LISTING = 0.8, 0.2
 # The share of the pairs that a list may hold, to be kept for later thetas.
 _SHORT = 0.08
 # A strip stays in the processor's cache.
-_STRIP_CELLS = 2**16
+_STRIP_CELLS = 2**17
 
 
 class PairList:
@@ -28,6 +28,7 @@ class PairList:
 
     def __init__(self, distances: Floats, ends: NDArray[np.int32], nodes: int) -> None:
         self.distances, self.ends, self.nodes = distances, ends, nodes
+        self._tiled = distances[:, None]
 
     @cached_property
     def _incidence(self) -> tuple[Any, Any]:
@@ -49,8 +50,12 @@ class PairList:
         return theta * np.maximum(0, self.excess(duals / (2 * theta)))
 
     def degrees(self, levels: Floats) -> Floats:
-        """Return the sum of each node's positive excesses."""
-        values = self.excess(levels)
+        """Return the sum of each node's positive excesses, for each column of levels."""
+        values = self._incidence[0] @ levels
+        # Broadcasting along so short an axis is slow.
+        if (tiled := self._tiled).shape != values.shape:
+            tiled = self._tiled = np.repeat(self.distances[:, None], levels.shape[1], axis=1)
+        values -= tiled
         return self._incidence[1] @ np.maximum(values, 0, out=values)
 
     def active(self, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
@@ -67,11 +72,6 @@ class PairList:
         kept = np.flatnonzero(possible)
         return PairList(self.distances.take(kept), self.ends.take(kept, axis=0), self.nodes)
 
-    def repeated(self, copies: int) -> PairList:
-        """Return copies of these graphs, laid end to end."""
-        ends = np.concatenate([self.ends + copy * self.nodes for copy in range(copies)])
-        return PairList(np.tile(self.distances, copies), ends, copies * self.nodes)
-
 
 class WholeGraph:
     """Every pair of one large graph, in strips of a few rows from the diagonal to the right."""
@@ -83,7 +83,7 @@ class WholeGraph:
         self._near: tuple[Floats, PairList] | None = None
         first = used = 0
         while width := nodes - first:
-            rows = min(width, _STRIP_CELLS // width + 1, nodes // 8 + 1)
+            rows = min(width, _STRIP_CELLS // width + 1, nodes // 4 + 1)
             upper, strip = ~np.tri(rows, width, dtype=bool), np.full((rows, width), np.inf)
             strip[upper] = distances[used : (used := used + int(upper.sum()))]
             np.minimum(strip[:, :rows], strip[:, :rows].T.copy(), out=strip[:, :rows])
@@ -101,14 +101,15 @@ class WholeGraph:
             yield first, strip, np.matmul(left[first : first + len(strip)], right[:, first:], sums)
 
     def degrees(self, levels: Floats) -> Floats:
-        """Return the sum of each node's positive excesses."""
+        """Return the sum of each node's positive excesses, for one column of levels."""
+        levels = levels[:, 0]
         # An excess is the levels less the smaller of them and the distance: a pass fewer.
         degrees, ones = self.nodes * levels + levels.sum(), np.ones(self.nodes)
         for first, strip, sums in self._sums(levels):
             np.minimum(sums, strip, out=sums)
             degrees[first : first + len(strip)] -= sums @ ones[first:]
             degrees[first + len(strip) :] -= ones[: len(strip)] @ sums[:, len(strip) :]
-        return degrees
+        return degrees[:, None]
 
     def active(self, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Yield the positions of the pairs with a positive excess, and that excess."""

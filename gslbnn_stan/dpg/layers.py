@@ -86,13 +86,15 @@ def unroll(
 ) -> tuple[Floats, Floats]:
     """Return the duals after `steps` layers, and the highest that any layer was given.
 
-    Both are (thetas, nodes), like `start`. `every_pair` has a copy of the graphs for each theta.
-    Each stops alone at its fixed point, so that its result does not depend on the others.
+    Both are (nodes, thetas), like `start`. Each theta stops alone at its fixed point, so that its
+    result does not depend on the others.
     """
-    theta, count = theta[:, None], others.astype(float)
+    count, theta = (
+        np.broadcast_to(v, start.shape).astype(float, order="C") for v in (others[:, None], theta)
+    )
     to_level = 0.5 / theta
     duals = lookahead = start
-    highest, result, running = start.copy(), start.copy(), np.ones((len(theta), 1), dtype=bool)
+    highest, result, running = start.copy(), start.copy(), np.ones(start.shape[1], dtype=bool)
     candidates, ceiling, momentum = every_pair, np.full_like(start, -np.inf), 1.0
     for layer in range(steps):
         # Leaving out the pairs that have no weight under the ceiling changes nothing.
@@ -100,17 +102,17 @@ def unroll(
             # Leave room for the current drift too, or rising duals would rebuild every layer.
             drift = np.maximum(0, lookahead - ceiling / _HEADROOM) if layer else 0
             ceiling = _HEADROOM * np.abs(lookahead) + 2 * drift
-            candidates = every_pair.under((to_level * ceiling).ravel())
+            candidates = every_pair.under((to_level * ceiling).max(axis=1))
         elif layer % _NARROW_EVERY == 3:
             ceiling = np.minimum(ceiling, _HEADROOM * np.abs(lookahead))
-            candidates = candidates.under((to_level * ceiling).ravel())
-        np.maximum(highest, lookahead, out=highest, where=running)
-        degrees = theta * candidates.degrees((to_level * lookahead).ravel()).reshape(start.shape)
+            candidates = candidates.under((to_level * ceiling).max(axis=1))
+        np.maximum(highest, lookahead, out=highest)
+        degrees = theta * candidates.degrees(to_level * lookahead)
         previous, duals = duals, positive_root(count, degrees - count * lookahead)
         if layer % 8 == 0:
             moved = np.maximum(abs(duals - previous), abs(duals - lookahead)) > _SETTLED * duals
             np.copyto(result, duals, where=running)
-            running &= moved.any(axis=1, keepdims=True)
+            running &= moved.any(axis=0)
             if not running.any():
                 break
         lookahead = duals

@@ -18,7 +18,8 @@ from .layers import START_DUAL, LocalStart, others_of, published_start, unroll
 
 # Small graphs, and several thetas of them, share a pass and so Python's overhead per layer.
 _PAIRS_PER_PASS = 200_000
-_LARGE_GRAPH = 250
+# From so many nodes on, a graph is held in strips.
+_LARGE_GRAPH = 700
 # More pairs than this make each theta dear, and get a coarser lattice.
 _FINE_LATTICE_PAIRS = 40_000
 # With more than this it is thinner still at its start, where few pairs are pruned: those thetas
@@ -44,7 +45,7 @@ class _Part:
             self.pairs, self.thetas_per_pass = WholeGraph(self.distances, sizes[0]), 1
         else:
             self.pairs = PairList(self.distances, pair_ends(sizes), sum(sizes))
-            self.thetas_per_pass = max(1, _PAIRS_PER_PASS // len(self.distances))
+            self.thetas_per_pass = int(np.clip(_PAIRS_PER_PASS // len(self.distances), 8, 48))
 
 
 class Network:
@@ -102,12 +103,9 @@ class Network:
 
             def one_pass(task: tuple[_Part, slice]) -> None:
                 part, rows = task
-                pairs = part.pairs
-                if isinstance(pairs, PairList) and len(theta[rows]) > 1:
-                    pairs = pairs.repeated(len(theta[rows]))
-                begun = theta[rows], start[rows, part.nodes]
-                ended = unroll(pairs, part.others, *begun, self.steps, self.layers != "plain")
-                found[rows, :, part.nodes] = np.stack(ended, axis=1)
+                begun = theta[rows], start[rows, part.nodes].T.copy()
+                ended = unroll(part.pairs, part.others, *begun, self.steps, self.layers != "plain")
+                found[rows, :, part.nodes] = np.transpose(ended, (2, 0, 1))
 
             tasks = [
                 (part, slice(first, first + part.thetas_per_pass))

@@ -85,9 +85,9 @@ def infer_own(
     """Find the posterior with a short run on a wide table, then put the table there."""
     short = Settings("nuts", settings.seed, False, 2, 200, 100, 0.9, max_treedepth=8)
     try:
-        pilot = tabled.run(wide_knots, short, [Start(s, "diag_e") for s in our_starts])[1]
+        pilot = tabled.run(wide_knots, short, [Start(s, "diag_e") for s in our_starts]).draws
     except RunError:  # The program may bound a parameter away from our starts.
-        pilot = tabled.run(wide_knots, short, [Start({}, "diag_e")] * 2)[1]
+        pilot = tabled.run(wide_knots, short, [Start({}, "diag_e")] * 2).draws
 
     def starts(last: Draws | None) -> list[Start]:
         return _starts(tabled.program, last or pilot, settings.chains or 1)

@@ -1,4 +1,4 @@
-"""What a run of Stan gives, whichever program it ran, and whether to run it again."""
+"""What a run of Stan gives, whichever program it ran."""
 
 from __future__ import annotations
 
@@ -9,19 +9,13 @@ from importlib.metadata import version
 import numpy as np
 
 from .. import __version__
-from ..cmdstan.build import Program
 from ..cmdstan.methods import Columns
-from ..errors import RunError, note
+from ..errors import RunError
 from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
 from ..support import arviz_compat
-from .audit import Audit, TableCheck
-from .diagnosis import MAX_R_HAT, MIN_ESS
-
-#: How often a table that fails its check is refined.
-REFINEMENTS = 3
-# A shorter run fails the verdict for want of draws, which no repeat would mend.
-_DRAWS_WORTH_REPEATING = 2000
+from .attempts import Attempt
+from .audit import Audit
 
 _STATISTICS = {
     "log_lik": ("log_lik_total", float),
@@ -50,17 +44,17 @@ class Result:
         return replace(self, audit=replace(self.audit, warnings=(*self.audit.warnings, *messages)))
 
     @classmethod
-    def of(
-        cls, columns: Columns, draws: Draws, settings: Settings, audit: Audit, program: Program
-    ) -> Result:
+    def of(cls, run: Attempt, audit: Audit) -> Result:
         """Gather a run's parts."""
         versions = {
             "gslbnn_stan": __version__,
-            "cmdstan": program.version,
+            "cmdstan": run.program.version,
             "python": platform.python_version(),
             **{name: version(name) for name in ("cmdstanpy", "arviz", "numpy", "scipy")},
         }
-        return cls(draws, statistics_of(columns, settings), settings, audit, versions)
+        return cls(
+            run.draws, statistics_of(run.columns, run.settings), run.settings, audit, versions
+        )
 
 
 def statistics_of(columns: Columns, settings: Settings) -> dict[str, np.ndarray]:
@@ -87,27 +81,3 @@ def weigh(columns: Columns, settings: Settings) -> tuple[Columns, float | None]:
         kept = rng.choice(len(weights), settings.draws, p=weights / weights.sum())
         columns = {name: values[:, kept] for name, values in columns.items()}
     return columns, pareto_k
-
-
-def struggled(columns: Columns, draws: Draws) -> bool:
-    """Tell whether NUTS failed in a way that shorter steps may mend."""
-    if len(draws) < _DRAWS_WORTH_REPEATING:
-        return False
-    found = (arviz_compat.chain_statistics(v.reshape(draws.chains, -1)) for v in draws.points.T)
-    return bool(columns["divergent__"].any()) or any(
-        each["r_hat"] > MAX_R_HAT or min(each["ess_bulk"], each["ess_tail"]) < MIN_ESS
-        for each in found
-    )
-
-
-def note_refining(check: TableCheck) -> None:
-    """Say why the table is refined."""
-    note(
-        f"The table was off by {check.max_error:.2g} nats, with {check.draws_outside} draws "
-        "beyond its knots. Refining it and running again."
-    )
-
-
-def note_repeating(settings: Settings) -> None:
-    """Say why NUTS is repeated."""
-    note(f"The sampler struggled. Running again with adapt_delta {settings.adapt_delta}.")

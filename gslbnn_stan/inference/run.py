@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,19 @@ from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
 from ..support import arviz_compat
 from . import charts, coordinates, knots
+from .attempts import Attempt, persist
 from .audit import Audit, check_layers, check_modes, check_table, signal_warnings
 from .conditional import Posterior
 from .profile import Profile
-from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
-from .stan_data import charted_data, charted_starts, model_metric, model_starts, training_data
+from .result import Result, weigh
+from .stan_data import (
+    chart_data,
+    charted_starts,
+    likelihood_data,
+    model_metric,
+    model_starts,
+    training_data,
+)
 
 # From so many labels on, bins repay the second program; from so many pairs, a shared table does.
 _MANY_LABELS, _MANY_PAIRS = 700, 20_000
@@ -49,84 +58,96 @@ def has_good_metric(posterior: Posterior, profile: Profile) -> bool:
     return profile.is_nearly_normal or pinned
 
 
-def _adapt_deltas(settings: Settings, posterior: Posterior, profile: Profile) -> list[float | None]:
-    """Return what NUTS tries, in turn, when the user leaves adapt_delta open."""
-    if settings.method != "nuts" or settings.adapt_delta is not None:
-        return [settings.adapt_delta]
-    if settings.exact:  # Too slow to repeat.
-        return [0.95]
+def _adapt_deltas(posterior: Posterior, profile: Profile) -> list[float]:
+    """Return what NUTS tries, in turn."""
     if has_good_metric(posterior, profile):
-        return [0.7 if profile.is_nearly_normal else 0.85, 0.95, 0.99]
+        return [0.7, 0.95, 0.99] if profile.is_nearly_normal else [0.9, 0.97, 0.995]
     if -profile.best.log_lik < _WEDGE_MISFIT or profile.bend > _BENT:
         return [0.97, 0.99, 0.999]
     return [0.9, 0.97, 0.995]
 
 
-def _arrange(
-    posterior: Posterior,
-    profile: Profile,
-    table: knots.Table | None,
-    settings: Settings,
-    repeated: bool,
-    earlier: Floats | None,
-) -> tuple[Program, dict[str, Any], list[Start]]:
-    """Return the program, its data and its starts. The model's own is run wherever it will do."""
-    finest, dimension = table.profile if table else profile, len(posterior.density.mu)
-    trusted = has_good_metric(posterior, profile)
-    beta_scale = posterior.prior.beta.scale
-    if settings.chains is None:
-        # Stan's approximations start from a standard normal, so they need a chart.
-        stretch = _LAPLACE_STRETCH if settings.method == "laplace" else 1.0
-        chosen = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
-        chosen = replace(chosen, scale=stretch * chosen.scale)
-        centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
-        starts = [Start(centre, stretch=stretch)]
-    elif repeated or _needs_charts(posterior, profile):
-        chosen = charts.cover(finest, coordinates.along_spine(finest, beta_scale))
-        values = charted_starts(dimension, settings.chains, settings.seed)
-        starts = [Start(each, np.eye(dimension), trusted) for each in values]
-    else:
-        log_knots = table.knots if table else np.empty(0)
-        data = training_data(posterior, log_knots) | {"exact_beyond": 0, "pointwise": 0}
-        metric = model_metric(posterior, finest)
-        values = model_starts(posterior, finest, settings.chains, settings.seed)
-        return builtin_program(), data, [Start(each, metric, trusted) for each in values]
-    return builtin_program("charted"), charted_data(posterior, table, chosen, earlier), starts
+class _Runner:
+    """Runs the model on one table, or on none. An earlier run's `points` widen the table."""
 
+    def __init__(
+        self,
+        posterior: Posterior,
+        profile: Profile,
+        exact: bool,
+        refinement: int,
+        points: Floats | None,
+    ) -> None:
+        self.posterior, self.profile = posterior, profile
+        self.refinement, self.points = refinement, points
+        self.table = (
+            None
+            if exact
+            else knots.place(posterior, profile, refinement=refinement, include=points)
+        )
 
-def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
-    """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
-    first, *untried = _adapt_deltas(settings, posterior, profile)
-    settings = replace(settings, adapt_delta=first)
-    table = None if settings.exact else knots.place(posterior, profile, refinement=0, include=None)
-    check, refinement, repeated, points = None, 0, False, None
-    while True:
-        program, data, starts = _arrange(posterior, profile, table, settings, repeated, points)
+    @cached_property
+    def _likelihood(self) -> dict[str, Any]:
+        return likelihood_data(self.posterior, self.table, self.points)
+
+    def _arrange(
+        self, settings: Settings, repeated: bool
+    ) -> tuple[Program, dict[str, Any], list[Start]]:
+        """Return the program, its data and its starts. The model's own is run where it will do."""
+        posterior, profile, table = self.posterior, self.profile, self.table
+        finest, dimension = table.profile if table else profile, len(posterior.density.mu)
+        trusted, beta_scale = has_good_metric(posterior, profile), posterior.prior.beta.scale
+        if settings.chains is None:
+            # Stan's approximations start from a standard normal, so they need a chart.
+            stretch = _LAPLACE_STRETCH if settings.method == "laplace" else 1.0
+            chosen = charts.around_main_mode(profile, coordinates.of_prior(profile, beta_scale))
+            chosen = replace(chosen, scale=stretch * chosen.scale)
+            centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
+            starts = [Start(centre, stretch=stretch)]
+        elif repeated or _needs_charts(posterior, profile):
+            chosen = charts.cover(finest, coordinates.along_spine(finest, beta_scale))
+            values = charted_starts(dimension, settings.chains, settings.seed)
+            starts = [Start(each, np.eye(dimension), trusted) for each in values]
+        else:
+            data = training_data(posterior, table.knots if table else np.empty(0))
+            data |= {"exact_beyond": 0, "pointwise": 0}
+            metric = model_metric(posterior, finest)
+            values = model_starts(posterior, finest, settings.chains, settings.seed)
+            return builtin_program(), data, [Start(each, metric, trusted) for each in values]
+        return builtin_program("charted"), self._likelihood | chart_data(chosen), starts
+
+    def run(self, settings: Settings, repeated: bool) -> Attempt:
+        program, data, starts = self._arrange(settings, repeated)
         columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
         columns, pareto_k = weigh(columns, settings)
         found = variables_of(columns)
         draws = Draws.from_variables({n: found[n] for n in (*PARAMETERS, "beta") if n in found})
-        points = draws.points
-        if table:
-            log_lik = columns["log_lik"].ravel()
-            check = check_table(posterior, profile, table, refinement, points, log_lik)
-        refine = check is not None and not check.passed and refinement < REFINEMENTS
-        repeat = bool(untried) and struggled(columns, draws)
-        if not (refine or repeat):
-            break
-        if check and refine:
-            note_refining(check)
-            refinement += 1
-            table = knots.place(posterior, profile, refinement=refinement, include=points)
-        if repeat:
-            settings, repeated = replace(settings, adapt_delta=untried.pop(0)), True
-            note_repeating(settings)
+        check = None
+        if self.table:
+            given = self.table, self.refinement, draws.points, columns["log_lik"].ravel()
+            check = check_table(self.posterior, self.profile, *given)
+        return Attempt(program, settings, columns, draws, pareto_k, check)
+
+
+def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
+    """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
+    adapt_deltas, runner = _adapt_deltas(posterior, profile), None
+
+    def attempt(tried: Settings, refinement: int, last: Attempt | None) -> Attempt:
+        nonlocal runner
+        if runner is None or refinement > runner.refinement:
+            points = last.draws.points if last else None
+            runner = _Runner(posterior, profile, settings.exact, refinement, points)
+        repeated = settings.adapt_delta is None and tried.adapt_delta in adapt_deltas[1:]
+        return runner.run(tried, repeated and last is not None)
+
+    run = persist(attempt, settings, adapt_deltas)
     layer_gap, layer_warnings = check_layers(posterior, profile)
     audit = Audit(
-        table=check,
-        modes=check_modes(profile, draws.theta),
+        table=run.check,
+        modes=check_modes(profile, run.draws.theta),
         layer_gap=layer_gap,
-        pareto_k=pareto_k,
+        pareto_k=run.pareto_k,
         warnings=(*signal_warnings(posterior, profile), *layer_warnings),
     )
-    return Result.of(columns, draws, settings, audit, program)
+    return Result.of(run, audit)

@@ -56,11 +56,9 @@ def model_metric(posterior: Posterior, profile: Profile) -> Floats:
     return root @ root.T
 
 
-def charted_data(
-    posterior: Posterior, table: Table | None, charts: Charts, draws: Floats | None
-) -> dict[str, Any]:
-    """Return the data of ``charted.stan``. The bins must serve an earlier run's `draws` too."""
-    return _likelihood_data(posterior, table, draws) | {
+def chart_data(charts: Charts) -> dict[str, Any]:
+    """Return the part of the data of ``charted.stan`` that arranges the posterior."""
+    return {
         "M": len(charts.mass),
         "chart_centre": charts.centre,
         "chart_scale": charts.scale,
@@ -72,10 +70,13 @@ def charted_data(
     }
 
 
-def _likelihood_data(
+def likelihood_data(
     posterior: Posterior, table: Table | None, draws: Floats | None
 ) -> dict[str, Any]:
-    """Return the bins' moments, or else the table, or else what the layers need."""
+    """Return the rest: the bins' moments, or else the table, or else what the layers need.
+
+    The bins must serve an earlier run's `draws` too.
+    """
     # Stan lets empty data be left out.
     unused: dict[str, Any] = dict.fromkeys(("G", "P", "L", "K", "B", "edges"), 0)
     if table is None:

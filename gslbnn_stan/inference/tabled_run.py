@@ -10,15 +10,16 @@ import numpy as np
 
 from ..cmdstan.build import Program
 from ..cmdstan.evaluate import log_density
-from ..cmdstan.methods import Columns, Start
+from ..cmdstan.methods import Start
 from ..cmdstan.run import run_program, variables_of
 from ..errors import InputError
 from ..graphs.pairs import Floats
 from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
+from .attempts import Attempt, persist
 from .audit import Audit, TableCheck, draws_to_check
 from .conditional import Posterior
-from .result import REFINEMENTS, Result, note_refining, note_repeating, struggled, weigh
+from .result import Result, weigh
 from .stan_data import training_data
 
 _ADAPT_DELTAS = (0.85, 0.97)
@@ -47,10 +48,8 @@ class TabledProgram:
         """Data whose table lies out of every draw's way, so that the layers are run for each."""
         return self.data(np.array([-200.0, -199.0]))
 
-    def run(
-        self, log_knots: Floats, settings: Settings, starts: list[Start]
-    ) -> tuple[Columns, Draws, float | None]:
-        """Return Stan's output, the draws in it, and any Pareto k."""
+    def run(self, log_knots: Floats, settings: Settings, starts: list[Start]) -> Attempt:
+        """Run the program once."""
         data = self.data(log_knots, exact_beyond=0)
         columns = run_program(self.program, data, settings, starts)
         columns, pareto_k = weigh(columns, settings)
@@ -67,7 +66,7 @@ class TabledProgram:
                 "In a Stan program, theta, delta and b must stay single numbers, and beta a vector "
                 "of length J. Give other parameters other names."
             )
-        return columns, Draws.from_variables(variables), pareto_k
+        return Attempt(self.program, settings, columns, Draws.from_variables(variables), pareto_k)
 
     def log_thetas(self, draws: Draws) -> Floats:
         """Return where the draws read the table, with draws along the first axis."""
@@ -107,21 +106,15 @@ class TabledProgram:
         starts: Callable[[Draws | None], list[Start]],
     ) -> Result:
         """Run until the table passes. `starts` is given the last run's draws, if there was one."""
-        untried: list[float] = []
-        if settings.method == "nuts" and settings.adapt_delta is None:
-            first, *untried = (0.95,) if settings.exact else _ADAPT_DELTAS
-            settings = replace(settings, adapt_delta=first)
-        log_knots, draws, refinement = np.empty(0) if settings.exact else log_knots, None, 0
-        while True:
-            columns, draws, pareto_k = self.run(log_knots, settings, starts(draws))
-            check = None if settings.exact else self.check(log_knots, draws, refinement)
-            refine = check is not None and not check.passed and refinement < REFINEMENTS
-            repeat = bool(untried) and struggled(columns, draws)
-            if not (refine or repeat):
-                audit = Audit(check, (), 0.0, pareto_k, ())
-                return Result.of(columns, draws, settings, audit, self.program)
-            if check and refine:
-                note_refining(check)
-                log_knots = self.knots_around(draws, refinement := refinement + 1)
-            if repeat:
-                note_repeating(settings := replace(settings, adapt_delta=untried.pop(0)))
+        tables = [np.empty(0) if settings.exact else log_knots]
+
+        def attempt(settings: Settings, refinement: int, last: Attempt | None) -> Attempt:
+            if last and refinement == len(tables):
+                tables.append(self.knots_around(last.draws, refinement))
+            run = self.run(tables[-1], settings, starts(last.draws if last else None))
+            if settings.exact:
+                return run
+            return replace(run, check=self.check(tables[-1], run.draws, refinement))
+
+        run = persist(attempt, settings, _ADAPT_DELTAS)
+        return Result.of(run, Audit(run.check, (), 0.0, run.pareto_k, ()))

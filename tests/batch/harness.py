@@ -151,7 +151,7 @@ class Command:
         return found
 
     def workers(self):
-        return self.having("gslbnn_stan.batch.serve")
+        return self.having("loky.backend.popen_loky_posix")
 
     def endless_chains(self):
         return self.having("num_warmup=10000000")

@@ -16,9 +16,13 @@ from gslbnn_stan.inference.conditional import Posterior
 from gslbnn_stan.support import progress
 from gslbnn_stan.support.parallel import use_cores
 
-# Large graphs are held in strips, and small ones in lists.
 SIZES = [9, 270, 12, 5]
 LOG_THETAS = np.array([-4.0, 1.0, 5.0, 4.5, 7.0])
+
+
+@pytest.fixture(autouse=True)
+def _strips_for_the_largest_graph(monkeypatch):
+    monkeypatch.setattr("gslbnn_stan.dpg.network._LARGE_GRAPH", 250)
 
 
 def distances_of(seed):
