@@ -20,7 +20,7 @@ from .rows import Rows
 _PAIRS_PER_BIN = 7
 # Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
 _FEWEST_PAIRS = 250
-_FIRST_WIDTH = 0.5
+_FIRST_WIDTH = 1.0
 _PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
 # Probes are spread wider than the posterior, to reach its tails.
 _PROBE_SPREAD = 1.5

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit, gammainc, logit, ndtr
@@ -114,12 +115,12 @@ def _log_delta_needed(
     b_values = np.exp(b.mu + b.sigma * standard_quantile((np.arange(16) + 0.5) / 16, b.q))
     cuts = (curve.log_theta[1:] + curve.log_theta[:-1]) / 2
     theta_mass = np.diff(ndtr((cuts - theta.mu) / theta.sigma), prepend=0, append=1)
-    needed = []
-    for points, shares in curve.weights:
+    needed, held = [], theta_mass > 1e-7
+    for points, shares in compress(curve.weights, held):
         # Density rises with delta, so bisect for all the values of b at once.
         log_delta = np.zeros(len(b_values))
         for step in 16 / 2 ** np.arange(16):
             logits = np.outer(np.exp(log_delta), points) - b_values[:, None]
             log_delta += np.where((expit(logits) * shares).sum(axis=1) < density, step, -step)
         needed.append(log_delta)
-    return np.array(needed), theta_mass[:, None] / len(b_values)
+    return np.array(needed), theta_mass[held, None] / len(b_values)

@@ -24,13 +24,14 @@ class PriorDensity:
         rows += [(0.0, prior.beta.sigma, 0.0)] * covariates
         self.mu, self.sigma, self._q = np.array(rows).T
         self._positive, self._scale = len(PARAMETERS) - skip, prior.beta.scale
+        self._is_positive = np.arange(len(rows)) < self._positive
+        self._limit = np.where(self._is_positive, 300, _LARGEST_COORDINATE)
         self._shape = np.where(self._q, self._q, 1) ** -2.0
 
     def constrain(self, coordinates: Floats) -> Floats:
         """Return the parameters at these coordinates."""
-        logs, rest = np.split(coordinates, [self._positive], axis=-1)
-        beta = self._scale * np.sinh(np.clip(rest, -_LARGEST_COORDINATE, _LARGEST_COORDINATE))
-        return np.concatenate([np.exp(np.clip(logs, -300, 300)), beta], axis=-1)
+        held = np.minimum(np.maximum(coordinates, -self._limit), self._limit)
+        return np.where(self._is_positive, np.exp(held), self._scale * np.sinh(held))
 
     def unconstrain(self, points: Floats) -> Floats:
         """Undo `constrain`."""
@@ -39,8 +40,7 @@ class PriorDensity:
 
     def slopes(self, points: Floats) -> Floats:
         """Return each parameter's derivative in its coordinate."""
-        positive, beta = np.split(points, [self._positive], axis=-1)
-        return np.concatenate([positive, np.hypot(self._scale, beta)], axis=-1)
+        return np.where(self._is_positive, points, np.hypot(self._scale, points))
 
     def penalty(self, coordinates: Floats) -> Floats:
         """Return how far each coordinate's log density is below its peak."""

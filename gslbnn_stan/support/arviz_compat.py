@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +66,13 @@ def groups_of(idata: Any) -> dict[str, xr.Dataset]:
 
 def chain_statistics(draws: Floats) -> dict[str, float]:
     """Return one quantity's Monte Carlo error, ESS and R-hat from its (chains, draws)."""
-    az = array_stats()
+    return dict(_chain_statistics(np.asarray(draws, float).tobytes(), len(draws)))
+
+
+# A run is judged once for a repeat, and again for the verdict.
+@lru_cache(maxsize=32)
+def _chain_statistics(content: bytes, count: int) -> dict[str, float]:
+    az, draws = array_stats(), np.frombuffer(content).reshape(count, -1).copy()
     # ArviZ wants two chains for R-hat. One chain is compared with itself, half against half.
     half = draws.shape[1] // 2
     chains = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])

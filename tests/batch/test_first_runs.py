@@ -34,7 +34,7 @@ def test_eight_first_runs_at_once_on_an_empty_cache_compile_once(project, tmp_pa
         "MAKE": str(make),
         "CXX": "true",
     }
-    fit = "fit --signals data/a.csv --groups groups.csv --depth 30 --method map --cores 1 -o"
+    fit = "fit --signals data/a.csv --groups groups.csv --depth 9 --method map --exact --cores 1 -o"
     runs = [gslbnn(*fit.split(), f"{n}.nc", cwd=project, **environment) for n in range(RUNS)]
     for run in runs:
         run.wait_for(
