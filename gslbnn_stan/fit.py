@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit
 
 from .data.graph_data import GraphData
 from .dpg.covariates import design_matrix
@@ -22,8 +21,8 @@ from .prediction import Prediction
 from .predictive.generated import GeneratedLogits, check_predictable
 from .predictive.graphwise import GraphwiseLogits, with_own_parameters
 from .predictive.indirect import positive_logits, simulated_logits
-from .predictive.logits import Logits, check_memory
-from .predictive.resample import resampled
+from .predictive.logits import Logits
+from .predictive.resample import resampled_probabilities
 from .predictive.shift import check_comparable, shift_warnings
 from .predictive.transfer import carry_over
 from .spec.parameters import Draws, sample_dataset, sampled_in, scalars_of
@@ -35,13 +34,10 @@ from .storage import read_fit, write_fit
 from .support import arviz_compat
 from .support.files import PathLike
 from .support.parallel import serial_blas
-from .support.progress import tracked
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-_DRAWS_PER_RESAMPLE = 4
 
 
 class Fit:
@@ -215,9 +211,8 @@ class Fit:
             )
             prediction = Prediction(logits, interval=interval, columns=self._columns(seen))
             if resample is not None:
-                prediction.widen(
-                    self._resample(data, logits, check_count("resample", resample, 10))
-                )
+                count, seed = check_count("resample", resample, 10), self.settings.seed
+                prediction.widen(resampled_probabilities(data, logits, self._as_seen, count, seed))
         return prediction
 
     def _columns(self, seen: GraphData) -> dict[str, Floats]:
@@ -245,24 +240,6 @@ class Fit:
                 "Leave out --density and --degree."
             )
         return carry_over(self.data, data, specification, draws, belief)
-
-    def _resample(self, data: GraphData, logits: Logits, count: int) -> np.ndarray:
-        """Return probabilities, as (pairs, samples), each under other signals and parameters."""
-        if self.specification.program and not self.specification.program.same_likelihood:
-            raise InputError("Resampling needs the built-in likelihood. Leave it out.")
-        each = _DRAWS_PER_RESAMPLE
-        check_memory(len(data.distances), each * count // 2)
-        rng = np.random.default_rng(self.settings.seed)
-        samples = np.empty((len(data.distances), count, each), dtype=np.float32)
-        for index, version in zip(
-            tracked(range(count), "Resampling"), resampled(data, count, rng), strict=True
-        ):
-            # The draws have already been carried over to these graphs.
-            draws = logits.draws.take(rng.integers(len(logits.draws), size=each))
-            samples[:, index] = expit(
-                type(logits)(self._as_seen(version), self.specification, draws).dense()
-            )
-        return samples.reshape(len(samples), -1)
 
     def logits(self, data: GraphData | None = None, draws: Draws | None = None) -> Logits:
         """Return these graphs' log odds, on demand: by default the training data's."""

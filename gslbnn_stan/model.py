@@ -29,7 +29,7 @@ from .inference.run import has_good_metric, infer
 from .inference.stan_data import model_starts, training_data
 from .inference.varying import Approximation, approximate
 from .label_free import training
-from .label_free.inputs import with_inputs
+from .label_free.inputs import dependences, with_inputs
 from .label_free.simulators import GraphSimulator, SignalSimulator
 from .predictive.indirect import sharpening
 from .predictive.spread import spread_warnings
@@ -172,9 +172,9 @@ class Model:
             raise InputError("Covariates need labels to learn from. Leave them out.")
         seed = check_count("seed", seed, 0)
         with serial_blas():
-            target = with_inputs(data)
+            target = with_inputs(data, found := dependences(data))
             belief = density_belief(data, density, degree) or training.wide_belief(data)
-            made = training.Simulations.like(data, belief, graph_simulator, signal_simulator, seed)
+            made = training.Simulations.like(found, belief, graph_simulator, signal_simulator, seed)
         model = cls(made.training, prior=training.PRIOR, depth=training.DEPTH, layers="accelerated")
         model.target, model._simulations = target, made
         return model
@@ -219,8 +219,8 @@ class Model:
             Differentiate through every layer instead of using the table over theta. It is
             hundreds of times slower.
         adapt_delta : float, optional
-            NUTS's target acceptance. By default 0.8 or 0.9, and a run that struggles is
-            repeated with more.
+            NUTS's target acceptance. By default it follows the posterior's shape, and a run that
+            struggles is repeated with more.
         max_treedepth : int, optional
             10 by default.
         cores : int, optional

@@ -22,7 +22,7 @@ from .conditional import Posterior
 from .result import Result, weigh
 from .stan_data import training_data
 
-_ADAPT_DELTAS = (0.85, 0.97)
+_ADAPT_DELTAS = (0.9, 0.97)
 _FIRST_KNOTS = 48
 _OUR_OUTPUT = ("log_lik", "log_lik_pair", "label_rep", "log_ratio")
 

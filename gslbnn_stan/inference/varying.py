@@ -19,7 +19,7 @@ PRIOR_TAU = (0.6, 0.3, 0.3)
 _ROUNDS, _STEPS = 5, 5
 _GRID_STEP, _GRID_REACH = 0.2, 5.0
 # Each graph's table reaches this many standard deviations either way.
-_TABLE_REACH, _KNOTS = 7.0, 128
+_TABLE_REACH, _KNOTS = 12.0, 128
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ def approximate(posterior: Posterior, profile: Profile) -> Approximation:
         information[:, :3, :3] + np.linalg.inv(spread @ spread.T + 0.02 * np.eye(3))
     )
     reach = _TABLE_REACH * np.sqrt(own[:, :1, 0] + covariance[0, 0] * (own[:, :1, 0] > 0.01))
-    log_knots = effects[:, :1] + reach * np.sinh(np.linspace(-1.5, 1.5, _KNOTS)) / np.sinh(1.5)
+    log_knots = effects[:, :1] + reach * np.sinh(np.linspace(-2.3, 2.3, _KNOTS)) / np.sinh(2.3)
     guess = np.concatenate(
         [information[:, :3, :3], pull[:, :3, None], information[:, :3, 3:]], axis=2
     )

@@ -86,11 +86,11 @@ def dependences(data: GraphData) -> list[Dependence]:
     return found
 
 
-def with_inputs(data: GraphData) -> GraphData:
-    """Return the data with the distances and covariates that their signals give."""
+def with_inputs(data: GraphData, found: list[Dependence] | None = None) -> GraphData:
+    """Return the data with the distances and covariates that their `dependences` give."""
     graphs = []
     for graph, dependence in zip(
-        tracked(data.graphs, "Reading signals"), dependences(data), strict=True
+        tracked(data.graphs, "Reading signals"), found or dependences(data), strict=True
     ):
         distances, covariates = _inputs(dependence)
         covariates[PARTIAL] = np.nan_to_num(partial_correlations(np.asarray(graph.signals)))

@@ -9,18 +9,18 @@ from scipy.special import expit
 
 from ..data.graph_data import GraphData
 from ..errors import InputError, note
-from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, pair_count
 from ..predictive.indirect import mean_features, simulated_logits
-from ..predictive.scores import classification_scores
+from ..predictive.scores import classification_scores, lowest_allowed
 from ..spec.indirect import Indirect
 from ..spec.parameters import Draws
 from ..spec.prior import LogNormal, Prior, Shrinkage
 from ..spec.sparsity import degree_per_density
 from ..spec.specification import Specification
+from ..support.parallel import thread_map
 from ..support.progress import tracked
 from .dependence import Dependence
-from .inputs import dependences, simulated_graph
+from .inputs import simulated_graph
 from .matching import match
 from .simulators import GraphSimulator, SignalSimulator
 
@@ -37,6 +37,8 @@ _WIDE_DEGREES = (1.0, 12.0)
 # About so many labels train, in at most so many graphs for each simulator.
 _LABELS, _MOST_EACH = 24_000, 20
 _FDR = 0.1
+# Smaller graphs would only wait for the GIL.
+_THREADED_PAIRS = 4000
 # No signal can show how well a recorded graph matches the one that acts. So the simulators take
 # turns at having these shares of their edges recorded in the wrong place.
 _FLAWS = (0, 0, 0, 0.15)
@@ -73,20 +75,20 @@ class Simulations:
     @classmethod
     def like(
         cls,
-        data: GraphData,
+        found: list[Dependence],
         belief: tuple[float, float],
         graphs: GraphSimulator | None,
         signals: SignalSimulator | None,
         seed: int,
     ) -> Simulations:
-        """Match simulators to the data, and run the best afresh."""
-        found, rng = dependences(data), np.random.default_rng(seed)
+        """Match simulators to the data's dependences, and run the best afresh."""
+        rng = np.random.default_rng(seed)
         scenarios, gaps = match(found, belief, graphs, signals, rng)
         pairs = np.mean([pair_count(each.size) for each in found])
         count = len(scenarios) * int(
             np.clip(round(_LABELS / pairs / len(scenarios)), 1, _MOST_EACH)
         )
-        made: list[Graph] = []
+        runs = []
         for index in tracked(range(count + max(len(scenarios), count // 2)), "Simulating"):
             scenario = scenarios[index % len(scenarios)]
             labels, values = scenario.run(found[rng.integers(len(found))], rng)
@@ -95,7 +97,14 @@ class Simulations:
             if index < count:
                 labels[rng.random(len(labels)) > _LABELS / (count * pairs)] = np.nan
             dependence = Dependence.of_simulation(values, ranked=signals is not None)
-            made.append(simulated_graph(f"simulation {index}", labels, dependence))
+            runs.append((f"simulation {index}", labels, dependence))
+        threads = 8 if pairs > _THREADED_PAIRS else 1
+        made = thread_map(
+            lambda run: simulated_graph(*run),
+            runs,
+            at_most=threads,
+            stage="Reading the simulations",
+        )
         training, held_out = (GraphData(tuple(part)) for part in (made[:count], made[count:]))
         if not 0 < training.density < 1:
             raise InputError(
@@ -112,13 +121,12 @@ class Simulations:
         )
         pairs = np.array_split(np.arange(len(self.held_out.labels)), len(self.held_out))
         probability = np.concatenate([expit(logits[part]).mean(axis=1) for part in pairs])
-        labels, order = self.held_out.labels, np.argsort(-probability)
-        within = np.cumsum(1 - probability[order]) <= _FDR * np.arange(1, len(order) + 1)
+        labels, within = self.held_out.labels, probability >= lowest_allowed(probability, _FDR)
         scores = classification_scores(probability, labels)
         held_out = {
             "ece": scores["ece"],
             "average_precision": scores["average_precision"],
-            f"fdr_at_{_FDR}": float((1 - labels[order][within]).sum() / max(1, within.sum())),
+            f"fdr_at_{_FDR}": float((1 - labels[within]).sum() / max(1, within.sum())),
         }
         return replace(record, held_out=held_out)
 

@@ -32,11 +32,18 @@ def mean_features(data: GraphData, specification: Specification, draws: Draws) -
 def shift_to(logits: Floats, density: Floats | float) -> Floats:
     """Return what to add to each column of (pairs, columns) for its mean probability to be so."""
     low, high = logit(density) - logits.max(axis=0), logit(density) - logits.min(axis=0)
-    for _ in range(24):
-        middle = (low + high) / 2
-        too_dense = expit(logits + middle).mean(axis=0) > density
-        low, high = np.where(too_dense, low, middle), np.where(too_dense, middle, high)
-    return (low + high) / 2
+    shift = np.clip(0, low, high)
+    # Newton's method on the log odds of the density, kept within a bracket.
+    for _ in range(60):
+        chance = expit(logits + shift)
+        mean = chance.mean(axis=0).clip(1e-300, 1 - 1e-16)
+        if np.abs(miss := logit(mean) - logit(density)).max() < 1e-7:
+            break
+        low, high = np.where(miss > 0, low, shift), np.where(miss > 0, shift, high)
+        slope = (chance * (1 - chance)).mean(axis=0) / (mean * (1 - mean))
+        shift = shift - miss / np.maximum(slope, 1e-9)
+        shift = np.where((low <= shift) & (shift <= high), shift, (low + high) / 2)
+    return shift
 
 
 def simulated_logits(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from ..data.graph_data import GraphData
 from ..errors import InputError
@@ -14,6 +15,10 @@ from ..graphs.memory import block_length
 from ..graphs.metrics import pair_distances
 from ..graphs.names import NodeSet
 from ..graphs.reading import Reading
+from ..support.progress import tracked
+from .logits import Logits, check_memory
+
+_DRAWS_EACH = 4
 
 
 def resampled(data: GraphData, count: int, rng: np.random.Generator) -> Iterator[GraphData]:
@@ -43,3 +48,27 @@ def _resample(graph: Graph, length: int, metric: str, rng: np.random.Generator) 
         signals[:, flat] = graph.signals[:, flat]
         distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
     return replace(graph, signals=signals, distances=distances)
+
+
+def resampled_probabilities(
+    data: GraphData,
+    logits: Logits,
+    as_seen: Callable[[GraphData], GraphData],
+    count: int,
+    seed: int,
+) -> np.ndarray:
+    """Return probabilities, as (pairs, samples), each under other signals and parameters.
+
+    `as_seen` turns graphs into what the network takes.
+    """
+    specification = logits.specification
+    if specification.program and not specification.program.same_likelihood:
+        raise InputError("Resampling needs the built-in likelihood. Leave it out.")
+    check_memory(len(data.distances), _DRAWS_EACH * count // 2)
+    rng = np.random.default_rng(seed)
+    samples = np.empty((len(data.distances), count, _DRAWS_EACH), dtype=np.float32)
+    for index, version in enumerate(tracked(resampled(data, count, rng), "Resampling", count)):
+        # The draws have already been carried over to these graphs.
+        draws = logits.draws.take(rng.integers(len(logits.draws), size=_DRAWS_EACH))
+        samples[:, index] = expit(type(logits)(as_seen(version), specification, draws).dense())
+    return samples.reshape(len(samples), -1)

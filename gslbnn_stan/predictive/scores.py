@@ -1,4 +1,4 @@
-"""Scores of a prediction against known labels."""
+"""Scores of a prediction against known labels, and its expected share of false edges."""
 
 from __future__ import annotations
 
@@ -53,6 +53,13 @@ def classification_scores(probability: Floats, labels: Floats) -> dict[str, floa
         **_ranking_scores(probability, labels),
         "error_uncertainty_correlation": correlation,
     }
+
+
+def lowest_allowed(probability: Floats, fdr: float) -> float:
+    """Return the least probability that is selected at this false discovery rate."""
+    levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
+    allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
+    return float(levels[allowed].min(initial=np.inf))
 
 
 def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:

@@ -19,13 +19,13 @@ from ..graphs.pairs import Ints, to_square
 from ..inference.diagnosis import Diagnosis, diagnose, summarise
 from ..inference.result import statistics_of
 from ..prediction import Prediction
+from ..predictive.scores import lowest_allowed
 from ..spec.parameters import sample_dataset
 from ..spec.settings import Settings, make_settings
 from ..spec.specification import check_graph_data
 from ..support import arviz_compat
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, use_cores
-from ..workflow.decisions import lowest_allowed
 from ..workflow.draws import check_fit
 from .evidence import Evidence
 from .pooled import PooledLogits

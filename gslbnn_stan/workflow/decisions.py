@@ -12,6 +12,7 @@ from scipy.special import entr, expit
 from ..errors import InputError, check_between, check_choice, check_count
 from ..graphs.pairs import Floats
 from ..prediction import Prediction, as_networkx
+from ..predictive.scores import lowest_allowed
 from ..support.parallel import serial_blas
 from .draws import check_kind, choose_draws, random_numbers, replicate
 
@@ -56,13 +57,6 @@ def select_edges(
     for pairs in np.split(candidates, cuts):
         selected[pairs] = probability[pairs] >= lowest_allowed(probability[pairs], fdr)
     return selected
-
-
-def lowest_allowed(probability: Floats, fdr: float) -> float:
-    """Return the least probability that is selected at this false discovery rate."""
-    levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
-    allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
-    return float(levels[allowed].min(initial=np.inf))
 
 
 def sample_graphs(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.signal import find_peaks
+from scipy.special import expit
 from scipy.stats import ks_2samp, norm
 from support import rescaled, textbook_unroll
 
@@ -61,9 +62,12 @@ def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels)
     assert_matches(exact, grids, mass)
     assert exact.audit.table is None
     assert tabulated.audit.table.passed
-    np.testing.assert_allclose(
-        tabulated.predict().probability, exact.predict().probability, atol=0.03
-    )
+    expected = 0
+    for share, theta, delta, b in zip(mass, *np.exp(grids), strict=True):
+        weights = textbook_unroll(ten_labels.distances, theta[0, 0], 12)
+        expected += np.tensordot(share, expit(delta[..., None] * weights - b[..., None]))
+    for fit in (tabulated, exact):
+        np.testing.assert_allclose(fit.predict().probability, expected, atol=0.03)
 
 
 @pytest.mark.parametrize("options", [{}, {"layers": "accelerated", "covariates": "auto"}])

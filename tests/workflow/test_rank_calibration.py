@@ -35,7 +35,7 @@ def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
 
     def spy(program, data, *arguments, **options):
         taken.append(
-            data["exact_beyond"] == 0 if sign == "exact_beyond" else np.any(data.get(sign, 0))
+            data.get("exact_beyond") == 0 if sign == "exact_beyond" else np.any(data.get(sign, 0))
         )
         return run_program(program, data, *arguments, **options)
 
