@@ -22,6 +22,8 @@ _PAIRS_PER_BIN = 7
 _FEWEST_PAIRS = 250
 _FIRST_WIDTH = 1.0
 _PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
+# A posterior that is not normal gets more. Most fall beyond a wedge's walls, and are drawn again.
+_WEDGE_PROBES, _TRIES = 10, 80
 # Probes are spread wider than the posterior, to reach its tails.
 _PROBE_SPREAD = 1.5
 
@@ -44,11 +46,9 @@ def choose_bins(
         return None
     probes: list[np.ndarray] = []
     allowed = []
-    for weights, coefficients in _probes(posterior, rows, profile, draws):
-        logits = rows.logits(weights, coefficients)
+    for logits, excess in _probes(posterior, rows, profile, draws):
         probes.append(logits.astype(np.float32))
         # The sampler stays away from a probe that fits badly, even if the bins blur that a little.
-        excess = best.log_lik - rows.log_lik(logits, coefficients[1]) - VISITED - len(best.mode)
         allowed.append(aim + 0.1 * max(0.0, excess))
     while bins.max() < most:
         errors, means = zip(*(_bin_errors(logits, bins) for logits in probes), strict=True)
@@ -82,17 +82,29 @@ def _bin_errors(probe: np.ndarray, bins: Ints) -> tuple[Floats, Floats]:
 
 def _probes(
     posterior: Posterior, rows: Rows, profile: Profile, draws: Floats | None
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield the weights and coefficients at points across the posterior, and at some draws."""
-    rng = np.random.default_rng(0)
+) -> Iterator[tuple[Floats, float]]:
+    """Yield logits across the posterior and at some draws, and how much too badly each fits."""
+    rng, best = np.random.default_rng(0), profile.best
+
+    def probe(weights: Floats, coefficients: Floats) -> tuple[Floats, float]:
+        logits = rows.logits(weights, coefficients)
+        misfit = best.log_lik - rows.log_lik(logits, coefficients[1])
+        return logits, misfit - VISITED - len(best.mode)
+
+    wanted = _PROBES_EACH if profile.is_nearly_normal else _WEDGE_PROBES
     visited = np.flatnonzero(profile.drop < VISITED)
     for index in np.unique(visited[np.linspace(0, len(visited) - 1, _PROBE_SLICES).astype(int)]):
-        at = profile.slices[index]
+        at, found = profile.slices[index], 0
         weights, root = rows.weights(at.log_theta), np.linalg.cholesky(at.covariance)
-        for normal in rng.standard_normal((_PROBES_EACH // 2, len(at.mode))):
-            for step in (-_PROBE_SPREAD, _PROBE_SPREAD):
-                yield weights, posterior.coefficients(at.mode + step * root @ normal)
+        for tried, normal in enumerate(rng.standard_normal((_TRIES, len(at.mode)))):
+            point = at.mode + _PROBE_SPREAD * root @ normal
+            logits, excess = probe(weights, posterior.coefficients(point))
+            found += excess < 0
+            if excess < 0 or tried < _PROBES_EACH:
+                yield logits, excess
+            if found == wanted:
+                break
     if draws is not None:
         extremes = np.unique([draws.argmin(axis=0), draws.argmax(axis=0)])
         for draw in draws[extremes[:_EARLIER_DRAWS]]:
-            yield rows.weights(np.log(draw[0])), draw[1:]
+            yield probe(rows.weights(np.log(draw[0])), draw[1:])

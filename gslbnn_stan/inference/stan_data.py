@@ -85,7 +85,7 @@ def likelihood_data(
     data = unused | posterior.prior.stan_data() | {"depth": 0, "accelerated": 0}
     data |= {"J": len(rows.design), "K": len(knots), "knots": knots}
     duals = duals_by_stan(network, table.knots)
-    if (bins := choose_bins(posterior, rows, table.profile, table.aim / 3, draws)) is not None:
+    if (bins := choose_bins(posterior, rows, table.profile, table.aim / 2, draws)) is not None:
         return data | binned(rows, bins, map(rows.listed.weights, duals, knots))
     rows = posterior.every_row
     return data | {
