@@ -7,6 +7,7 @@ levels together exceed its distance by.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -68,7 +69,7 @@ class PairList:
         """Return pairs that include all with weight while no level passes its ceiling."""
         possible = self.excess(ceiling) > 0
         if np.count_nonzero(possible) > _WORTH_CUTTING * possible.size:
-            return self
+            return copy(self)  # So that the distances which `degrees` tiles are not kept for good.
         kept = np.flatnonzero(possible)
         return PairList(self.distances.take(kept), self.ends.take(kept, axis=0), self.nodes)
 

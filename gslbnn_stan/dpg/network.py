@@ -72,7 +72,8 @@ class Network:
         sizes: list[int] = []
         node = pair = count = 0
         for size, following in zip(self.sizes, [*self.sizes[1:], _LARGE_GRAPH], strict=True):
-            sizes, count = [*sizes, size], count + pair_count(size)
+            sizes.append(size)
+            count += pair_count(size)
             if max(size, following) >= _LARGE_GRAPH or count > _PAIRS_PER_PASS:
                 parts.append(_Part(self.distances, sizes, node, pair))
                 node, pair, sizes, count = node + sum(sizes), pair + count, [], 0

@@ -138,8 +138,9 @@ def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
         if runner is None or refinement > runner.refinement:
             points = last.draws.points if last else None
             runner = _Runner(posterior, profile, settings.exact, refinement, points)
-        repeated = settings.adapt_delta is None and tried.adapt_delta in adapt_deltas[1:]
-        return runner.run(tried, repeated and last is not None)
+        is_open = settings.adapt_delta is None and not settings.exact
+        repeated = is_open and tried.adapt_delta in adapt_deltas[1:]
+        return runner.run(tried, repeated)
 
     run = persist(attempt, settings, adapt_deltas)
     layer_gap, layer_warnings = check_layers(posterior, profile)

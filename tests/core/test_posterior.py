@@ -56,7 +56,7 @@ def ten_labels():
 def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels):
     model = gsl.Model(ten_labels, prior=gsl.Prior.paper(), depth=12)
     tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True)
-    grids, mass = quadrature(ten_labels, model.prior, 12, np.linspace(-11, 8, 150), points=70)
+    grids, mass = quadrature(ten_labels, model.prior, 12, np.linspace(-11, 8, 400), points=110)
     assert np.log(tabulated.draws.theta).std() > 0.5
     assert_matches(tabulated, grids, mass)
     assert_matches(exact, grids, mass)
