@@ -2,7 +2,7 @@
 
     python benchmarks/release.py COMMIT [CASE...]
 
-The targets are those against 884f5ae. Everything takes about half an hour.
+The targets are those against 884f5ae. All the cases take about half an hour.
 """
 
 from __future__ import annotations
