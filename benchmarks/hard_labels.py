@@ -55,24 +55,28 @@ def problems(seeds: range, folder: Path) -> Iterator[tuple[str, list[object]]]:
 def main(count: int = 100, first: int = 0) -> None:
     """Fit every problem as a whole process, beside the geometric benchmark."""
     with tempfile.TemporaryDirectory() as name:
-        folder, failed, slowest = Path(name), [], 0.0
+        folder, failed, seconds, units = Path(name), [], [], []
         output, benchmark = folder / "fit.nc", as_files(geometric()[0], folder / "geometric")
         command("doctor", "--install")
-        unit = command("fit", *benchmark, "--prior", "paper", "--seed", 1, "-o", output).seconds
+        yardstick = ["fit", *benchmark, "--prior", "paper", "--seed", 1, "-o", output]
         seven = ("separable geometric", [*benchmark, "--covariates", "auto", "--seed", 7])
         for title, flags in chain([seven], problems(range(first, first + count), folder)):
+            # One timing of the yardstick can be twice its usual, which would flatter every ratio.
+            if len(seconds) % 10 == 0:
+                units.append(command(*yardstick).seconds)
             run = command("fit", *flags, "-o", output)
-            slowest = max(slowest, run.seconds / unit)
-            print(f"{title}: {run.seconds / unit:.1f} times the geometric fit", flush=True)
+            seconds.append(run.seconds)
+            print(f"{title}: {run.seconds:.1f} s", flush=True)
             if run.status:
                 failed.append(title)
                 print(json.loads(command("summary", output, "--json").stdout)["warnings"][0])
-    targets = Targets()
+    targets, unit = Targets(), np.median(units)
+    print(f"the median over the geometric fit: {np.median(seconds) / unit:.2f}")
     targets.check("separable problems that fail", sum("separable" in f for f in failed), most=0)
     targets.check(
         "share of random ones that fail", sum("random" in f for f in failed) / count, most=0.02
     )
-    targets.check(f"the slowest over the geometric fit ({unit:.1f} s)", slowest, most=6)
+    targets.check(f"the slowest over the geometric fit ({unit:.1f} s)", max(seconds) / unit, most=6)
     targets.exit()
 
 

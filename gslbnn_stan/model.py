@@ -25,8 +25,9 @@ from .inference.extended import infer_extended
 from .inference.own_program import read_program
 from .inference.profile import Profile, scan
 from .inference.result import Result
-from .inference.run import has_good_metric, infer
+from .inference.run import infer
 from .inference.stan_data import model_starts, training_data
+from .inference.tuning import STEP_SIZE_WARMUP, tune
 from .inference.varying import Approximation, approximate
 from .label_free import training
 from .label_free.inputs import dependences, with_inputs
@@ -43,9 +44,6 @@ from .spec.user_program import UserProgram
 from .support.files import PathLike
 from .support.parallel import serial_blas, use_cores
 from .support.progress import show_progress
-
-# Where the metric is known beforehand, warm-up has only the step size to find.
-_STEP_SIZE_WARMUP = 150
 
 
 class Model:
@@ -211,8 +209,8 @@ class Model:
         method : {"nuts", "pathfinder", "advi", "laplace", "map"}
             An option that the method does not take is refused.
         chains, warmup, draws : int, optional
-            NUTS takes 4, 500 and 1000 a chain by default, with a warm-up of 150 where the
-            posterior's shape is known beforehand. Approximations take `draws`, 4000.
+            NUTS takes 4 chains of 1000 draws by default. Warm-up is 150 or 350, as the scan of
+            theta decides, and 500 with `stan_file`. Approximations take `draws`, 4000.
         seed : int, optional
             Fixes the draws, whatever the number of cores. By default one is drawn and recorded.
         exact : bool
@@ -249,8 +247,8 @@ class Model:
             max_treedepth=max_treedepth,
         )
         with use_cores(cores), serial_blas(), sigterm_unwinds(), show_progress(progress):
-            if warmup is None and settings.warmup and self._has_good_metric:
-                settings = replace(settings, warmup=_STEP_SIZE_WARMUP)
+            if warmup is None and settings.warmup and not self.specification.program:
+                settings = replace(settings, warmup=self._warmup)
             result, specification = self._infer(settings)
         fit = Fit.from_result(result, self.data, self.prior, specification, self.target)
         for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
@@ -258,11 +256,10 @@ class Model:
         return fit
 
     @property
-    def _has_good_metric(self) -> bool:
-        specification = self.specification
-        return not specification.program and (
-            specification.varying or has_good_metric(self._posterior, self._profile)
-        )
+    def _warmup(self) -> int:
+        if self.specification.varying:
+            return STEP_SIZE_WARMUP
+        return tune(self._posterior, self._profile).warmup
 
     def _infer(self, settings: Settings) -> tuple[Result, Specification]:
         specification = self.specification

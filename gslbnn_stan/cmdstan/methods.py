@@ -52,7 +52,20 @@ def _finished(fit: Any, rows: Callable[[], Any], expected: int | None) -> Column
 
 
 def _nuts(model: Any, settings: Settings, chain: int, start: Start, common: Options) -> Columns:
+    assert settings.warmup is not None
     is_named = isinstance(start.metric, str)
+    phases: Options = {}
+    if start.keep_metric:
+        # A window of no length never closes.
+        phases = {"adapt_init_phase": 0, "adapt_metric_window": 0}
+    elif not is_named:
+        # The chain starts in the posterior, so the time goes to the step size. After Stan's usual
+        # 50 iterations it varies twofold between chains: some crawl, and others diverge.
+        phases = {
+            "adapt_init_phase": settings.warmup // 17,
+            "adapt_metric_window": settings.warmup // 11,
+            "adapt_step_size": settings.warmup // 3,
+        }
     fit = model.sample(
         chains=1,
         chain_ids=[chain],
@@ -62,14 +75,12 @@ def _nuts(model: Any, settings: Settings, chain: int, start: Start, common: Opti
         max_treedepth=settings.max_treedepth,
         metric=start.metric if is_named else "dense_e",
         inv_metric=None if is_named else start.metric,
-        # A window of no length never closes.
-        adapt_init_phase=0 if start.keep_metric else None,
-        adapt_metric_window=0 if start.keep_metric else None,
         # The progress bar counts rows. Saving them uses random numbers, so it is always on.
         save_warmup=True,
         show_progress=False,
         # A chain that prints as it goes meets a closed pipe, and ends, soon after we are killed.
         refresh=1 if settings.exact else 25,
+        **phases,
         **common,
     )
     return _finished(fit, lambda: fit.draws(concat_chains=True), settings.draws)

@@ -17,7 +17,7 @@ from .profile import VISITED, Profile
 from .rows import Rows
 
 # A bin costs Stan about as much as this many pairs.
-_PAIRS_PER_BIN = 7
+_PAIRS_PER_BIN = 4
 # Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
 _FEWEST_PAIRS = 250
 _FIRST_WIDTH = 1.0

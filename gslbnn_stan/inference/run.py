@@ -29,42 +29,12 @@ from .stan_data import (
     model_starts,
     training_data,
 )
+from .tuning import tune
 
-# From so many labels on, bins repay the second program; from so many pairs, a shared table does.
-_MANY_LABELS, _MANY_PAIRS = 700, 20_000
-# Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
-_BENT = 2.0
-# Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
-# the posterior is an open wedge with steep walls.
-_WEDGE_MISFIT = 10
-# With more than this, the other parameters are close to normal given theta and delta.
-_PINNING_MISFIT = 30
 # Stan takes Laplace's Hessian from differences 6e-6 apart in z. The layers have corners, and
 # a mode often sits on one. A chart stretched by this much makes that step about 0.7 posterior
 # standard deviations, so the curvature is the posterior's and not the corner's.
 _LAPLACE_STRETCH = 1.2e5
-
-
-def _needs_charts(posterior: Posterior, profile: Profile) -> bool:
-    """Tell whether there are rival modes, a bent ridge, a wedge with covariates, or much data."""
-    wedge = len(posterior.design) > 0 and -profile.best.log_lik < _WEDGE_MISFIT
-    many = posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
-    return bool(len(profile.modes()) > 1 or profile.bend > _BENT or wedge or many)
-
-
-def has_good_metric(posterior: Posterior, profile: Profile) -> bool:
-    """Tell whether the scan knows the posterior's shape well enough for NUTS to keep it."""
-    pinned = -profile.best.log_lik > _PINNING_MISFIT and _needs_charts(posterior, profile)
-    return profile.is_nearly_normal or pinned
-
-
-def _adapt_deltas(posterior: Posterior, profile: Profile) -> list[float]:
-    """Return what NUTS tries, in turn."""
-    if has_good_metric(posterior, profile):
-        return [0.7, 0.95, 0.99] if profile.is_nearly_normal else [0.9, 0.97, 0.995]
-    if -profile.best.log_lik < _WEDGE_MISFIT or profile.bend > _BENT:
-        return [0.97, 0.99, 0.999]
-    return [0.9, 0.97, 0.995]
 
 
 class _Runner:
@@ -96,7 +66,8 @@ class _Runner:
         """Return the program, its data and its starts. The model's own is run where it will do."""
         posterior, profile, table = self.posterior, self.profile, self.table
         finest, dimension = table.profile if table else profile, len(posterior.density.mu)
-        trusted, beta_scale = has_good_metric(posterior, profile), posterior.prior.beta.scale
+        tuning, beta_scale = tune(posterior, profile), posterior.prior.beta.scale
+        trusted = tuning.keep_metric
         if settings.chains is None:
             # Stan's approximations start from a standard normal, so they need a chart.
             stretch = _LAPLACE_STRETCH if settings.method == "laplace" else 1.0
@@ -104,7 +75,7 @@ class _Runner:
             chosen = replace(chosen, scale=stretch * chosen.scale)
             centre = {} if settings.method == "pathfinder" else {"z": np.zeros(dimension)}
             starts = [Start(centre, stretch=stretch)]
-        elif repeated or _needs_charts(posterior, profile):
+        elif repeated or tuning.charted:
             chosen = charts.cover(finest, coordinates.along_spine(finest, beta_scale))
             values = charted_starts(dimension, settings.chains, settings.seed)
             starts = [Start(each, np.eye(dimension), trusted) for each in values]
@@ -131,7 +102,7 @@ class _Runner:
 
 def infer(posterior: Posterior, profile: Profile, settings: Settings) -> Result:
     """Run the method. It is repeated if the table fails its test, or NUTS struggles."""
-    adapt_deltas, runner = _adapt_deltas(posterior, profile), None
+    adapt_deltas, runner = tune(posterior, profile).adapt_deltas, None
 
     def attempt(tried: Settings, refinement: int, last: Attempt | None) -> Attempt:
         nonlocal runner

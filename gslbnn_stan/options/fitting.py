@@ -92,7 +92,7 @@ _INFERENCE = Section(
         Option("method", "default: %(default)s", default="nuts", choices=tuple(METHODS)),
         Option("seed", "fixes the draws (default: random, and recorded)", kind=int),
         Option("chains", "NUTS only (4)", kind=int),
-        Option("warmup", "iterations a chain; NUTS only (150 or 500)", kind=int),
+        Option("warmup", "iterations a chain; NUTS only (150 to 500)", kind=int),
         Option("draws", "a chain for NUTS (1000); else in all (4000)", kind=int),
         Option("adapt-delta", "NUTS's target acceptance (automatic)", kind=float),
         Option("max-treedepth", "NUTS only (10)", kind=int),

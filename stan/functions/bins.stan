@@ -39,13 +39,12 @@ matrix packed_covariances(array[] vector weight_variance, vector between_knots,
 /**
  * The sum over all pairs of log(1 + exp(log odds)). Each bin stands in as two points, at its mean
  * log odds plus and minus their standard deviation: Gauss's two-point rule.
- *
- * @param slope Of the log odds in each feature
  */
-real binned_log_normaliser(vector centre, vector slope, data matrix covariances,
-                           data vector bin_size, array[,] int upper_at) {
-  // The floor keeps the gradient of sqrt finite in bins that have no spread.
-  vector[rows(centre)] spread
-      = sqrt(fmax(covariances * (slope[upper_at[1]] .* slope[upper_at[2]]), 1e-20));
-  return 0.5 * dot_product(bin_size, log1p_exp(centre - spread) + log1p_exp(centre + spread));
+real binned_log_normaliser(vector centre, vector variance, data vector bin_size) {
+  // In a bin with no spread the variance may round below zero, and sqrt has no gradient.
+  vector[rows(centre)] spread = sqrt(abs(variance) + 1e-20);
+  // Mirrored below zero, where exp is safe. Unlike log1p_exp, exp and log work on whole vectors.
+  vector[rows(centre)] reach = abs(centre);
+  return 0.5 * dot_product(
+      bin_size, centre + reach + log((1 + exp(spread - reach)) .* (1 + exp(-spread - reach))));
 }

@@ -42,8 +42,9 @@ generated quantities {
   array[5] vector[P] from_table;
   matrix[B, 10] packed = covariances;
   vector[B + 1] centre_odds = 12 * mean_weight[1] + 28 * mean_weight[2] - 4 + mean_x[1] - mean_x[2];
-  real normaliser = binned_log_normaliser(centre_odds[:B], [12, 28, 1, -1]', covariances,
-                                          bin_size, upper_at);
+  vector[4] slope = [12, 28, 1, -1]';
+  real normaliser = binned_log_normaliser(
+      centre_odds[:B], covariances * (slope[upper_at[1]] .* slope[upper_at[2]]), bin_size);
   vector[3] priors = [generalized_gamma_lpdf(theta | 1, 0.7, 0),
                       generalized_gamma_lpdf(theta | 1, 0.7, 0.7),
                       generalized_gamma_lpdf(theta | 1, 1.2, 0.4)]';
