@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .cmdstan.build import stan_code
 from .cmdstan.processes import sigterm_unwinds
+from .cmdstan.sources import stan_code
 from .data.graph_data import GraphData
 from .dpg.covariates import SETS, learn_covariates
 from .dpg.layers import check_layers

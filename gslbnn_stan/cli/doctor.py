@@ -13,7 +13,7 @@ from ..cmdstan import build
 from ..cmdstan.bundled import bundled_executable
 from ..cmdstan.cache import CACHE_VARIABLE, cache_dir
 from ..cmdstan.install import install_obstacle
-from ..cmdstan.sources import builtin_names
+from ..cmdstan.sources import builtin_names, stan_code
 from ..cmdstan.toolchain import Toolchain, managed_toolchain, user_toolchains
 from ..support.parallel import thread_map
 from .main import DONE, FAILED
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     writable = existing.is_dir() and os.access(existing, os.W_OK)
     print(f"Cache: {cache_dir()}{'' if writable else ' (not writable)'}; {CACHE_VARIABLE} moves it")
 
-    code, managed = build.stan_code(), managed_toolchain()
+    code, managed = stan_code(), managed_toolchain()
     chosen = None
     for toolchain in [*user_toolchains(), *([managed] if managed else [])]:
         problem = toolchain.problem()

@@ -18,11 +18,9 @@ from .bundled import VERSION_FILE, bundled_executable
 from .cache import cache_dir, cache_lock
 from .install import install_cmdstan
 from .processes import run_tool
-from .sources import MAIN_PROGRAM, builtin_names, resolve_includes, stan_code
+from .sources import MAIN_PROGRAM, builtin_names, stan_code
 from .stanc import Description, stanc_info
 from .toolchain import EXECUTABLE_SUFFIX, Toolchain, managed_toolchain, user_toolchains
-
-__all__ = ["Program", "builtin_program", "describe", "get_program", "resolve_includes", "stan_code"]
 
 _FAILURE_LOG = "failed.log"
 _INFO = "info.json"

@@ -57,7 +57,8 @@ def converged(network: Network, log_theta: float, tolerance: float) -> tuple[Int
     start = network.local_start(theta)
     pairs = network.above(_MARGIN * start / (2 * theta))[0]
     alone = np.bincount(network.listed(pairs).ends.ravel(), minlength=len(start)) == 0
-    pairs = network.above(np.where(alone, 2, _MARGIN) * start / (2 * theta))[0]
+    if alone.any():
+        pairs = network.above(np.where(alone, 2, _MARGIN) * start / (2 * theta))[0]
     while True:
         listed = network.listed(pairs)
         found = _solve_from(

@@ -7,7 +7,8 @@ from scipy.stats import gamma, gengamma, lognorm, multivariate_normal
 from support import reference, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan.build import get_program, resolve_includes
+from gslbnn_stan.cmdstan.build import get_program
+from gslbnn_stan.cmdstan.sources import resolve_includes
 from gslbnn_stan.dpg.network import Network
 from gslbnn_stan.inference.coordinates import Coordinates
 from gslbnn_stan.inference.rows import Rows

@@ -4,7 +4,7 @@ import pytest
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cmdstan import build
-from gslbnn_stan.cmdstan.sources import read_stan_file, stan_dir
+from gslbnn_stan.cmdstan.sources import read_stan_file, stan_code, stan_dir
 
 PROGRAM = """\
 functions {
@@ -24,7 +24,7 @@ generated quantities { real half = mu / 2; }
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    build.describe(build.stan_code())
+    build.describe(stan_code())
     monkeypatch.setattr(build, "_compile", lambda *_: pytest.fail("C++ was compiled"))
     (tmp_path / "my functions.stan").write_text("#include <inner.stan>")
     (tmp_path / "inner.stan").write_text("real twice(real x) {\n  return 2 * x;\n} // no newline")
