@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Report what was found. Exit 1 if a fit could not run."""
     if args.install:
+        build.describe(stan_code())  # Installs CmdStan, which both compiles would wait for.
         thread_map(build.builtin_program, builtin_names(), at_most=2)
     libraries = ", ".join(f"{name} {_installed(name)}" for name in ("cmdstanpy", "arviz", "numpy"))
     print(f"gslbnn_stan {__version__} on Python {platform.python_version()}; {libraries}")
