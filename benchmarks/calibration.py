@@ -24,6 +24,7 @@ from scipy.stats import binom, kstest
 
 import gslbnn_stan as gsl
 from gslbnn_stan.dpg.network import Network
+from gslbnn_stan.inference import tuning
 from gslbnn_stan.inference.varying import from_population_prior
 from gslbnn_stan.spec.parameters import PER_GRAPH, Draws
 from gslbnn_stan.spec.prior_density import PriorDensity
@@ -98,7 +99,7 @@ def simulate_ranks(
         if not np.ptp(labels):
             continue
         # Few draws from the prior call for the spine, so it is forced.
-        forced = patch("gslbnn_stan.inference.run._BENT", 0) if path == "spine" else nullcontext()
+        forced = patch.object(tuning, "_BENT", 0) if path == "spine" else nullcontext()
         with warnings.catch_warnings(), forced:
             warnings.simplefilter("ignore", gsl.GslWarning)
             data = distort(graphs.with_labels(labels))
