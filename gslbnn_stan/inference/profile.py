@@ -124,10 +124,14 @@ class Profile:
         return float(np.sqrt(np.average(ratios.real.max(axis=1), weights=cells.mass[held])))
 
     @property
+    def spread(self) -> float:
+        """The largest posterior standard deviation, in the scan's coordinates."""
+        return float(np.sqrt(np.diag(self.cells.moments()[2]).max()))
+
+    @property
     def is_nearly_normal(self) -> bool:
         """Whether one normal describes the posterior so well that NUTS has little to learn."""
-        narrow = np.diag(self.cells.moments()[2]).max() < _NARROW**2
-        return bool(narrow and self.bend < _STRAIGHT and len(self.modes()) == 1)
+        return bool(self.spread < _NARROW and self.bend < _STRAIGHT and len(self.modes()) == 1)
 
     def mass_outside(self, low: float, high: float) -> float:
         """Return the posterior mass of log theta below `low` or above `high`."""

@@ -11,6 +11,8 @@ from .profile import Profile
 _MANY_LABELS, _MANY_PAIRS = 700, 20_000
 # Beyond this `Profile.bend`, NUTS diverges in the model's own coordinates.
 _BENT = 2.0
+# Beyond this `Profile.spread`, the tails are skewed enough for long steps to diverge.
+_TIGHT = 0.1
 # Scaling the logits up costs likelihood in proportion to the misfit, in nats. With less than this
 # the posterior is an open wedge with steep walls.
 _WEDGE_MISFIT = 10
@@ -41,7 +43,7 @@ def tune(posterior: Posterior, profile: Profile) -> Tuning:
     many = posterior.totals.sum() >= _MANY_LABELS or len(posterior.network.distances) >= _MANY_PAIRS
     charted = bool(len(profile.modes()) > 1 or bent or (wedge and len(posterior.design)) or many)
     if profile.is_nearly_normal:
-        return Tuning(charted, True, (0.7, 0.95, 0.99))
+        return Tuning(charted, True, (0.7 if profile.spread < _TIGHT else 0.85, 0.95, 0.99))
     pinned = bool(charted and misfit > _PINNING_MISFIT)
     if (wedge or bent) and not pinned:
         return Tuning(charted, False, (0.96, 0.99, 0.999))
