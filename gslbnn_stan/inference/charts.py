@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from .profile import Cells, Profile
 # expected log density by this many nats.
 _WORTHWHILE = 0.04
 _FAINT = 1e-7
+# On a cliff the posterior changes this many times as fast as a normal of its width would.
+_STEEP = 20
+# Cliffs that hold more of the mass than this are met in warm-up, which shortens the steps to suit.
+_RARELY_MET = 0.2
+# The cliffs' chart has this many times its weight, so that the wide charts keep almost no share of
+# them. It reaches beyond them by this many standard deviations of log theta.
+_FIRST_CLAIM, _MARGIN = 100, 0.15
 
 
 @dataclass(frozen=True)
@@ -44,17 +51,40 @@ def _best_cut(cells: Cells, members: np.ndarray) -> tuple[float, list[np.ndarray
     return best
 
 
+def _cliffs(cells: Cells) -> Floats:
+    """Return the two ends of a light stretch of log theta with cliffs in it, or nothing.
+
+    Beyond some theta the duals are too slow to switch a pair on, and its weight drops to zero
+    almost in a step. Labels with little signal let theta go there. A long step that lands on such
+    a cliff diverges, and a chain caught between two in warm-up ends with a step far too short.
+    """
+    where, variance = cells.mean[:, 0], cells.moments()[2][0, 0]
+    drift = np.gradient(cells.mean[:, 1:], where, axis=0)
+    pull = np.linalg.solve(cells.covariance[:, 1:, 1:], drift[..., None])[..., 0]
+    stiffness = variance * (np.gradient(cells.log_density, where) ** 2 + (drift * pull).sum(axis=1))
+    # A normal's mean stiffness is 1.
+    strain = np.cumsum(cells.mass * stiffness * (stiffness > _STEEP**2))
+    if strain[-1] < 1:
+        return np.empty(0)
+    low, high = np.interp([0.02, 0.98], strain / strain[-1], where)
+    ends = np.array([low, high]) + _MARGIN * np.sqrt(variance) * np.array([-1, 1])
+    return ends if cells.mass[np.digitize(where, ends) == 1].sum() < _RARELY_MET else np.empty(0)
+
+
 def cover(profile: Profile, coordinates: Coordinates) -> Charts:
-    """Give each mode a chart, and cut in two the one that a normal fits worst, if that pays."""
+    """Give a chart to each mode and to any cliffs. Cut in two the worst fitted, if that pays."""
     cells = coordinates.cells(profile)
-    members = np.flatnonzero(cells.mass > _FAINT * cells.mass.max())
-    basin = np.searchsorted(sorted(mode.high for mode in profile.modes()), cells.mean[members, 0])
-    pieces = [members[basin == index] for index in np.unique(basin)]
+    members, cliffs = np.flatnonzero(cells.mass > _FAINT * cells.mass.max()), _cliffs(cells)
+    borders = sorted([*cliffs, *(mode.high for mode in profile.modes())])
+    stretch = np.searchsorted(borders, cells.mean[members, 0])
+    pieces = [members[stretch == index] for index in np.unique(stretch)]
     cuts = [_best_cut(cells, piece) for piece in pieces]
     index = int(np.argmax([gain for gain, _ in cuts]))
     if cuts[index][0] >= _WORTHWHILE:
         pieces[index : index + 1] = cuts[index][1]
-    return _charts(cells, pieces, coordinates)
+    charts = _charts(cells, pieces, coordinates)
+    on_cliffs = np.searchsorted(cliffs, charts.centre[:, 0]) == 1
+    return replace(charts, mass=charts.mass * np.where(on_cliffs, _FIRST_CLAIM, 1))
 
 
 def around_main_mode(profile: Profile, coordinates: Coordinates) -> Charts:
