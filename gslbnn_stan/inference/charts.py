@@ -16,8 +16,6 @@ _WORTHWHILE = 0.04
 _FAINT = 1e-7
 # On a cliff the posterior changes this many times as fast as a normal of its width would.
 _STEEP = 20
-# Cliffs that hold more of the mass than this are met in warm-up, which shortens the steps to suit.
-_RARELY_MET = 0.2
 # The cliffs' chart has this many times its weight, so that the wide charts keep almost no share of
 # them. It reaches beyond them by this many standard deviations of log theta.
 _FIRST_CLAIM, _MARGIN = 100, 0.15
@@ -52,7 +50,7 @@ def _best_cut(cells: Cells, members: np.ndarray) -> tuple[float, list[np.ndarray
 
 
 def _cliffs(cells: Cells) -> Floats:
-    """Return the two ends of a light stretch of log theta with cliffs in it, or nothing.
+    """Return the two ends of the stretch of log theta with cliffs in it, or nothing.
 
     Beyond some theta the duals are too slow to switch a pair on, and its weight drops to zero
     almost in a step. Labels with little signal let theta go there. A long step that lands on such
@@ -66,9 +64,8 @@ def _cliffs(cells: Cells) -> Floats:
     strain = np.cumsum(cells.mass * stiffness * (stiffness > _STEEP**2))
     if strain[-1] < 1:
         return np.empty(0)
-    low, high = np.interp([0.02, 0.98], strain / strain[-1], where)
-    ends = np.array([low, high]) + _MARGIN * np.sqrt(variance) * np.array([-1, 1])
-    return ends if cells.mass[np.digitize(where, ends) == 1].sum() < _RARELY_MET else np.empty(0)
+    ends = np.interp([0.02, 0.98], strain / strain[-1], where)
+    return ends + _MARGIN * np.sqrt(variance) * np.array([-1, 1])
 
 
 def cover(profile: Profile, coordinates: Coordinates) -> Charts:

@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp, norm
 from support import rescaled, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.inference import knots
+from gslbnn_stan.inference import charts, coordinates, knots
 from gslbnn_stan.inference.profile import _peaks
 
 
@@ -108,6 +108,25 @@ def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
 
     with pytest.warns(gsl.GslWarning, match="describes only one"):
         assert not gsl.Model(rivals, prior=prior, depth=60).fit(method="laplace", seed=1).diagnose()
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_steps():
+    data = gsl.simulate_graphs(graphs=2, nodes=14, radius=0.45, observations=60, seed=3)
+    data = data.with_labels(np.random.default_rng(3).permutation(data.labels))
+    prior = gsl.Prior(theta=(-1.5, 2), delta=(3, 1), b=(0.5, 0.7))
+    model = gsl.Model(data, prior=prior)
+    profile = knots.place(model._posterior, model._profile).profile
+    ends = charts._cliffs(coordinates.along_spine(profile, prior.beta.scale).cells(profile))
+    assert len(ends) == 2
+    fit = model.fit(seed=1, draws=3000)
+    assert fit.diagnose().converged
+    assert fit.idata.sample_stats["n_steps"].mean() < 100
+    grids, mass = quadrature(data, prior, 200, np.arange(-10, 7, 0.03), points=61)
+    assert_matches(fit, grids, mass)
+    expected = np.bincount(np.digitize(grids[0], ends).ravel(), mass.ravel())
+    found = np.bincount(np.digitize(np.log(fit.draws.theta), ends)) / len(fit.draws)
+    np.testing.assert_allclose(found, expected, rtol=0.25)
 
 
 def test_the_scan_finds_a_mode_far_out_in_the_priors_tail(small):
