@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..cmdstan.build import Program
 from ..cmdstan.methods import Columns
 from ..errors import note
@@ -31,12 +33,11 @@ class Attempt:
     check: TableCheck | None = None
 
     def struggled(self) -> bool:
-        """Tell whether NUTS failed in a way that shorter steps may mend."""
+        """Tell whether NUTS diverged, or any parameter fails the verdict's R-hat or ESS."""
         if len(self.draws) < _DRAWS_WORTH_REPEATING:
             return False
-        rows = self.draws.points.T.reshape(
-            -1, self.draws.chains, len(self.draws) // self.draws.chains
-        )
+        scalars = [each.reshape(len(each), -1) for each in self.draws.variables.values()]
+        rows = np.hstack(scalars).T.reshape(-1, *self.columns["divergent__"].shape)
         return bool(self.columns["divergent__"].any()) or any(
             each["r_hat"] > MAX_R_HAT or min(each["ess_bulk"], each["ess_tail"]) < MIN_ESS
             for each in map(arviz_compat.chain_statistics, rows)

@@ -9,15 +9,15 @@ import numpy as np
 
 from ..cmdstan.build import builtin_program
 from ..cmdstan.methods import Start
-from ..cmdstan.run import to_json
+from ..cmdstan.run import to_json, variables_of
 from ..data.graph_data import GraphData
 from ..errors import InputError
 from ..predictive.graphwise import GraphwiseLogits
 from ..predictive.logits import Logits
-from ..spec.parameters import PER_GRAPH
 from ..spec.settings import Settings
 from ..spec.specification import Specification
 from ..support.files import PathLike
+from .attempts import Attempt
 from .audit import check_layers
 from .conditional import Posterior
 from .own_program import compile_program, examine, infer_own, own_program_warnings
@@ -73,9 +73,11 @@ def infer_extended(
 
 def _infer_varying(posterior: Posterior, guess: Approximation, settings: Settings) -> Result:
     values = guess.starts(settings.chains or 1, settings.seed)
-    starts = [Start(each, guess.metric, keep_metric=True) for each in values]
+
+    def starts(last: Attempt | None) -> list[Start]:
+        metric = guess.metric(variables_of(last.columns)["z"] if last else None)
+        return [Start(each, metric, keep_metric=True) for each in values]
+
     tabled = TabledProgram(builtin_program("varying"), posterior, guess.stan_data(), varying=True)
-    result = tabled.infer(guess.log_knots, settings, lambda _: starts)
     # The sampler's own coordinates would only clutter the summary.
-    kept = {name: result.draws.extra[name] for name in ("tau", "L_omega", *PER_GRAPH)}
-    return replace(result, draws=replace(result.draws, extra=kept))
+    return tabled.infer(guess.log_knots, settings, starts, unreported=("z", "effect"))

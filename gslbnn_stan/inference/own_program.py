@@ -21,6 +21,7 @@ from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
 from ..spec.user_program import UserProgram
 from ..support.files import PathLike
+from .attempts import Attempt
 from .audit import draws_to_check
 from .result import Result
 from .tabled_run import TabledProgram
@@ -89,8 +90,8 @@ def infer_own(
     except RunError:  # The program may bound a parameter away from our starts.
         pilot = tabled.run(wide_knots, short, [Start({}, "diag_e")] * 2).draws
 
-    def starts(last: Draws | None) -> list[Start]:
-        return _starts(tabled.program, last or pilot, settings.chains or 1)
+    def starts(last: Attempt | None) -> list[Start]:
+        return _starts(tabled.program, last.draws if last else pilot, settings.chains or 1)
 
     return tabled.infer(tabled.knots_around(pilot, 0), settings, starts)
 

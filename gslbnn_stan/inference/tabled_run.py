@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from .conditional import Posterior
 from .result import Result, weigh
 from .stan_data import training_data
 
-_ADAPT_DELTAS = (0.9, 0.97)
+_ADAPT_DELTAS = (0.9, 0.98, 0.995)
 _FIRST_KNOTS = 48
 _OUR_OUTPUT = ("log_lik", "log_lik_pair", "label_rep", "log_ratio")
 
@@ -103,18 +103,19 @@ class TabledProgram:
         self,
         log_knots: Floats,
         settings: Settings,
-        starts: Callable[[Draws | None], list[Start]],
+        starts: Callable[[Attempt | None], list[Start]],
+        unreported: Collection[str] = (),
     ) -> Result:
-        """Run until the table passes. `starts` is given the last run's draws, if there was one."""
+        """Run until the table passes. `starts` is given the run before, if there was one."""
         tables = [np.empty(0) if settings.exact else log_knots]
 
         def attempt(settings: Settings, refinement: int, last: Attempt | None) -> Attempt:
             if last and refinement == len(tables):
                 tables.append(self.knots_around(last.draws, refinement))
-            run = self.run(tables[-1], settings, starts(last.draws if last else None))
-            if settings.exact:
-                return run
-            return replace(run, check=self.check(tables[-1], run.draws, refinement))
+            run = self.run(tables[-1], settings, starts(last))
+            check = None if settings.exact else self.check(tables[-1], run.draws, refinement)
+            kept = {name: each for name, each in run.draws.extra.items() if name not in unreported}
+            return replace(run, draws=replace(run.draws, extra=kept), check=check)
 
         run = persist(attempt, settings, _ADAPT_DELTAS)
         return Result.of(run, Audit(run.check, (), 0.0, run.pareto_k, ()))

@@ -20,6 +20,8 @@ _ROUNDS, _STEPS = 5, 5
 _GRID_STEP, _GRID_REACH = 0.2, 5.0
 # Each graph's table reaches this many standard deviations either way.
 _TABLE_REACH, _KNOTS = 12.0, 128
+# Beside an earlier run, which may be short, the guess counts as this many draws.
+_GUESS_DRAWS = 100
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,18 @@ class Approximation:
         """Return what ``varying.stan`` needs beyond the data of ``gslbnn.stan``."""
         return {"guess": self.guess, "prior_tau": PRIOR_TAU}
 
-    @property
-    def metric(self) -> Floats:
-        """The inverse metric: the coordinates z are close to independent standard normals."""
-        metric = np.eye(len(self.mode) + 3 * len(self.guess))
-        metric[: len(self.mode), : len(self.mode)] = self.covariance
-        return metric
+    def metric(self, z: Floats | None) -> Floats:
+        """Return the inverse metric, given any earlier run's z as (chains, draws, graphs, 3).
+
+        Each graph's z is close to a standard normal, unless it has two modes or a long tail.
+        """
+        from scipy.linalg import block_diag
+
+        own = np.tile(np.eye(3), (len(self.guess), 1, 1))
+        if z is not None:
+            z = np.concatenate(z) - z.mean(axis=(0, 1))
+            own = (np.einsum("dgi,dgj->gij", z, z) + _GUESS_DRAWS * own) / (len(z) + _GUESS_DRAWS)
+        return block_diag(self.covariance, *own)
 
     def starts(self, chains: int, seed: int) -> list[dict[str, Any]]:
         """Return a start for each chain."""

@@ -1,0 +1,24 @@
+"""When a run of NUTS is repeated."""
+
+import numpy as np
+import pytest
+
+from gslbnn_stan.inference.attempts import Attempt, persist
+from gslbnn_stan.spec.parameters import PARAMETERS, Draws
+from gslbnn_stan.spec.settings import make_settings
+
+
+@pytest.mark.parametrize(("apart", "tried"), [(0, [0.9]), (1, [0.9, 0.98])])
+def test_chains_that_disagree_on_one_further_parameter_are_run_again(apart, tried):
+    rng, seen = np.random.default_rng(0), []
+
+    def run(settings, refinement, last):
+        seen.append(settings.adapt_delta)
+        variables = {name: rng.normal(size=(4, 1000)) for name in PARAMETERS}
+        variables |= {"own": rng.normal(size=(4, 1000, 5)), "constant": np.ones((4, 1000))}
+        variables["own"][0, :, 3] += 0 if last else apart
+        columns = {"divergent__": np.zeros((4, 1000))}
+        return Attempt(None, settings, columns, Draws.from_variables(variables), None)
+
+    persist(run, make_settings(seed=1), (0.9, 0.98, 0.995))
+    assert seen == tried
