@@ -22,7 +22,9 @@ from .conditional import Posterior
 from .result import Result, weigh
 from .stan_data import training_data
 
-_ADAPT_DELTAS = (0.9, 0.98, 0.995)
+_ADAPT_DELTAS = (0.9, 0.97)
+# Each graph has a bent ridge of its own, and at 0.9 most runs fail on one of them.
+_VARYING_ADAPT_DELTAS = (0.95, 0.98, 0.995)
 _FIRST_KNOTS = 48
 _OUR_OUTPUT = ("log_lik", "log_lik_pair", "label_rep", "log_ratio")
 
@@ -117,5 +119,5 @@ class TabledProgram:
             kept = {name: each for name, each in run.draws.extra.items() if name not in unreported}
             return replace(run, draws=replace(run.draws, extra=kept), check=check)
 
-        run = persist(attempt, settings, _ADAPT_DELTAS)
+        run = persist(attempt, settings, _VARYING_ADAPT_DELTAS if self.varying else _ADAPT_DELTAS)
         return Result.of(run, Audit(run.check, (), 0.0, run.pareto_k, ()))
