@@ -16,10 +16,10 @@ from .plots.network import plot_network as plot_network
 from .plots.report import write_report as write_report
 from .plots.scores import plot_reliability as plot_reliability
 from .plots.scores import plot_uncertainty as plot_uncertainty
-from .plots.simulations import plot_resemblance as plot_resemblance
 from .plots.studies import plot_contrast as plot_contrast
 from .plots.studies import plot_population as plot_population
 from .plots.studies import plot_spread as plot_spread
+from .plots.z_scores import plot_z_scores as plot_z_scores
 from .prediction import Prediction as Prediction
 from .spec.calibration import calibrate_prior as calibrate_prior
 from .spec.prior import GeneralizedGamma as GeneralizedGamma

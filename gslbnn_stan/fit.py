@@ -6,27 +6,19 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .data.graph_data import GraphData
-from .dpg.covariates import design_matrix
-from .errors import InputError, check_between, check_count, warn
-from .graphs.pairs import Floats
+from .errors import check_between, check_count
 from .inference.audit import Audit
 from .inference.diagnosis import Diagnosis, diagnose, summarise
 from .inference.result import Result
-from .label_free.inputs import PARTIAL, with_inputs
-from .label_free.resemblance import with_resemblance
+from .models.kind import Kind
+from .models.registry import KINDS
 from .prediction import Prediction
-from .predictive.generated import GeneratedLogits, check_predictable
-from .predictive.graphwise import GraphwiseLogits, with_own_parameters
-from .predictive.indirect import positive_logits, simulated_logits
+from .predictive.likelihood import Likelihood
 from .predictive.logits import Logits
 from .predictive.resample import resampled_probabilities
-from .predictive.shift import check_comparable, shift_warnings
-from .predictive.transfer import carry_over
 from .spec.parameters import Draws, sample_dataset, sampled_in, scalars_of
-from .spec.prior import Prior
+from .spec.prior import Belief, Prior
 from .spec.settings import Settings
 from .spec.sparsity import density_belief
 from .spec.specification import Specification, check_graph_data
@@ -46,10 +38,12 @@ class Fit:
     Attributes
     ----------
     data : GraphData
-        The training data. For a fit without labels, the simulations.
+        The training data. With a simulator, the simulations; to positives only, with a label of 0
+        for a pair that is not listed.
     target : GraphData or None
         Your graphs, for a fit without labels or to positives only.
-    prior : Prior
+    prior : Prior or Belief
+        Without labels, or with positives only, just the belief: its `density` is a range, or None.
     specification : Specification
         Depth, layers, preprocessing and covariates.
     settings : Settings
@@ -65,7 +59,7 @@ class Fit:
         groups: Mapping[str, xr.Dataset],
         *,
         data: GraphData,
-        prior: Prior,
+        prior: Prior | Belief,
         specification: Specification,
         settings: Settings,
         audit: Audit,
@@ -77,13 +71,14 @@ class Fit:
         self._groups = dict(groups)
         self.data, self.prior, self.specification = data, prior, specification
         self.settings, self.audit, self.versions = settings, audit, versions
+        self._kind: Kind = KINDS[specification.supervision](data, target, prior, specification)
 
     @classmethod
     def from_result(
         cls,
         result: Result,
         data: GraphData,
-        prior: Prior,
+        prior: Prior | Belief,
         specification: Specification,
         target: GraphData | None,
     ) -> Fit:
@@ -114,7 +109,7 @@ class Fit:
 
     @cached_property
     def idata(self) -> Any:
-        """The installed ArviZ's container, with `theta`, `delta`, `b` and any `beta`.
+        """The installed ArviZ's container, with the parameters of `summary`.
 
         ArviZ's LOO and predictive plots need the further groups that `add_groups` gives it.
         """
@@ -122,7 +117,7 @@ class Fit:
 
     @cached_property
     def draws(self) -> Draws:
-        """The draws as flat arrays `theta`, `delta`, `b` and `beta`, chain after chain."""
+        """Flat arrays, chain after chain: `theta`, `delta`, `b` and `beta`, or any by its name."""
         return Draws.from_variables(sampled_in(self._groups["posterior"]))
 
     def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
@@ -155,11 +150,9 @@ class Fit:
         # A program may write constants, such as a correlation matrix's diagonal.
         extra = summary.index.str.partition("[").get_level_values(0).isin(self.draws.extra)
         undefined = summary.isna().any(axis=1) | (summary.get("sd", 1) == 0)
-        found = diagnose(
+        return diagnose(
             summary[~(extra & undefined)], self._groups["sample_stats"], self.settings, self.audit
         )
-        record = self.specification.indirect
-        return with_resemblance(found, record) if record and record.gaps else found
 
     def predict(
         self,
@@ -182,7 +175,7 @@ class Fit:
             which fills in its unknown pairs.
         density, degree : (float, float), optional
             A belief about these graphs' density or mean degree. Give one when they differ from
-            the training graphs in size or kind: theta, delta and b are carried over to it.
+            the training graphs in size or kind: the fit is carried over to it.
         interval : float
             The mass between `probability_low` and `probability_high`.
         resample : int, optional
@@ -195,72 +188,26 @@ class Fit:
         -------
         Prediction
         """
-        own = self.target or self.data
-        data = own if data is None else check_graph_data(data)
+        data = (self.target or self.data) if data is None else check_graph_data(data)
         check_between("interval", interval, 0, 1)
-        check_comparable(self.specification, data)
-        belief = density_belief(data, density, degree)
-        seen = data if data is self.target else self._as_seen(data)
-        for message in shift_warnings(
-            own, seen, carried_over=belief is not None or self.specification.varying
-        ):
-            warn(message)
+        count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)
+        belief, seed = density_belief(data, density, degree), self.settings.seed
         with serial_blas():
-            logits = self._predictive(
-                seen, self.draws.thin(draws and check_count("draws", draws)), belief
-            )
-            prediction = Prediction(logits, interval=interval, columns=self._columns(seen))
+            logits = self._kind.predictor(data, self.draws.thin(count), belief, seed)
+            prediction = Prediction(logits, interval=interval)
             if resample is not None:
-                count, seed = check_count("resample", resample, 10), self.settings.seed
-                prediction.widen(resampled_probabilities(data, logits, self._as_seen, count, seed))
+                count = check_count("resample", resample, 10)
+                prediction.widen(resampled_probabilities(data, logits, count, seed))
         return prediction
-
-    def _columns(self, seen: GraphData) -> dict[str, Floats]:
-        if not self.specification.is_label_free:
-            return {}
-        return {PARTIAL: np.concatenate([graph.covariates[PARTIAL] for graph in seen])}
-
-    def _as_seen(self, data: GraphData) -> GraphData:
-        """Return new graphs as the network takes them."""
-        with serial_blas():
-            return with_inputs(data) if self.specification.is_label_free else data
-
-    def _predictive(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None
-    ) -> Logits:
-        specification = self.specification
-        if record := specification.indirect:
-            make = simulated_logits if specification.is_label_free else positive_logits
-            return make(data, specification, draws, belief or record.belief)
-        if belief is None:
-            return self.logits(data, draws)
-        if (user := specification.program) and not user.same_likelihood:
-            raise InputError(
-                f"A belief carries the built-in likelihood over, and {user.name} has another. "
-                "Leave out --density and --degree."
-            )
-        return carry_over(self.data, data, specification, draws, belief)
 
     def logits(self, data: GraphData | None = None, draws: Draws | None = None) -> Logits:
         """Return these graphs' log odds, on demand: by default the training data's."""
-        data, draws = self.data if data is None else data, draws or self.draws
-        specification = self.specification
-        if specification.indirect and data is not self.data:
-            return self._predictive(self._as_seen(data), draws, None)
-        if specification.program and not specification.program.same_likelihood:
-            check_predictable(specification, draws, self.data, data)
-            return GeneratedLogits(data, specification, draws, self.prior)
-        if specification.varying:
-            draws = with_own_parameters(draws, self.data, data, self.settings.seed)
-            return GraphwiseLogits(data, specification, draws)
-        if self.target and not specification.is_label_free:  # Unlisted pairs are not non-edges.
-            return Logits(
-                data,
-                specification,
-                draws,
-                design=design_matrix(self.target, specification.covariates),
-            )
-        return Logits(data, specification, draws)
+        return self._likelihood(data, draws).logits
+
+    def _likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
+        data = self.data if data is None else data
+        with serial_blas():
+            return self._kind.likelihood(data, draws or self.draws, self.settings.seed)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, atomically, that `load_fit` and ``arviz.from_netcdf`` open.

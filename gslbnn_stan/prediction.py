@@ -43,14 +43,18 @@ class Prediction:
         The interval's mass.
     """
 
-    def __init__(
-        self, logits: Logits, *, interval: float = 0.95, columns: dict[str, Floats] | None = None
-    ) -> None:
-        self.logits, self.columns = logits, columns or {}
+    def __init__(self, logits: Logits, *, interval: float = 0.95) -> None:
+        self.logits = logits
         self.data, self.interval = logits.data, interval
         summaries = _summarise(logits, interval)
         self.probability, self.probability_sd = summaries[:2]
         self.probability_low, self.probability_high = summaries[2:]
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        """From a likelihood of the signals: `partial_correlation`, `z` and `log_bayes_factor`."""
+        with serial_blas():
+            return self.logits.columns()
 
     @cached_property
     def predictive_sd(self) -> Floats:
@@ -78,7 +82,7 @@ class Prediction:
     def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
 
-        A fit without labels adds `partial_correlation`, and data with labels add `label`.
+        Any further `columns` follow, and data with labels add `label`.
         With `above`, only the pairs that are more probable are kept.
         """
         import pandas as pd

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,12 @@ import numpy as np
 
 from .data.graph_data import GraphData
 from .errors import InputError, RunError
-from .graphs.graph import Graph, Preprocessing
-from .graphs.pairs import pair_count
+from .graphs.graph import Evidence, Graph, Preprocessing
+from .graphs.pairs import end_to_end, pair_count
 from .graphs.reading import Layout
 from .inference.audit import Audit
 from .spec.parameters import PARAMETERS, sampled_in
-from .spec.prior import Prior
+from .spec.prior import Belief, Prior
 from .spec.settings import Settings
 from .spec.specification import Specification
 from .support.files import PathLike, atomic_path
@@ -28,11 +28,12 @@ from .support.files import PathLike, atomic_path
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_ATTRIBUTE = "gslbnn_format_version"
 _DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
+_EVIDENCE = [each.name for each in fields(Evidence)]
 _LARGEST_LOAD = 8 * 2**30
 # Dask's settings belong to the whole process, so threads take turns to change them.
 _dask_setting = threading.Lock()
@@ -43,7 +44,7 @@ def write_fit(
     groups: Mapping[str, xr.Dataset],
     *,
     data: GraphData,
-    prior: Prior,
+    prior: Prior | Belief,
     specification: Specification,
     settings: Settings,
     audit: Audit,
@@ -59,7 +60,7 @@ def write_fit(
         raise InputError(f"The fit could not be opened again, as {error}. Restore it.") from None
     parts = {
         "data": _describe(data),
-        "target": target and _describe(target),
+        "target": "data" if target is data else target and _describe(target),
         "prior": prior.to_dict(),
         "specification": specification.to_dict(),
         "settings": asdict(settings),
@@ -69,7 +70,7 @@ def write_fit(
     root = xr.Dataset(attrs={f"gslbnn_{name}": json.dumps(part) for name, part in parts.items()})
     root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
     everything = {**groups, _DATA_GROUP: _pair_arrays(data)}
-    if target:
+    if target and target is not data:
         everything[_TARGET_GROUP] = _pair_arrays(target)
     tree = xr.DataTree.from_dict(
         {"/": root} | {n: g.drop_encoding() for n, g in everything.items()}
@@ -127,6 +128,9 @@ def _pair_arrays(data: GraphData) -> xr.Dataset:
     if names := list(data.graphs[0].covariates):
         rows = [np.concatenate([graph.covariates[name] for graph in data]) for name in names]
         arrays["own_covariates"] = ("own_covariate", "any_pair"), np.array(rows)
+    if all(graph.evidence for graph in data):
+        for name in _EVIDENCE:
+            arrays[name] = "any_pair", end_to_end([getattr(g.evidence, name) for g in data])
     return arrays
 
 
@@ -188,15 +192,17 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     def part(name: str) -> Any:
         return json.loads(attributes[f"gslbnn_{name}"])
 
-    specification, target = Specification.from_dict(part("specification")), None
-    if specification.indirect:
-        steps = part("target")["preprocessing"]
-        steps = steps and Preprocessing(tuple(steps["transforms"]), steps["metric"])
-        target = _decode_data(part("target"), groups.pop(_TARGET_GROUP), steps)
+    specification, prior = Specification.from_dict(part("specification")), part("prior")
+    # In format 1, only the specification has the preprocessing.
+    described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
+    data, target = _decode_data(described, groups.pop(_DATA_GROUP)), None
+    if specification.supervision != "labels":
+        is_data = part("target") == "data"
+        target = data if is_data else _decode_data(part("target"), groups.pop(_TARGET_GROUP))
     return {
-        "data": _decode_data(part("data"), groups.pop(_DATA_GROUP), specification.preprocessing),
+        "data": data,
         "target": target,
-        "prior": Prior(**part("prior")),
+        "prior": Prior(**prior) if "theta" in prior else Belief(**prior),
         "specification": specification,
         "settings": Settings(**part("settings")),
         "audit": Audit.from_dict(part("audit")),
@@ -204,9 +210,7 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     }
 
 
-def _decode_data(
-    described: dict[str, Any], arrays: xr.Dataset, steps: Preprocessing | None
-) -> GraphData:
+def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
     graphs, first = [], 0
@@ -226,17 +230,25 @@ def _decode_data(
                     name: arrays["own_covariates"].values[row, pairs]
                     for row, name in enumerate(described["covariates"])
                 },
+                evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
+                if "z" in arrays
+                else None,
             )
         )
     if first != len(labels):
         raise ValueError("its nodes and its pairs do not match")
     notes, warnings = tuple(described["notes"]), tuple(described["warnings"])
     layout = Layout(**described.get("layout", {}))
+    steps = Preprocessing.from_dict(described["preprocessing"])
     return GraphData(tuple(graphs), steps, notes, warnings, layout)
 
 
 def _check_draws(groups: Mapping[str, xr.Dataset], specification: Specification) -> None:
-    names = [*PARAMETERS, *(["beta"] if specification.covariates else [])]
+    is_mixture = specification.uses_signals or specification.theta
+    names = [
+        *(["edge_share"] if is_mixture else PARAMETERS),
+        *(["beta"] if specification.covariates else []),
+    ]
     if "sample_stats" not in groups:
         raise ValueError("it has no sample_stats")
     if lost := [name for name in names if name not in sampled_in(groups["posterior"])]:

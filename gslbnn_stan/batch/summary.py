@@ -60,7 +60,7 @@ def _elpd(fit: Fit) -> Row:
     """Return PSIS-LOO by pair, so that all jobs on the same labels compare, from some draws."""
     from ..workflow.cross_validation import quick_elpd
 
-    if not fit.specification.indirect:
+    if not fit.target:
         with suppress(InputError), diverted(on_warning=lambda _: None):
             return dict(zip(("elpd", "elpd_se"), quick_elpd(fit), strict=True))
     return {}

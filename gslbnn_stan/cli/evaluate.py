@@ -17,7 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the scores over the labelled pairs."""
-    scores = new_graphs.predict(args).score()
+    fit, data = new_graphs.read(args)
+    scores = fit.predict(data, density=args.density, degree=args.degree).score()
     if args.json:
         print_json(scores)
     else:

@@ -22,7 +22,7 @@ DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
 COMMANDS = {
     "demo": "fit and predict simulated graphs, and draw the result",
     "inspect": "show what is understood of the input, without fitting",
-    "fit": "learn how distances turn into edges, from labels or from simulations",
+    "fit": "learn which pairs are edges, from labels or from the signals alone",
     "summary": "show a fit's convergence verdict and parameters",
     "predict": "write each pair's edge probability and its uncertainty",
     "evaluate": "score a fit on labelled graphs",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..options.fitting import CARRY_OVER, PREDICT
 from ..options.inputs import INPUT, REQUIRED_LABELS, read_data
@@ -12,7 +12,6 @@ from ..options.option import add_sections
 if TYPE_CHECKING:
     from ..data.graph_data import GraphData
     from ..fit import Fit
-    from ..prediction import Prediction
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, labels_required: bool) -> None:
@@ -27,9 +26,3 @@ def read(args: argparse.Namespace) -> tuple[Fit, GraphData]:
 
     fit = load_fit(args.fit)
     return fit, read_data(args, like=fit.target or fit.data)
-
-
-def predict(args: argparse.Namespace, **options: Any) -> Prediction:
-    """Predict the input."""
-    fit, data = read(args)
-    return fit.predict(data, density=args.density, degree=args.degree, **options)

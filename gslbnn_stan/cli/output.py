@@ -60,21 +60,14 @@ def print_parameters(summary: pd.DataFrame) -> None:
 
 def print_summary(fit: Fit, *, details: bool) -> None:
     """Print the verdict and the parameters. `details` adds what `fit` has said on stderr."""
-    diagnosis, summary, table = fit.diagnose(), fit.summary(), fit.audit.table
+    diagnosis, user = fit.diagnose(), fit.specification.program
     print(diagnosis if details else diagnosis.verdict, end="\n\n")
-    print_parameters(without_graphs(summary))
+    print_parameters(without_graphs(fit.summary()))
     if details:
         print(f"Data:    {(fit.target or fit.data).describe()}")
-    if (record := fit.specification.indirect) and record.held_out:
-        scores = ", ".join(f"{name} {value:.3g}" for name, value in record.held_out.items())
-        print(f"Belief:  a density of {record.belief[0]:.3g} to {record.belief[1]:.3g}")
-        print(f"Check:   on held-out simulations, not on your data: {scores}")
-    evaluation = "exact"
-    if table:
-        evaluation = f"tabulated on {table.knots} knots, within {table.max_error:.2g} nats of exact"
-    user = fit.specification.program
+    model, evaluation = fit._kind.describe(fit.settings, fit.audit)
     print(f"Prior:   {f'as {user.name} states; its data were ' if user else ''}{fit.prior}")
-    print(f"Network: {fit.specification}; {fit.audit.layer_gap:.1%} away from converged")
+    print(f"Model:   {model}")
     print(f"Run:     {fit.settings.method}, seed {fit.settings.seed}; {evaluation}")
 
 

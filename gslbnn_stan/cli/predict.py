@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
         check_between("--fdr", args.fdr, 0, 1)
     if args.above is not None:
         check_between("--above", args.above, 0, 1)
-    prediction = new_graphs.predict(args, interval=args.interval, resample=args.resample)
+    fit, data = new_graphs.read(args)
+    options = {name: getattr(args, name) for name in ("density", "degree", "interval", "resample")}
+    prediction = fit.predict(fit._kind.as_known(data) if args.edges else data, **options)
     frame = prediction.to_frame(above=args.above)
     if args.fdr is not None:
         from ..workflow.decisions import select_edges

@@ -75,7 +75,8 @@ class GraphData:
             A dict's keys name the graphs.
         transforms : sequence of str
             Applied in order: ``log``, ``log1p``, ``difference``, ``log-returns``, ``rank`` and
-            ``standardize`` to each node, and ``center`` to each observation.
+            ``standardize`` to each node, and ``center`` and ``clr`` (centred log ratios) to each
+            observation.
         metric : {"sqeuclidean", "correlation", "abs-correlation", "partial-correlation"}
             The mean squared difference, 1 - r, 1 - abs(r), or 1 - abs(shrunken partial r).
         adjacency : matrix, DataFrame, networkx graph or path, optional
@@ -265,7 +266,7 @@ class GraphData:
         known = self.labels[~np.isnan(self.labels)]
         return float(known.mean()) if known.size else float("nan")
 
-    def with_labels(self, labels: Floats) -> GraphData:
+    def with_labels(self, labels: np.ndarray) -> GraphData:
         """Return a copy with other labels, given like `labels`: one per pair, NaN for unknown."""
         from ..io.tables import to_floats
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..errors import InputError
+from ..evidence.scores import with_evidence
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, flatten, to_square
 from ..support.parallel import thread_map
@@ -16,7 +17,7 @@ from .known_edges import KNOWN_EDGES, known_edge_covariates, shrinking_unit
 
 BUILT_IN = ("distance", "correlation", "partial_correlation", "shared_neighbours", "heat_kernel")
 #: The built-in covariates by the word that asks for them.
-SETS = {"auto": BUILT_IN, "known-edges": KNOWN_EDGES}
+SETS = {"auto": BUILT_IN, "evidence": ("evidence", "negative_evidence"), "known-edges": KNOWN_EDGES}
 
 # Saved fits recompute the built-in covariates, so a change to these needs new covariate names.
 _RIDGE = 0.1  # as a share of the mean eigenvalue
@@ -98,11 +99,16 @@ def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
             )
         rows = [graph.covariates[name] for name in own]
         rows += list(built_in_covariates(graph)) if "auto" in sets else []
+        if graph.evidence and "evidence" in sets:
+            # As a log Bayes factor does, this grows like z squared. Then it levels off.
+            size = np.log1p((graph.evidence.z / 3) ** 2)
+            rows += [size, size * (graph.evidence.z < 0)]
         if "known-edges" in sets:
             guess = _soft_neighbours(to_square(graph.distances / graph.distances.std(), graph.size))
             rows += list(known_edge_covariates(graph.labels, guess))
         return np.array(rows).reshape(len(rows), len(graph.distances))
 
+    data = with_evidence(data) if "evidence" in sets else data
     return np.concatenate(thread_map(of_graph, data, at_most=2 if sets else 1), axis=1)
 
 

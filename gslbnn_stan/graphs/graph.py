@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from .pairs import Floats
 
@@ -15,9 +16,36 @@ class Preprocessing:
     transforms: tuple[str, ...] = ()
     metric: str = "sqeuclidean"
 
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any] | None) -> Preprocessing | None:
+        """Undo `dataclasses.asdict`."""
+        return cls(tuple(values["transforms"]), values["metric"]) if values else None
+
     def __str__(self) -> str:
         steps = f"transforms [{', '.join(self.transforms)}]" if self.transforms else "no transforms"
         return f"{steps} and metric {self.metric}"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a graph's signals say of each of its pairs.
+
+    Attributes
+    ----------
+    z : ndarray
+        The z score of its partial correlation, given the likely neighbours of its ends.
+    observations : ndarray
+        The effective number behind `z`: 0 for a pair that was never observed together.
+    factor_z : ndarray
+        The z score that a factor common to all the nodes would give it.
+    partial_correlation : ndarray
+        Given all other nodes, and shrunk as the metric of that name is.
+    """
+
+    z: Floats
+    observations: Floats
+    factor_z: Floats
+    partial_correlation: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +75,8 @@ class Graph:
     signals : ndarray or None
         The observations × nodes behind the distances, after the transforms; NaN where missing.
         A saved fit does not keep them.
+    evidence : Evidence or None
+        From the signals, once a model has needed it. A saved fit keeps it.
     """
 
     name: str
@@ -59,6 +89,7 @@ class Graph:
     n_missing: int = 0
     dropped: tuple[str, ...] = ()
     signals: Floats | None = None
+    evidence: Evidence | None = None
 
     @property
     def size(self) -> int:

@@ -55,3 +55,17 @@ def check_bytes(origin: str, size: int) -> None:
     """Refuse a file that is, or expands to, too many bytes."""
     fix = "Keep fewer nodes, observations or graphs in it."
     _check(origin, size, MAX_BYTES, "bytes when expanded", fix)
+
+
+def check_free_memory(work: str, needed: int) -> None:
+    """Refuse work that needs more bytes than the machine, or this process's limit, has left."""
+    import psutil
+
+    process, free = psutil.Process(), psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, limit - process.memory_info().vms)
+    if needed > free:
+        raise InputError(
+            f"{work} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "
+            "free. Keep fewer nodes or graphs, or use a larger machine."
+        )

@@ -19,18 +19,17 @@ def normal_scores(signals: Floats) -> Floats:
     return np.nan_to_num(scores - np.nanmean(scores, axis=0))
 
 
+def lagged_correlations(scores: Floats) -> Floats:
+    """Return each node's autocorrelations up to a quarter of the length, as (lags, nodes)."""
+    power = np.abs(np.fft.rfft(scores, 2 * len(scores), axis=0)) ** 2
+    lagged = np.fft.irfft(power, axis=0)[: max(2, len(scores) // 4)]
+    return lagged[1:] / np.maximum(lagged[0], 1e-12)
+
+
 def autocorrelations(scores: Floats) -> Floats:
     """Return the nodes' mean autocorrelation from lag 1 to the last that stands clear of noise."""
-    length = len(scores)
-    power = np.abs(np.fft.rfft(scores[:, :_NODES_EXAMINED], 2 * length, axis=0)) ** 2
-    lagged = np.fft.irfft(power, axis=0)[: max(2, length // 4)]
-    mean = (lagged / np.maximum(lagged[0], 1e-12)).mean(axis=1)[1:]
-    return mean[: np.flatnonzero(np.abs(mean) > 2.5 / np.sqrt(length)).max(initial=-1) + 1]
-
-
-def redundancy(scores: Floats) -> float:
-    """Return how many observations are worth one to a correlation, by Bartlett's formula."""
-    return float(1 + 2 * (autocorrelations(scores) ** 2).sum())
+    mean = lagged_correlations(scores[:, :_NODES_EXAMINED]).mean(axis=1)
+    return mean[: np.flatnonzero(np.abs(mean) > 2.5 / np.sqrt(len(scores))).max(initial=-1) + 1]
 
 
 def block_length(signals: Floats) -> int:

@@ -75,6 +75,19 @@ def _standardize(values: Floats, nodes: NodeSet) -> Floats:
     return standardized(values)
 
 
+def _center(values: Floats, nodes: NodeSet) -> Floats:
+    return values - column_means(values.T)[:, None]
+
+
+def _clr(values: Floats, nodes: NodeSet) -> Floats:
+    _refuse_nodes((values < 0).any(axis=0), nodes, "negative somewhere, as no share of a whole is")
+    # A zero is below what its observation could detect, so it is given half of the least that was.
+    # An observation of nothing but zeros has no ratios, and becomes a gap.
+    least = np.fmin.reduce(np.where(values > 0, values, np.nan), axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        return _center(np.log(np.where(values == 0, least / 2, values)), nodes)
+
+
 TRANSFORMS: dict[str, Callable[[Floats, NodeSet], Floats]] = {
     "log": _log,
     "log1p": lambda values, nodes: _log(values, nodes, 1),
@@ -82,7 +95,8 @@ TRANSFORMS: dict[str, Callable[[Floats, NodeSet], Floats]] = {
     "log-returns": lambda values, nodes: _difference(_log(values, nodes), nodes),
     "rank": _rank,
     "standardize": _standardize,
-    "center": lambda values, nodes: values - column_means(values.T)[:, None],
+    "center": _center,
+    "clr": _clr,
 }
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..cmdstan.build import Program
 from ..cmdstan.methods import Columns
 from ..errors import note
@@ -36,8 +34,7 @@ class Attempt:
         """Tell whether NUTS diverged, or any parameter fails the verdict's R-hat or ESS."""
         if len(self.draws) < _DRAWS_WORTH_REPEATING:
             return False
-        scalars = [each.reshape(len(each), -1) for each in self.draws.variables.values()]
-        rows = np.hstack(scalars).T.reshape(-1, *self.columns["divergent__"].shape)
+        rows = self.draws.scalars.T.reshape(-1, *self.columns["divergent__"].shape)
         return bool(self.columns["divergent__"].any()) or any(
             each["r_hat"] > MAX_R_HAT or min(each["ess_bulk"], each["ess_tail"]) < MIN_ESS
             for each in map(arviz_compat.chain_statistics, rows)

@@ -74,12 +74,12 @@ class Audit:
     Attributes
     ----------
     table : TableCheck or None
-        None for the exact evaluation.
+        None for the exact evaluation, and where theta is not sampled.
     modes : tuple of ModeCheck
         Heaviest first.
-    layer_gap : float
+    layer_gap : float or None
         The distance from the last layer's weights to the converged ones, relative to those,
-        at the most probable theta.
+        at the most probable theta. None where theta is not sampled.
     pareto_k : float or None
         For approximations only.
     warnings : tuple of str
@@ -88,7 +88,7 @@ class Audit:
 
     table: TableCheck | None
     modes: tuple[ModeCheck, ...]
-    layer_gap: float
+    layer_gap: float | None
     pareto_k: float | None
     warnings: tuple[str, ...]
 

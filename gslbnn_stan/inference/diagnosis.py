@@ -40,7 +40,7 @@ class Diagnosis:
     measures : dict
         The numbers behind the verdict. For NUTS: ``max_r_hat``, ``min_ess_bulk``,
         ``min_ess_tail``, ``divergences``, ``max_treedepth_hits`` and ``min_bfmi``. For
-        approximations: ``pareto_k``. Always ``layer_gap``, and ``table_error`` unless exact.
+        approximations: ``pareto_k``. With labels: ``layer_gap``, and ``table_error`` unless exact.
     verdict : str
         One sentence.
     """
@@ -104,7 +104,8 @@ def diagnose(
         verdict = "Found the posterior mode. It is a point estimate and carries no uncertainty."
     warnings: tuple[str, ...] = ()
     if audit:
-        measures["layer_gap"] = audit.layer_gap
+        if audit.layer_gap is not None:
+            measures["layer_gap"] = audit.layer_gap
         if audit.table:
             measures["table_error"] = audit.table.max_error
         mode_problems, mode_warnings = _mode_messages(audit, settings)
@@ -134,7 +135,7 @@ def _nuts_measures(
 def _divergence_remedy(adapt_delta: float) -> str:
     higher = raised_adapt_delta(adapt_delta)
     if higher == adapt_delta:
-        return f"adapt_delta is already {adapt_delta}, so narrow the priors of delta and b."
+        return f"adapt_delta is already {adapt_delta}, so narrow the prior."
     return f"Raise adapt_delta (to {higher}, say) or narrow the prior."
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from ..cmdstan.run import to_json, variables_of
 from ..data.graph_data import GraphData
 from ..errors import InputError
 from ..predictive.graphwise import GraphwiseLogits
-from ..predictive.logits import Logits
+from ..predictive.logits import NetworkLogits
+from ..spec.parameters import PARAMETERS
 from ..spec.settings import Settings
 from ..spec.specification import Specification
 from ..support.files import PathLike
@@ -48,7 +50,9 @@ def infer_extended(
         result = _infer_varying(posterior, guess, settings)
     else:
         steering = guess.stan_data() if guess else {}
-        program = compile_program(user, training_data(posterior, np.empty(0)) | steering, stan_file)
+        ours = training_data(posterior, np.empty(0)) | steering
+        kept = (*PARAMETERS, *["beta"][: ours["J"]], *["theta_graph"] * bool(guess))
+        program = compile_program(user, ours, stan_file, kept)
         tabled = TabledProgram(program, posterior, steering | user.data, specification.varying)
         wide = np.union1d(posterior.network.lattice, profile.log_theta[profile.drop < _PILOT_DROP])
         starts = (
@@ -56,13 +60,9 @@ def infer_extended(
             if guess
             else model_starts(posterior, profile, 2, settings.seed)
         )
-        result, ours = (
-            infer_own(tabled, wide, starts, settings),
-            GraphwiseLogits if guess else Logits,
-        )
-        user = examine(
-            tabled, user, result.draws, lambda at: ours(data, specification, at)[posterior.labelled]
-        )
+        result = infer_own(tabled, wide, starts, settings)
+        built_in = partial(GraphwiseLogits if guess else NetworkLogits, data, specification)
+        user = examine(tabled, user, result.draws, lambda at: built_in(at)[posterior.labelled])
         user = replace(user, steering=json.loads(to_json(steering)))
         result = result.with_warnings(
             own_program_warnings(user, 0 if guess else len(profile.modes()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ..cmdstan.run import to_json
 from ..cmdstan.sources import read_stan_file
 from ..errors import InputError, RunError, note
 from ..graphs.pairs import Floats
-from ..spec.parameters import PARAMETERS, Draws
+from ..spec.parameters import Draws
 from ..spec.settings import Settings
 from ..spec.user_program import UserProgram
 from ..support.files import PathLike
@@ -49,19 +49,28 @@ def read_program(path: PathLike, extra_data: Mapping[str, Any] | PathLike | None
     return UserProgram(Path(path).name, code, data)
 
 
-def compile_program(user: UserProgram, ours: Mapping[str, Any], path: PathLike | None) -> Program:
-    """Check that the program and its data fit together, and only then compile it."""
+def compile_program(
+    user: UserProgram,
+    ours: Mapping[str, Any],
+    path: PathLike | None,
+    kept: Sequence[str],
+    generates: Sequence[str] = (),
+) -> Program:
+    """Check that the program has these variables and takes these data, and only then compile it."""
     declared = describe(user.code, path=path)
-    outputs = declared.parameters | declared.transformed_parameters
-    if lost := [
-        name
-        for name in (*PARAMETERS, *["beta"][: ours["J"]], *["theta_graph"] * ("guess" in ours))
-        if name not in outputs
-    ]:
-        raise InputError(
-            f"{user.name} has no {', '.join(lost)} among its parameters or transformed "
-            "parameters. Start from the program that `gslbnn export` writes, and keep those."
-        )
+    for names, found, block in (
+        (
+            kept,
+            declared.parameters | declared.transformed_parameters,
+            "parameters or transformed parameters",
+        ),
+        (generates, declared.generated_quantities, "generated quantities"),
+    ):
+        if lost := [name for name in names if name not in found]:
+            raise InputError(
+                f"{user.name} has no {', '.join(lost)} among its {block}. Start from the program "
+                "that `gslbnn export` writes for such a fit, and keep those."
+            )
     if clashes := [name for name in user.data if name in ours]:
         raise InputError(
             f"The extra Stan data name {', '.join(clashes)}, which the package supplies. Leave "

@@ -116,8 +116,7 @@ class TabledProgram:
                 tables.append(self.knots_around(last.draws, refinement))
             run = self.run(tables[-1], settings, starts(last))
             check = None if settings.exact else self.check(tables[-1], run.draws, refinement)
-            kept = {name: each for name, each in run.draws.extra.items() if name not in unreported}
-            return replace(run, draws=replace(run.draws, extra=kept), check=check)
+            return replace(run, draws=run.draws.without(unreported), check=check)
 
         run = persist(attempt, settings, _VARYING_ADAPT_DELTAS if self.varying else _ADAPT_DELTAS)
         return Result.of(run, Audit(run.check, (), 0.0, run.pareto_k, ()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -79,9 +79,7 @@ def from_population_prior(draws: Draws, graphs: int, rng: np.random.Generator) -
     partial = 2 * rng.beta([2.5, 2.5, 2], [2.5, 2.5, 2], (len(draws), 3)) - 1
     spread = tau[:, :, None] * np.array([_root(np.arctanh(each)) for each in partial])
     own = draws.points[:, :3, None] * np.exp(spread @ rng.standard_normal((len(draws), 3, graphs)))
-    return replace(
-        draws, extra={"tau": tau} | dict(zip(PER_GRAPH, own.swapaxes(0, 1), strict=True))
-    )
+    return draws.including(tau=tau, **dict(zip(PER_GRAPH, own.swapaxes(0, 1), strict=True)))
 
 
 class _Graphs:

@@ -61,7 +61,7 @@ _TRAINING = replace(
     REQUIRED_LABELS,
     options=(
         *LABELS.options,
-        switch("no-labels", "train on simulations that resemble the signals"),
+        switch("no-labels", "take the evidence from the signals themselves"),
         switch("positives-only", "pairs that are not listed as edges are unknown; needs a belief"),
     ),
     one_of=(*LABELS.one_of, "no-labels"),
@@ -98,7 +98,8 @@ _INFERENCE = Section(
         Option("max-treedepth", "NUTS only (10)", kind=int),
         switch(
             "exact",
-            "differentiate through every layer, without the table over theta (slow)",
+            "differentiate through every layer, without the table over theta; or, without "
+            "non-edges, give Stan every pair and not a sample (slow)",
         ),
         Option("cores", "how many to use (default: all)", kind=int),
     ),
@@ -128,7 +129,6 @@ def check_options(args: argparse.Namespace) -> None:
         for option in (
             *_PRIOR.options,
             *_NETWORK.options,
-            *_PROGRAM.options,
             _TRAINING.options[-1],
             COVARIATES,
         ):
@@ -170,9 +170,11 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     from ..graphs.checks import check_belief_stated, check_trainable
     from ..model import Model
     from ..spec.calibration import calibrate_prior
+    from ..spec.sparsity import density_belief
 
+    program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:
-        return Model.without_labels(data, density=args.density, degree=args.degree)
+        return Model.without_labels(data, density=args.density, degree=args.degree, **program)
     if args.positives_only:
         check_belief_stated(args.density or args.degree)
     else:
@@ -180,7 +182,7 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     network = {"depth": args.depth, "layers": args.layers}
     own = _replacements(args)
     if len(own) == len(PARAMETERS):
-        prior = Prior(**own)
+        prior = Prior(**own, density=density_belief(data, args.density, args.degree))
     else:
         prior = _named_prior(args) or calibrate_prior(
             data, density=args.density, degree=args.degree, **network
@@ -193,7 +195,6 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
         covariates=[word for word in args.covariates or () if word in COVARIATES.keywords],
         varying=args.varying,
         positives_only=args.positives_only,
-        stan_file=args.stan_file,
-        extra_data=args.stan_data,
+        **program,
         **network,
     )

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 COVARIATES = Option(
     "covariates",
-    "more predictors for each pair: 'auto', 'known-edges', a matrix (FILE or NAME=FILE), or a "
-    "table with source, target (or graph) and a column for each",
+    "more predictors for each pair: 'auto', 'evidence', 'known-edges', a matrix (FILE or "
+    "NAME=FILE), or a table with source, target (or graph) and a column for each",
     "WORD",
     count="several",
     files=True,
-    keywords=("auto", "known-edges"),
+    keywords=("auto", "evidence", "known-edges"),
 )
 INPUT = Section(
     "input",
@@ -62,7 +62,7 @@ PREPROCESSING = Section(
         Option(
             "transform",
             "applied to the signals in order: log, log1p, difference, log-returns, rank, "
-            "standardize (each per node), center (per observation)",
+            "standardize (each per node), center, clr (per observation)",
             "A,B",
             count="repeated",
         ),

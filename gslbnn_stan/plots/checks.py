@@ -10,11 +10,12 @@ import numpy as np
 from ..dpg.network import Network
 from ..errors import InputError, check_choice
 from ..graphs.pairs import Floats
-from ..spec.parameters import PARAMETERS, sample_dataset, scalars_of
+from ..models.network import NetworkModel
+from ..spec.parameters import sample_dataset, scalars_of
 from ..spec.sparsity import SparsityCurve
 from ..support import arviz_compat
 from ..workflow.checks import STATISTICS, PredictiveCheck
-from ..workflow.draws import check_kind, check_model_or_fit, check_posterior, prior_density
+from ..workflow.draws import check_kind, check_model_or_fit, check_posterior
 from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, panels, short_name
 
 if TYPE_CHECKING:
@@ -47,8 +48,10 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     from ..fit import Fit
 
     model = check_model_or_fit(model)
-    prior_density(model)
-    specification, prior = model.specification, model.prior
+    if not isinstance(model._kind, NetworkModel):
+        raise InputError("Without non-edges, theta has no prior to draw. Use prior_check.")
+    model._kind.prior_density()
+    specification, prior = model.specification, model._kind.prior
     curve = SparsityCurve.of(Network.of(model.data, specification.depth, specification.layers))
     theta = np.exp(curve.log_theta)
     density, weight = axes = panels(ax, 2, (5.2, 4))
@@ -164,7 +167,9 @@ def _draw_degrees(panel: Axes, check: PredictiveCheck) -> None:
     panel.locator_params(axis="x", integer=True)
 
 
-def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PARAMETERS) -> Figure:
+def plot_chains(
+    fit: Fit, *, kind: str = "trace", parameters: Sequence[str] | None = None
+) -> Figure:
     """Draw ArviZ's trace, rank or pair plot, with one call for both of its major versions.
 
     Parameters
@@ -172,8 +177,8 @@ def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PA
     fit : Fit
     kind : {"trace", "rank", "pair"}
         The first two need NUTS, and ranks need two chains or more.
-    parameters : sequence of str
-        From two to six of the rows of ``fit.summary()``.
+    parameters : sequence of str, optional
+        From two to six of the rows of ``fit.summary()``. By default the model's main ones.
 
     Returns
     -------
@@ -192,7 +197,7 @@ def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PA
     if kind == "rank" and draws.chains < 2:
         raise InputError("A rank plot compares chains, and this fit has one. Use kind='trace'.")
     rows = scalars_of(arviz_compat.groups_of(fit.idata)["posterior"])
-    names = list(rows)
+    names, parameters = list(rows), fit._kind.parameters if parameters is None else parameters
     if isinstance(parameters, str) or not 2 <= len(set(parameters)) <= 6:
         raise InputError(f"Give a list of two to six parameters, from: {', '.join(names)}.")
     shown = {}
@@ -201,7 +206,7 @@ def plot_chains(fit: Fit, *, kind: str = "trace", parameters: Sequence[str] = PA
         # ArviZ uses the name as a label, and a DataTree would take a slash for a path.
         label = short_name(name).replace("$", r"\$").replace("/", "∕")
         shown[label] = rows[name]
-    groups = {"posterior": sample_dataset(shown, *rows["theta"].shape)}
+    groups = {"posterior": sample_dataset(shown, *rows[names[0]].shape)}
     if nuts:
         groups["sample_stats"] = arviz_compat.groups_of(fit.idata)["sample_stats"][["diverging"]]
     with rc_context({"axes.prop_cycle": rcsetup.cycler(color=[BLUE, *PALETTE[:-1]])}):

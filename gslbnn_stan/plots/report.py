@@ -18,22 +18,23 @@ from ..support.files import PathLike, check_writable
 from ..support.progress import tracked
 from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
 from ..workflow.cross_validation import loo, loo_unit
-from ..workflow.decisions import rank_unknown_pairs
-from ..workflow.draws import check_fit, labelled_graphs, labelled_pairs, prior_density
+from ..workflow.decisions import rank_unknown_pairs, select_edges
+from ..workflow.draws import check_fit, labelled_graphs, labelled_pairs
 from ..workflow.sensitivity import prior_sensitivity
 from . import markup
 from .checks import plot_chains, plot_check, plot_prior
 from .matrices import plot_prediction
 from .network import plot_network
 from .scores import plot_reliability, plot_uncertainty
-from .simulations import plot_resemblance
 from .studies import plot_spread
 from .study_report import write_study_report
+from .z_scores import plot_z_scores
 
 if TYPE_CHECKING:
     from ..fit import Fit
 
-_ROWS = 10
+_ROWS, _FDR = 10, 0.1
+_STRONGEST = ("probability", "probability_low", "probability_high")
 _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
@@ -82,9 +83,14 @@ def write_report(
         "Chains": report.chains,
         "How it was fitted": report.provenance,
     }
-    if fit.specification.is_label_free:  # The other parts would be about simulated labels.
-        kept = ("Predictions", "Scores", "Parameters", "Chains", "How it was fitted")
-        parts = {"Simulations": report.simulations, **{title: parts[title] for title in kept}}
+    if fit.target:  # It has seen no non-edge of the user's, and its prior has no theta to draw.
+        lead = {"Strongest edges": report.strongest, "Predictions": parts.pop("Predictions")}
+        if fit.specification.uses_signals:
+            lead["Z scores"] = report.z_scores
+        if not ((data or own).labels == 0).any():
+            del parts["Scores"]
+        del parts["Prior"]
+        parts = lead | parts
     sections = {title: _section(parts[title]) for title in tracked(parts, "Writing the report")}
     cautions = (*own.warnings, *report.findings)
     markup.write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
@@ -154,10 +160,7 @@ class _Report:
 
     def parameters(self) -> Iterator[str]:
         interval = "" if self.fit.settings.method == "map" else " Low to high is a 95% interval."
-        yield markup.paragraph(
-            "A larger theta prunes more pairs. Delta turns a pair's weight into log odds, and a "
-            f"pruned pair has log odds of minus b.{interval}"
-        )
+        yield markup.paragraph(f"{self.fit._kind.reading}{interval}")
         yield markup.table(without_graphs(self.fit.summary()))
         if self.fit.specification.varying:
             yield markup.picture(
@@ -167,22 +170,31 @@ class _Report:
                 names=True,
             )
 
-    def simulations(self) -> Iterator[str]:
-        import pandas as pd
-
-        record = self.fit.specification.indirect
-        assert record
+    def strongest(self) -> Iterator[str]:
+        prediction = self.prediction
+        unknown = (prediction.data.labels != 1) | (prediction.data.labels == 0).any()
+        selected = select_edges(prediction, fdr=_FDR)
         yield markup.paragraph(
-            "The fit has seen no label of yours. Its probabilities hold for graphs like its "
-            "simulations, which should surround the data here."
+            f"At a false discovery rate of {_FDR}, {selected.sum():,} of {len(selected):,} pairs "
+            "are selected. These are the likeliest edges, apart from any that were given."
+        )
+        # Many probabilities round to 1, so the evidence breaks their ties.
+        evidence = prediction.columns.get("log_bayes_factor", prediction.probability)
+        best = np.lexsort((-evidence, -prediction.probability.round(6) * unknown))[: 2 * _ROWS]
+        shown = {name: getattr(prediction, name) for name in _STRONGEST} | prediction.columns
+        rows = prediction.data.pair_frame(best).assign(**{n: v[best] for n, v in shown.items()})
+        yield markup.table(rows, index=False)
+
+    def z_scores(self) -> Iterator[str]:
+        yield markup.paragraph(
+            "Each pair's z score is that of its partial correlation, given the likely neighbours "
+            "of its ends. The fitted null and slab together should follow the histogram."
         )
         yield markup.picture(
-            lambda figure: plot_resemblance(self.fit, ax=figure.subplots()),
-            (8, 5.5),
-            "The simulators' summaries around the data's",
+            lambda figure: plot_z_scores(self.prediction, ax=figure.subplots(1, 2)),
+            (11, 3.9),
+            "The z scores against the fitted null and slab, and the probability at each",
         )
-        yield markup.paragraph("Scores on held-out simulations, not on your data:")
-        yield markup.table(pd.DataFrame({"value": record.held_out}))
 
     def predictions(self) -> Iterator[str]:
         prediction, data = self.prediction, self.prediction.data
@@ -202,7 +214,7 @@ class _Report:
             "The network, with edges shaded by probability",
             names=True,
         )
-        if np.isnan(data.labels).any():
+        if np.isnan(data.labels).any() and not self.fit.target:
             by = "entropy" if self.fit.settings.method == "map" else "information"
             yield markup.paragraph(f"The unknown pairs most worth labelling next, by {by}:")
             yield markup.table(rank_unknown_pairs(prediction, by=by, top=_ROWS), index=False)
@@ -213,7 +225,7 @@ class _Report:
         prediction, data = self.prediction, self.prediction.data
         scores = pd.DataFrame({"value": prediction.score()})
         flatter = " The fit has seen these labels, so they flatter it." * (
-            self.given is None and not self.fit.specification.is_label_free
+            self.given is None and not self.fit.target
         )
         yield markup.paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
         yield markup.table(scores)
@@ -242,19 +254,21 @@ class _Report:
         yield markup.table(rows, index=False)
 
     def posterior(self) -> Iterator[str]:
-        data = self.given if self.given and labelled_graphs(self.given) else self.fit.data
+        held_out = self.given if self.given and not self.fit.target else None
+        data = held_out if held_out and labelled_graphs(held_out) else self.fit.data
         draws = self._replicates(_REPLICATED_PAIRS, data, "posterior_check")
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
         whose = self._whose if data is self.given else "training graphs"
+        observed = self.fit._kind.observations
         yield markup.paragraph(
-            f"The labels of the {whose}, against {draws} sets simulated from the fit. A p-value "
-            "near 0 or 1 marks a feature that the model does not reproduce."
+            f"The {observed} of the {whose}, against {draws} sets simulated from the fit. A "
+            "p-value near 0 or 1 marks a feature that the model does not reproduce."
         )
         p_value = check.summary()["p_value"].drop("mean_degree")
         missed = p_value.index[np.minimum(p_value, 1 - p_value) < _EXTREME]
         if len(missed):
             yield self._flag(
-                "Simulated graphs differ from the labels in: "
+                f"Simulated graphs differ from the {observed} in: "
                 f"{', '.join(STATISTICS[name].lower() for name in missed)}. Take care with "
                 "intervals for features of whole graphs."
             )
@@ -265,13 +279,13 @@ class _Report:
             yield markup.table(check.by_graph.loc[oddest])
 
     def cross_validation(self) -> Iterator[str]:
-        data = self.fit.data
+        data = self.fit._kind.observed
         if loo_unit(self.fit, None) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
             raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
         result = loo(self.fit)
         yield markup.paragraph(
-            f"{str(result).splitlines()[0]}. The elpd is the log probability of labels that were "
-            "left out: among fits to the same labels, higher is better."
+            f"{str(result).splitlines()[0]}. The elpd is the log probability of observations that "
+            "were left out: among fits to the same ones, higher is better."
         )
         yield from map(markup.warning, result.warnings)
         yield markup.paragraph(f"The {result.by}s that are predicted worst:")
@@ -279,14 +293,13 @@ class _Report:
 
     def prior(self) -> Iterator[str]:
         fit = self.fit
-        prior_density(fit)
-        yield markup.paragraph(f"{fit.prior}.")
         draws = self._replicates(_PRIOR_REPLICATED_PAIRS, fit.data, "prior_check")
-        yield markup.picture(
+        picture = markup.picture(
             lambda figure: plot_prior(fit, ax=figure.subplots(1, 2)),
             (11, 3.9),
             "Density and edge weights against theta, with the belief and the prior",
         )
+        yield markup.paragraph(f"{fit.prior}.") + picture
         yield markup.paragraph(
             f"The training labels, against {draws} sets simulated from the prior alone. These "
             "should cover all that was plausible beforehand."
@@ -300,7 +313,8 @@ class _Report:
             "or less weight. Below 0.05 is negligible."
         )
         # A covariate's prior is meant to prevail when the labels say little.
-        if led := [p for p in PARAMETERS if sensitivity.loc[p, "diagnosis"] == "prior dominates"]:
+        verdicts = sensitivity["diagnosis"]
+        if led := [name for name in PARAMETERS if verdicts.get(name) == "prior dominates"]:
             yield self._flag(f"The prior, more than the labels, determines {', '.join(led)}.")
         yield markup.table(sensitivity)
 
@@ -320,15 +334,17 @@ class _Report:
                 plt.close(figure)
 
     def provenance(self) -> Iterator[str]:
-        fit, table = self.fit, self.fit.audit.table
+        fit, (model, evaluation) = (
+            self.fit,
+            self.fit._kind.describe(self.fit.settings, self.fit.audit),
+        )
         settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
         entries = {
             "Data": (fit.target or fit.data).describe(),
             "Distances": (fit.target or fit.data).preprocessing or "given ready-made",
-            "Network": f"{fit.specification}; {fit.audit.layer_gap:.1%} away from converged",
-            "Evaluation": f"tabulated on {table.knots} knots, to {table.max_error:.2g} nats"
-            if table
-            else "exact",
+            "Model": model,
+            "Prior": fit.prior,
+            "Evaluation": evaluation,
             "Settings": ", ".join(f"{name} {value}" for name, value in settings.items()),
             "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
         }

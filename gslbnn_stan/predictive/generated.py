@@ -17,16 +17,14 @@ from ..spec.parameters import Draws
 from ..spec.prior import Prior
 from ..spec.specification import Specification
 from ..support.parallel import thread_map
-from .logits import Logits, check_memory
+from .logits import CERTAIN, Logits, NetworkLogits, check_memory
 
 # Numbers that one run of Stan writes.
 _AT_ONCE = 2**22
 _KNOTS = 100
-# A probability that rounds to 0 or 1 gets this logit.
-_CERTAIN = 700.0
 
 
-class GeneratedLogits(Logits):
+class GeneratedLogits(NetworkLogits):
     """Asks the program how likely each pair's label is: a made-up one, where it has none."""
 
     def __init__(
@@ -91,7 +89,7 @@ class GeneratedLogits(Logits):
         except RunError as error:
             raise InputError(f"{user.name} cannot be evaluated on these pairs: {error}") from error
         with np.errstate(divide="ignore"):
-            logits = np.clip(log_lik - np.log(-np.expm1(log_lik)), -_CERTAIN, _CERTAIN)
+            logits = np.clip(log_lik - np.log(-np.expm1(log_lik)), -CERTAIN, CERTAIN)
         return (2 * labels[:, None] - 1) * logits
 
 

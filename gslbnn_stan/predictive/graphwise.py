@@ -3,36 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from ..data.graph_data import GraphData
 from ..graphs.pairs import Floats
-from ..spec.parameters import PER_GRAPH, Draws
+from ..spec.parameters import PARAMETERS, PER_GRAPH, Draws
 from ..spec.specification import Specification
-from .logits import Logits
+from .logits import Logits, NetworkLogits
 
 
 class GraphwiseLogits(Logits):
     """Takes each graph's parameters from the draws' `PER_GRAPH` arrays."""
 
     def __init__(self, data: GraphData, specification: Specification, draws: Draws) -> None:
-        self.data, self.specification, self.draws = data, specification, draws
+        super().__init__(data, specification, draws)
         self._graphs: dict[int, Logits] = {}
-
-    def with_draws(self, draws: Draws) -> Logits:
-        """Return the same graphs' logits under other draws."""
-        return GraphwiseLogits(self.data, self.specification, draws)
 
     def _split(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, int, Logits]]:
         """Yield which of the pairs are in a graph, where its pairs start, and its logits."""
         owners = np.searchsorted(self.data.offsets, pairs, side="right") - 1
         for index in np.unique(owners).tolist():
             if index not in self._graphs:
-                theta, delta, b = (self.draws.extra[name][:, index] for name in PER_GRAPH)
-                own = Draws(theta, delta, b, self.draws.beta, self.draws.chains)
-                self._graphs[index] = Logits(self.data[index], self.specification, own)
+                columns = [self.draws[name][:, index] for name in PER_GRAPH]
+                own = self.draws.including(**dict(zip(PARAMETERS, columns, strict=True)))
+                self._graphs[index] = NetworkLogits(self.data[index], self.specification, own)
             yield owners == index, int(self.data.offsets[index]), self._graphs[index]
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
@@ -54,8 +49,8 @@ class GraphwiseLogits(Logits):
 def with_own_parameters(draws: Draws, training: GraphData, data: GraphData, seed: int) -> Draws:
     """Give training graphs their own parameters, and others a draw from the population."""
     known = {graph.distances.tobytes(): index for index, graph in enumerate(training)}
-    own = np.stack([draws.extra[name] for name in PER_GRAPH], axis=-1)
-    spread = draws.extra["tau"][:, :, None] * draws.extra["L_omega"]
+    own = np.stack([draws[name] for name in PER_GRAPH], axis=-1)
+    spread = draws["tau"][:, :, None] * draws["L_omega"]
     chosen = []
     for position, graph in enumerate(data):
         index = position if data is training else known.get(graph.distances.tobytes())
@@ -64,4 +59,4 @@ def with_own_parameters(draws: Draws, training: GraphData, data: GraphData, seed
             chosen.append(draws.points[:, :3] * np.exp(np.einsum("dij,dj->di", spread, normal)))
         else:
             chosen.append(own[:, index])
-    return replace(draws, extra=dict(zip(PER_GRAPH, np.transpose(chosen), strict=True)))
+    return draws.including(**dict(zip(PER_GRAPH, np.transpose(chosen), strict=True)))

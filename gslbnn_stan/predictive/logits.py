@@ -21,10 +21,54 @@ from ..support.parallel import serial_blas
 _BLOCK = 2**16
 #: The most memory that an array of every pair under every draw may take.
 MEMORY_LIMIT = 2**31
+#: The logit of a probability that is 1, or rounds to it.
+CERTAIN = 700.0
 
 
 class Logits:
-    """The (pairs, draws) array of logits of some graphs, on demand."""
+    """The (pairs, draws) array of logits of some graphs, on demand. Indexing gives some rows."""
+
+    def __init__(self, data: GraphData, specification: Specification, draws: Draws) -> None:
+        self.data, self.specification, self.draws = data, specification, draws
+
+    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        raise NotImplementedError
+
+    def with_draws(self, draws: Draws) -> Logits:
+        """Return the same graphs' logits under other draws."""
+        return type(self)(self.data, self.specification, draws)
+
+    def for_signals(self, data: GraphData, draws: Draws) -> Logits:
+        """Return the logits of another recording of the same graphs."""
+        return type(self)(data, self.specification, draws)
+
+    def columns(self) -> dict[str, Floats]:
+        """Return any further values of each pair that belong in a prediction."""
+        return {}
+
+    def log_ratios(self) -> Floats | None:
+        """Return each pair's log likelihood ratio for an edge, if the model has a likelihood."""
+        return None
+
+    def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
+        """Yield some of these pairs and their logits until all are done, in no fixed order.
+
+        Pairs that share their logits may come with a single row.
+        """
+        for block in in_blocks(pairs, len(self.draws)):
+            yield block, self[block]
+
+    def dense(self) -> Floats:
+        """Return (pairs, draws) whole, or refuse if that would take too much memory."""
+        check_memory(len(self.data.distances), len(self.draws))
+        logits = np.empty((len(self.data.distances), len(self.draws)))
+        for block in in_blocks(np.arange(len(logits)), len(self.draws)):
+            logits[block] = self[block]
+        return logits
+
+
+class NetworkLogits(Logits):
+    """Those of the unrolled network, whose weights are interpolated between some of the thetas."""
 
     def __init__(
         self,
@@ -35,7 +79,7 @@ class Logits:
         network: Network | None = None,
         design: Floats | None = None,
     ) -> None:
-        self.data, self.specification, self.draws = data, specification, draws
+        super().__init__(data, specification, draws)
         with serial_blas():
             self.design = (
                 design_matrix(data, specification.covariates) if design is None else design
@@ -45,7 +89,7 @@ class Logits:
 
     def with_draws(self, draws: Draws) -> Logits:
         """Return the same graphs' logits under other draws."""
-        return Logits(
+        return NetworkLogits(
             self.data, self.specification, draws, network=self.network, design=self.design
         )
 
@@ -56,28 +100,19 @@ class Logits:
         return log_odds(weights, self.design[:, pairs], draws.delta, draws.b, draws.beta)
 
     def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
-        """Yield some of these pairs and their logits until all are done, in no fixed order.
-
-        Pairs that every draw prunes share the logit -b, so they come with a single row.
-        """
-        rows = max(1, _BLOCK // len(self.draws))
+        """Yield the pairs that every draw prunes, with the one row -b, and then the others."""
         if not len(self.design):
             pruned = self._table.pruned[pairs]
             if pruned.any():
                 yield pairs[pruned], -self.draws.b[None, :]
             pairs = pairs[~pruned]
-        for start in range(0, len(pairs), rows):
-            yield pairs[start : start + rows], self[pairs[start : start + rows]]
+        yield from super().blocks(pairs)
 
-    def dense(self, pairs: np.ndarray | None = None) -> Floats:
-        """Return (pairs, draws) whole, or refuse if that would take too much memory."""
-        pairs = np.arange(len(self.data.distances)) if pairs is None else pairs
-        check_memory(len(pairs), len(self.draws))
-        logits = np.empty((len(pairs), len(self.draws)))
-        rows = max(1, _BLOCK // len(self.draws))
-        for start in range(0, len(pairs), rows):
-            logits[start : start + rows] = self[pairs[start : start + rows]]
-        return logits
+
+def in_blocks(pairs: np.ndarray, draws: int) -> Iterator[np.ndarray]:
+    """Yield as many of the pairs at a time as fit the processor's cache under so many draws."""
+    rows = max(1, _BLOCK // draws)
+    return (pairs[start : start + rows] for start in range(0, len(pairs), rows))
 
 
 def check_memory(pairs: int, draws: int) -> None:

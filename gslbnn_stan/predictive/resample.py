@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -47,20 +47,11 @@ def _resample(graph: Graph, length: int, metric: str, rng: np.random.Generator) 
         flat = ~(np.fmax.reduce(signals) > np.fmin.reduce(signals))
         signals[:, flat] = graph.signals[:, flat]
         distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
-    return replace(graph, signals=signals, distances=distances)
+    return replace(graph, signals=signals, distances=distances, evidence=None)
 
 
-def resampled_probabilities(
-    data: GraphData,
-    logits: Logits,
-    as_seen: Callable[[GraphData], GraphData],
-    count: int,
-    seed: int,
-) -> np.ndarray:
-    """Return probabilities, as (pairs, samples), each under other signals and parameters.
-
-    `as_seen` turns graphs into what the network takes.
-    """
+def resampled_probabilities(data: GraphData, logits: Logits, count: int, seed: int) -> np.ndarray:
+    """Return probabilities, as (pairs, samples), each under other signals and parameters."""
     specification = logits.specification
     if specification.program and not specification.program.same_likelihood:
         raise InputError("Resampling needs the built-in likelihood. Leave it out.")
@@ -70,5 +61,5 @@ def resampled_probabilities(
     for index, version in enumerate(tracked(resampled(data, count, rng), "Resampling", count)):
         # The draws have already been carried over to these graphs.
         draws = logits.draws.take(rng.integers(len(logits.draws), size=_DRAWS_EACH))
-        samples[:, index] = expit(type(logits)(as_seen(version), specification, draws).dense())
+        samples[:, index] = expit(logits.for_signals(version, draws).dense())
     return samples.reshape(len(samples), -1)

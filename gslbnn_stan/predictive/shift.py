@@ -25,8 +25,6 @@ _NOISE_ASPECTS: list[tuple[str, Callable[[Graph], float | None], float]] = [
 
 def check_comparable(specification: Specification, data: GraphData) -> None:
     """Refuse data whose distances were made in another way than the training data's."""
-    if specification.is_label_free:  # It makes its own distances.
-        return
     trained = specification.preprocessing
     if trained and data.preprocessing and trained != data.preprocessing:
         raise InputError(
@@ -44,11 +42,16 @@ def check_comparable(specification: Specification, data: GraphData) -> None:
         warn(f"The fit was trained without the covariates {', '.join(unused)}; they are ignored.")
 
 
-def shift_warnings(training: GraphData, new: GraphData, *, carried_over: bool) -> list[str]:
+def shift_warnings(
+    training: GraphData, new: GraphData, *, carried_over: bool, scale_free: bool = False
+) -> list[str]:
     """Name each way in which some new graphs are far from all the training graphs."""
     messages = []
     remedy = "" if carried_over else ", or state a belief about its density (density= or --density)"
-    for aspect, measure, factor in _NOISE_ASPECTS if carried_over else _ASPECTS:
+    aspects = _NOISE_ASPECTS if carried_over else _ASPECTS
+    if scale_free:  # Z scores allow for units and for the number of observations.
+        aspects = [] if carried_over else aspects[:1]
+    for aspect, measure, factor in aspects:
         known = [value for graph in training if (value := measure(graph))]
         if not known:
             continue

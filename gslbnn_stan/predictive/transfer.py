@@ -18,7 +18,7 @@ from ..graphs.pairs import Floats
 from ..spec.parameters import Draws
 from ..spec.sparsity import SparsityCurve, reachable_part
 from ..spec.specification import Specification
-from .logits import Logits
+from .logits import Logits, NetworkLogits
 
 # Draws with nearby thetas share one, so that the layers run this many times.
 _THETAS = 24
@@ -63,8 +63,8 @@ def carry_over(
             "At that density the layers prune every pair of these graphs. State a denser belief, "
             "or fit with accelerated layers."
         )
-    moved = Draws(theta, delta, b, draws.beta, draws.chains)
-    return Logits(new, specification, moved, network=network, design=design)
+    moved = draws.including(theta=theta, delta=delta, b=b)
+    return NetworkLogits(new, specification, moved, network=network, design=design)
 
 
 def spread_over(belief: tuple[float, float], count: int) -> Floats:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..evidence.mixture import CONTEXT
 from ..graphs.pairs import Floats
 
 if TYPE_CHECKING:
@@ -23,55 +24,84 @@ SAMPLE = ("chain", "draw")
 
 @dataclass(frozen=True)
 class Draws:
-    """Parameter values, chain after chain.
+    """Parameter values, chain after chain. Indexing by a name gives that variable.
 
     Attributes
     ----------
-    theta, delta, b : ndarray
-        One value per draw.
-    beta : ndarray
-        As (draws, covariates).
+    variables : mapping of str to ndarray
+        By their names in Stan, each as (draws, ...).
     chains : int
-    extra : mapping of str to ndarray
-        The further parameters of another Stan program, each as (draws, ...).
     """
 
-    theta: Floats
-    delta: Floats
-    b: Floats
-    beta: Floats
+    variables: Mapping[str, np.ndarray]
     chains: int = 1
-    extra: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.theta)
+        return len(next(iter(self.variables.values())))
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.variables[name]
+
+    @property
+    def theta(self) -> Floats:
+        """The network's sparsity."""
+        return self["theta"]
+
+    @property
+    def delta(self) -> Floats:
+        """The log odds that a unit of weight is worth."""
+        return self["delta"]
+
+    @property
+    def b(self) -> Floats:
+        """Minus the log odds of a pruned pair."""
+        return self["b"]
+
+    @property
+    def beta(self) -> Floats:
+        """The coefficients, as (draws, covariates)."""
+        return self["beta"]
+
+    @property
+    def extra(self) -> dict[str, Floats]:
+        """The variables beyond the paper's model and its covariates."""
+        return {n: v for n, v in self.variables.items() if n not in (*PARAMETERS, "beta")}
 
     @classmethod
     def from_points(cls, points: Floats, chains: int = 1) -> Draws:
         """Undo `points`."""
-        return cls(points[:, 0], points[:, 1], points[:, 2], points[:, 3:], chains)
+        return cls(dict(zip(PARAMETERS, points.T, strict=False)) | {"beta": points[:, 3:]}, chains)
 
     @property
     def points(self) -> Floats:
         """A row (theta, delta, b, beta...) for each draw."""
         return np.column_stack([self.theta, self.delta, self.b, self.beta])
 
+    @property
+    def scalars(self) -> Floats:
+        """A row of every variable's elements for each draw."""
+        return np.hstack([values.reshape(len(self), -1) for values in self.variables.values()])
+
     @classmethod
     def from_variables(cls, variables: Mapping[str, Floats]) -> Draws:
-        """Take variables by name, each as (chains, draws, ...)."""
+        """Take variables by name, each as (chains, draws, ...). Stan writes no empty `beta`."""
         flat = {name: np.concatenate(values) for name, values in variables.items()}
-        theta, delta, b = (flat.pop(name) for name in PARAMETERS)
-        beta = flat.pop("beta", np.empty((len(theta), 0)))
-        return cls(theta, delta, b, beta, len(variables["theta"]), flat)
+        chains, count = next(iter(variables.values())).shape[:2]
+        flat.setdefault("beta", np.empty((chains * count, 0)))
+        first = {name: flat[name] for name in (*PARAMETERS, "beta") if "theta" in flat}
+        return cls(first | flat, chains)
 
-    @property
-    def variables(self) -> dict[str, Floats]:
-        """Every variable by its name in Stan, as (draws, ...)."""
-        return {name: getattr(self, name) for name in (*PARAMETERS, "beta")} | dict(self.extra)
+    def including(self, **variables: Floats) -> Draws:
+        """Return the draws with these variables added, or replaced."""
+        return replace(self, variables={**self.variables, **variables})
+
+    def without(self, names: Collection[str]) -> Draws:
+        """Return the draws of the other variables."""
+        return replace(self, variables={n: v for n, v in self.variables.items() if n not in names})
 
     def take(self, positions: np.ndarray) -> Draws:
         """Return these draws, as one chain."""
-        return self.from_variables({n: v[positions][None] for n, v in self.variables.items()})
+        return Draws({name: values[positions] for name, values in self.variables.items()})
 
     def thin(self, draws: int | None) -> Draws:
         """Return about so many evenly spaced draws, the same number from each chain."""
@@ -84,7 +114,9 @@ class Draws:
 
     def to_dataset(self, covariates: Sequence[str], graphs: Sequence[str] = ()) -> xr.Dataset:
         """Return ArviZ's group. The names of `graphs` are for a model in which those vary."""
-        named = {"beta": ("covariate", covariates)}
+        named = {"beta": ("covariate", covariates), "gamma": ("context", CONTEXT)}
+        if "theta" in self.variables:  # There a gamma is the user's own.
+            del named["gamma"]
         if graphs:
             named |= {"tau": ("parameter", PARAMETERS)} | dict.fromkeys(
                 PER_GRAPH, ("graph", graphs)

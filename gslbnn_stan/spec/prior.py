@@ -172,3 +172,23 @@ class Prior:
     def __str__(self) -> str:
         terms = ", ".join(f"{name} ~ {getattr(self, name)}" for name in PARAMETERS)
         return f"{terms} ({self.origin})"
+
+
+@dataclass(frozen=True)
+class Belief:
+    """All that a user sets of the prior of ``mixture.stan``: a range for the density, if any."""
+
+    density: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "density", self.density and tuple(self.density))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values that JSON can hold and ``Belief(**values)`` takes back."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        if self.density is None:
+            return "that of mixture.stan, with no belief about the density"
+        low, high = self.density
+        return f"that of mixture.stan, with a believed density of {low:.3g} to {high:.3g}"

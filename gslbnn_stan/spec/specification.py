@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..data.graph_data import GraphData
 from ..dpg.covariates import Covariate, sets_among
 from ..errors import InputError
 from ..graphs.graph import Preprocessing
-from .indirect import Indirect
 from .user_program import UserProgram
 
 DEFAULT_DEPTH = 200
@@ -32,8 +31,14 @@ class Specification:
         The user's own Stan program.
     varying : bool
         Whether each graph has its own theta, delta and b.
-    indirect : Indirect or None
-        For a fit without labels, or to positives only.
+    supervision : {"labels", "signals", "positives", "simulations"}
+        What the model learns from, and so its kind.
+    uses_signals : bool
+        Whether it has a likelihood of the pairs' z scores.
+    theta : float or None
+        Where the network runs, in a model that takes its weight as a covariate.
+    record : dict or None
+        How a fit of format 2 that had no non-edges turned its draws into probabilities.
     """
 
     depth: int
@@ -42,12 +47,10 @@ class Specification:
     covariates: tuple[Covariate, ...] = ()
     program: UserProgram | None = None
     varying: bool = False
-    indirect: Indirect | None = None
-
-    @property
-    def is_label_free(self) -> bool:
-        """Whether the fit was trained on simulations."""
-        return self.indirect is not None and self.indirect.source == "simulations"
+    supervision: str = "labels"
+    uses_signals: bool = False
+    theta: float | None = None
+    record: dict[str, Any] | None = field(default=None, repr=False, hash=False)
 
     @property
     def built_in_sets(self) -> list[str]:
@@ -62,9 +65,14 @@ class Specification:
     def __str__(self) -> str:
         covariates = f", covariates {', '.join(self.covariate_names)}" if self.covariates else ""
         program = f", program {self.program.name}" if self.program else ""
-        source = f", trained on {self.indirect.source}" if self.indirect else ""
         varying = ", varying by graph" * self.varying
-        return f"{self.depth} {self.layers} layers{covariates}{varying}{source}{program}"
+        at = f" at theta {self.theta:.3g}" if self.theta else ""
+        parts = [
+            *["z scores from a null and a slab"] * self.uses_signals,
+            *[f"{self.depth} {self.layers} layers{at}"] * (self.depth > 0),
+        ]
+        source = "" if self.supervision == "labels" else f", learned from {self.supervision}"
+        return f"{', '.join(parts)}{covariates}{varying}{source}{program}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that JSON can hold."""
@@ -73,16 +81,15 @@ class Specification:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Specification:
         """Undo `to_dict`."""
-        steps = values["preprocessing"]
-        return cls(
-            depth=values["depth"],
-            layers=values["layers"],
-            preprocessing=steps and Preprocessing(tuple(steps["transforms"]), steps["metric"]),
-            covariates=tuple(Covariate(**covariate) for covariate in values["covariates"]),
-            program=UserProgram(**values["program"]) if values.get("program") else None,
-            varying=values.get("varying", False),
-            indirect=Indirect(**values["indirect"]) if values.get("indirect") else None,
-        )
+        values = dict(values)
+        if record := values.pop("indirect", None):
+            values |= {"supervision": f"{record['source']}, in format 2", "record": record}
+        parts: dict[str, Any] = {
+            "preprocessing": Preprocessing.from_dict(values["preprocessing"]),
+            "covariates": tuple(Covariate(**covariate) for covariate in values["covariates"]),
+            "program": UserProgram(**values["program"]) if values.get("program") else None,
+        }
+        return cls(**values | parts)
 
 
 def check_graph_data(data: object) -> GraphData:

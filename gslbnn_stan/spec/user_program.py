@@ -33,3 +33,7 @@ class UserProgram:
     same_likelihood: bool = False
     obstacle: str | None = None
     steering: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
+
+    def unexamined(self) -> UserProgram:
+        """Return the program without what a fit found out about it."""
+        return UserProgram(self.name, self.code, self.data)

@@ -163,7 +163,7 @@ class Study:
         log_odds = np.array([rng.permuted(self._grid.draw(m, _LEVELS), axis=1) for m in masses])
         group[self._members[-1]] = len(masses) - 1
         logits = PooledLogits(self.alone.logits, self._evidence, log_odds, group)
-        return Prediction(logits, interval=self.alone.interval, columns=self.alone.columns)
+        return Prediction(logits, interval=self.alone.interval)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per pair: `source`, `target`, and the `columns`."""

@@ -10,8 +10,7 @@ import numpy as np
 from ..data.graph_data import GraphData
 from ..errors import InputError, check_between, check_count
 from ..graphs.pairs import Floats, pair_ends
-from ..predictive.logits import Logits
-from ..predictive.shift import check_comparable
+from ..predictive.likelihood import Likelihood
 from ..spec.specification import check_graph_data
 from ..support.parallel import serial_blas
 from .draws import (
@@ -19,9 +18,7 @@ from .draws import (
     check_model_or_fit,
     choose_draws,
     labelled_graphs,
-    prior_logits,
     random_numbers,
-    replicate,
 )
 
 if TYPE_CHECKING:
@@ -106,7 +103,9 @@ class PredictiveCheck:
 def prior_check(
     model: Model | Fit, *, draws: int = 500, seed: int | None = None
 ) -> PredictiveCheck:
-    """Simulate the training labels from the prior, to see what it believes. Needs no CmdStan.
+    """Simulate the training labels from the prior, to see what it believes.
+
+    It needs CmdStan only for a model without labels, or of positives only.
 
     Parameters
     ----------
@@ -120,14 +119,16 @@ def prior_check(
     PredictiveCheck
     """
     model, rng = check_model_or_fit(model), random_numbers(seed)
-    logits = prior_logits(model, check_count("draws", draws, 2), rng)
-    return _check("prior", logits, rng, model.prior.density)
+    likelihood = model._kind.prior_likelihood(check_count("draws", draws, 2), rng)
+    return _check("prior", likelihood, rng, model.prior.density)
 
 
 def posterior_check(
     fit: Fit, data: GraphData | None = None, *, draws: int = 500, seed: int | None = None
 ) -> PredictiveCheck:
     """Simulate labels from the posterior, to see which of their features the model misses.
+
+    A fit without labels simulates z scores, and compares the graphs of the pairs that stand out.
 
     Parameters
     ----------
@@ -144,31 +145,30 @@ def posterior_check(
     PredictiveCheck
     """
     fit, rng = check_fit(fit), random_numbers(seed)
-    data = fit.data if data is None else check_graph_data(data)
-    check_comparable(fit.specification, data)
-    if not labelled_graphs(data):
+    drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
+    likelihood = fit._likelihood(data if data is None else check_graph_data(data), drawn)
+    if not labelled_graphs(likelihood.data):
         raise InputError(
             "These graphs have no labels to check against. Give adjacency, edges or groups, or "
             "use graph_statistic for the predictive distribution alone."
         )
-    drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
-    return _check("posterior", fit.logits(data, drawn), rng, None)
+    return _check("posterior", likelihood, rng, None)
 
 
 def _check(
-    kind: str, logits: Logits, rng: np.random.Generator, belief: tuple[float, float] | None
+    kind: str, likelihood: Likelihood, rng: np.random.Generator, belief: tuple[float, float] | None
 ) -> PredictiveCheck:
     import pandas as pd
 
-    data, graphs = logits.data, labelled_graphs(logits.data)
+    data, graphs = likelihood.data, labelled_graphs(likelihood.data)
     # Row 0 is the labels; the replicates follow.
-    counts = np.zeros((1 + len(logits.draws), max(data.sizes)))
+    counts = np.zeros((1 + len(likelihood.draws), max(data.sizes)))
     triangles, pairs, edge_counts = np.zeros(len(counts)), 0, []
     with serial_blas():
         for index in graphs:
             graph = data.graphs[index]
             known = np.flatnonzero(~np.isnan(graph.labels))
-            replicates = replicate(logits, data.offsets[index] + known, rng)
+            replicates = likelihood.links(likelihood.replicate(data.offsets[index] + known, rng))
             edges = np.vstack([graph.labels[known] == 1, replicates])
             degrees, own_triangles = degrees_and_triangles(edges, known, graph.size)
             np.add.at(counts, (np.arange(len(counts))[:, None], degrees), 1)

@@ -23,7 +23,6 @@ from .draws import (
     graph_log_likelihoods,
     labelled_graphs,
     labelled_pairs,
-    pair_log_likelihoods,
 )
 
 if TYPE_CHECKING:
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
 # Importance ratios within this many nats of each other have no tail that could matter. The
 # Pareto fit ignores scale, so it would raise false alarms on pairs that are all but certain.
 _FLAT_RATIOS = 0.1
+UNITS = ("graph", "pair")
 _FEWEST_DRAWS, _QUICK_DRAWS = 50, 500
 
 
@@ -109,15 +109,13 @@ def unit_names(data: GraphData, by: str) -> pd.DataFrame:
 
 def loo_unit(fit: Fit, by: str | None) -> str:
     """Return what importance sampling leaves out, or refuse a graph where it cannot."""
-    specification = fit.specification
-    if not (specification.varying or "known-edges" in specification.built_in_sets):
-        return choose_unit(fit.data, by, ("graph", "pair"))
-    if by == "graph":
+    units = fit._kind.loo_units()
+    if by == "graph" and by not in units:
         raise InputError(
             "In this fit a graph's own labels shape its predictions, which importance sampling "
             "cannot undo. Use kfold(fit, by='graph'), or by='pair'."
         )
-    return choose_unit(fit.data, by or "pair", ("graph", "pair"))
+    return choose_unit(fit._kind.observed, by or (None if units[0] == "graph" else "pair"), UNITS)
 
 
 def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
@@ -130,7 +128,8 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     by : {"graph", "pair"}, optional
         Leave out a whole graph's labels, to judge predictions of new graphs, or one label, to
         judge the completion of a graph. By default graphs, if there are several,
-        except with varying parameters or ``known-edges``.
+        except with varying parameters, ``known-edges``, no labels or positives only. Without
+        labels, the observations are the z scores.
 
     Returns
     -------
@@ -138,21 +137,21 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         Also when Pareto's k is too high; then a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    data, draws, by = fit.data, fit.draws, loo_unit(fit, by)
+    data, draws, by = fit._kind.observed, fit.draws, loo_unit(fit, by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
-    parameters = draws.points.T
+    parameters = draws.scalars[:, np.ptp(draws.scalars, axis=0) > 0].T
     efficiency = arviz_compat.relative_efficiency(
         parameters.reshape(len(parameters), draws.chains, -1)
     )
     with serial_blas():
-        logits = fit.logits()
+        likelihood = fit._likelihood()
         if by == "graph":
-            results = _leave_out(graph_log_likelihoods(logits), efficiency)
+            results = _leave_out(graph_log_likelihoods(likelihood), efficiency)
         else:
             pairs = labelled_pairs(data)
             results = np.empty((len(pairs), 3))
-            for own, block in pair_log_likelihoods(logits, pairs):
+            for own, block in likelihood.terms(pairs):
                 results[np.searchsorted(pairs, own)] = _leave_out(block, efficiency)
     elpd, p, pareto_k = results.T
     messages = []
@@ -165,6 +164,9 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     if not fit.diagnose().converged:
         messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")
     pointwise = unit_names(data, by).assign(elpd=elpd, p=p, pareto_k=pareto_k)
+    if by == "pair" and likelihood.column != "label":
+        pointwise["label"] = likelihood.observed
+        pointwise = pointwise.rename(columns={"label": likelihood.column})
     return validation_result("loo", by, data, pointwise, messages)
 
 
@@ -175,7 +177,7 @@ def quick_elpd(fit: Fit) -> tuple[float, float]:
     """
     draws = check_posterior(fit, "LOO").draws.thin(_QUICK_DRAWS)
     pairs, elpd = labelled_pairs(fit.data), np.zeros(len(fit.data.labels))
-    for own, log_lik in pair_log_likelihoods(fit.logits(draws=draws), pairs):
+    for own, log_lik in fit._likelihood(draws=draws).terms(pairs):
         least = log_lik.min(axis=1, keepdims=True)
         weights = np.exp(least - log_lik)
         # Ionides's (2008) truncation.

@@ -1,29 +1,22 @@
-"""What the workflow's tools draw and evaluate: parameters, replicated labels, log likelihoods."""
+"""What the workflow's tools share: checks of their arguments, draws, and units of observation."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from scipy.special import expit
 
 from ..data.graph_data import GraphData
 from ..errors import InputError, check_choice, check_count
 from ..graphs.pairs import Floats
-from ..inference.varying import from_population_prior
-from ..predictive.graphwise import GraphwiseLogits
-from ..predictive.logits import MEMORY_LIMIT, Logits
-from ..spec.likelihood import log_likelihoods
+from ..predictive.likelihood import Likelihood
 from ..spec.parameters import Draws
-from ..spec.prior_density import PriorDensity
 
 if TYPE_CHECKING:
     from ..fit import Fit
     from ..model import Model
 
 Kind = TypeVar("Kind")
-_RANDOM_NUMBERS_AT_ONCE = 2**20
 
 
 def check_kind(value: object, kind: type[Kind], source: str) -> Kind:
@@ -63,25 +56,6 @@ def random_numbers(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
 
 
-def prior_density(model: Model | Fit) -> PriorDensity:
-    """Return the prior, or refuse a model whose own Stan program may state another."""
-    if user := model.specification.program:
-        raise InputError(
-            f"The prior is whatever {user.name} states, so the package cannot draw from it or "
-            "weigh it. To see it, run the exported program without its statement about label."
-        )
-    return PriorDensity(model.prior, len(model.specification.covariates))
-
-
-def prior_logits(model: Model | Fit, count: int, rng: np.random.Generator) -> Logits:
-    """Return the training graphs' logits under draws from the prior."""
-    draws = Draws.from_points(prior_density(model).draw(count, rng))
-    if not model.specification.varying:
-        return Logits(model.data, model.specification, draws)
-    draws = from_population_prior(draws, len(model.data), rng)
-    return GraphwiseLogits(model.data, model.specification, draws)
-
-
 def choose_draws(draws: Draws, count: int, rng: np.random.Generator) -> Draws:
     """Return so many of the draws at random, repeating none until all have been used."""
     return draws.take(np.resize(rng.permutation(len(draws)), count))
@@ -111,40 +85,14 @@ def choose_unit(data: GraphData, by: str | None, units: tuple[str, ...]) -> str:
     return by
 
 
-def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return one 0/1 replicate of these ascending pairs under each draw, as (draws, pairs)."""
-    draws = len(logits.draws)
-    if draws * len(pairs) > MEMORY_LIMIT:
-        raise InputError(
-            f"{draws:,} replicates of {len(pairs):,} pairs would take more than the limit of "
-            f"{MEMORY_LIMIT / 2**30:g} GiB. Ask for at most draws={MEMORY_LIMIT // len(pairs)}."
-        )
-    edges = np.empty((draws, len(pairs)), dtype=bool)
-    rows = max(1, _RANDOM_NUMBERS_AT_ONCE // draws)
-    for own, block in logits.blocks(pairs):
-        probability, places = expit(block), np.searchsorted(pairs, own)
-        # Pruned pairs come in one row for all, but each needs random numbers of its own.
-        for part in np.array_split(places, -(-len(places) // rows) if len(block) == 1 else 1):
-            edges[:, part] = (rng.random((len(part), draws)) < probability).T
-    return edges
-
-
-def pair_log_likelihoods(logits: Logits, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
-    """Yield labelled pairs and their log likelihoods, in blocks like those of `Logits.blocks`."""
-    labels = logits.data.labels[pairs]
-    for label in (0, 1):
-        for own, block in logits.blocks(pairs[labels == label]):
-            yield own, log_likelihoods(label, block)
-
-
-def graph_log_likelihoods(logits: Logits) -> Floats:
-    """Return each labelled graph's log likelihood, as (graphs, draws)."""
-    data = logits.data
+def graph_log_likelihoods(likelihood: Likelihood) -> Floats:
+    """Return each observed graph's log likelihood, as (graphs, draws)."""
+    data = likelihood.data
     totals = []
     for index in labelled_graphs(data):
         pairs = data.offsets[index] + np.flatnonzero(~np.isnan(data.graphs[index].labels))
-        total = np.zeros(len(logits.draws))
-        for own, block in pair_log_likelihoods(logits, pairs):
+        total = np.zeros(len(likelihood.draws))
+        for own, block in likelihood.terms(pairs):
             total += block.sum(axis=0) * (len(own) // len(block))
         totals.append(total)
     return np.array(totals)

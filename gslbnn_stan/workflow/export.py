@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..cmdstan.run import to_json
-from ..errors import warn
 from ..io.writers import write_table
 from ..support.files import PathLike, check_writable, make_folder, write_text
+from ..support.parallel import serial_blas
 from .draws import check_model_or_fit
 
 if TYPE_CHECKING:
@@ -20,17 +20,11 @@ if TYPE_CHECKING:
 
 _README = """\
 model.stan     the Stan program, with its includes resolved
-data.json      its data: {evaluation}
 inits_N.json   a start for each of {chains} chains
-pairs.csv      the pair in each position of `distance`, counted from 1; a blank label is unknown
+{guide}{covariates}
+Edit model.stan and hand it back with `gslbnn fit --stan-file model.stan`. data.json was made for
+these graphs and labels. To change them, export again.
 
-The parameters are theta, delta, b and beta. log_lik is the total. With "pointwise" at 1 in
-data.json (it is {pointwise}), log_lik_pair and label_rep have a value for each labelled pair.
-{covariates}
-Edit model.stan and hand it back with `gslbnn fit --stan-file model.stan`, which fits the table to
-its posterior. Run from here, an edit that moves theta beyond the knots is still right, but slow.
-data.json was made for these distances and labels. To change them, export again.
-{modes}
 To use the CmdStan that gslbnn installed, set the variables that `gslbnn doctor` prints.
 
 With CmdStan 2.37 or later, from this folder:
@@ -61,11 +55,7 @@ With CmdStanR:
       iter_warmup = {warmup}, iter_sampling = {draws}, adapt_delta = {adapt_delta},
       max_treedepth = {max_treedepth}, metric = "dense_e", seed = {r_seed}
     )
-    fit$summary(c("theta", "delta", "b"))
-"""
-_RIVALS = """
-This posterior has rival modes in theta. The chains start in different ones and cannot cross, so
-R-hat will be high. `gslbnn fit` weighs the modes, with a program of its own.
+    fit$summary(c({parameters}))
 """
 
 
@@ -88,45 +78,35 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
     Path
         The folder.
     """
-    from ..model import Model, model_of
+    from ..fit import Fit
     from ..spec.settings import make_settings
 
     source, folder = check_model_or_fit(model), make_folder(folder)
-    settings, table = make_settings(seed=1, adapt_delta=0.95), None
-    if not isinstance(source, Model):
+    settings, exact, audit = make_settings(seed=1, adapt_delta=0.95), False, None
+    if isinstance(source, Fit):
         settings = source.settings if source.settings.method == "nuts" else settings
-        settings, table = replace(settings, exact=source.settings.exact), source.audit.table
-        settings = replace(
-            settings, warmup=max(500, settings.warmup or 0)
-        )  # Stan learns the metric.
-        source = model_of(source)
-    if table and not table.passed:
-        warn("The fit's table failed its check, so the export uses the exact evaluation.")
-    exact = settings.exact or bool(table and not table.passed)
-    if table and table.log_theta and not exact:
-        data = source._data_at(np.array(table.log_theta))
-    else:
-        data = source.stan_data(exact=exact, refinement=table.refinements if table else 0)
-    chains = settings.chains or 1
+        exact, audit = source.settings.exact, source.audit
+    # From here Stan must learn the metric itself.
+    settings = replace(settings, warmup=max(500, settings.warmup or 0))
+    kind, chains, user = source._kind, settings.chains or 1, source.specification.program
+    with serial_blas():
+        exported, inits = kind.exported(exact, audit), kind.stan_inits(chains, settings.seed)
     names = enumerate(source.specification.covariate_names, 1)
     readme = _README.format(
         **vars(settings),
         r_seed=settings.seed % 2**31,  # R's integers are signed.
-        evaluation="the exact evaluation" if exact else "the layers are tabulated over theta",
+        guide=exported.guide,
         covariates="".join(f"beta[{j}] is the coefficient of {name}.\n" for j, name in names),
-        pointwise=data["pointwise"],
-        modes=_RIVALS if len(source._profile.modes()) > 1 else "",
+        parameters=", ".join(f'"{name}"' for name in kind.parameters),
         chain_list=" ".join(map(str, range(1, chains + 1))),
     )
-    starts = enumerate(source.stan_inits(chains=chains, seed=settings.seed), 1)
     texts = {
-        "model.stan": source.stan_code(),
-        "data.json": to_json(data),
-        **{f"inits_{chain}.json": to_json(start) for chain, start in starts},
+        "model.stan": user.code if user else kind.stan_code(),
+        "data.json": to_json(exported.data),
+        **{f"inits_{chain}.json": to_json(start) for chain, start in enumerate(inits, 1)},
         "README.txt": readme,
     }
-    pairs = source.data.pair_frame().assign(distance=source.data.distances)
-    pairs = pairs.assign(label=source.data.labels).astype({"label": "Int8"})
+    pairs = exported.pairs
     pairs.insert(0, "pair", np.arange(1, len(pairs) + 1))
     for name in (*texts, "pairs.csv"):
         check_writable(folder / name)

@@ -70,9 +70,8 @@ def kfold(
         By node, a pair is predicted once for each of its ends, which each get half of its score.
     """
     data = check_fit(fit).data
+    fit._kind.check_refittable()
     by = choose_unit(data, by, ("graph", "pair", "node"))
-    if fit.specification.indirect and "known-edges" in fit.specification.built_in_sets:
-        raise InputError("To positives only, a hidden pair looks unlisted. Use loo(fit) instead.")
     names = _node_names(data) if by == "node" else unit_names(data, by)
     folds = min(_DEFAULT_FOLDS, len(names)) if folds is None else folds
     folds = check_count(f"folds (of {len(names):,} labelled {by}s)", folds, 2, len(names))

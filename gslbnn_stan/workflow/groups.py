@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,8 @@ import numpy as np
 
 from ..errors import InputError, check_choice, check_count
 from ..prediction import pair_coordinates
-from ..predictive.logits import MEMORY_LIMIT, Logits
-from ..spec.parameters import Draws
+from ..predictive.likelihood import Likelihood
+from ..predictive.logits import MEMORY_LIMIT
 from ..support import arviz_compat
 from ..support.parallel import serial_blas
 from .draws import (
@@ -21,11 +20,7 @@ from .draws import (
     graph_log_likelihoods,
     labelled_graphs,
     labelled_pairs,
-    pair_log_likelihoods,
-    prior_density,
-    prior_logits,
     random_numbers,
-    replicate,
 )
 
 if TYPE_CHECKING:
@@ -49,7 +44,8 @@ def add_groups(
     """Add groups to ``fit.idata``, for ArviZ's own functions. `to_arviz` is the short way.
 
     Labels and their replicates are the variable `edge`, along the labelled pairs: a dimension
-    `pair` with the coordinates `graph`, `source` and `target`. `Fit.save` keeps the groups.
+    `pair` with the coordinates `graph`, `source` and `target`. Without labels the variable
+    is `z`. `Fit.save` keeps the groups.
 
     Parameters
     ----------
@@ -77,20 +73,26 @@ def add_groups(
     fit, rng = check_fit(fit), random_numbers(seed)
     for name in groups:
         check_choice("group", name, GROUPS)
-    wanted, by = set(groups or GROUPS), choose_unit(fit.data, by, ("graph", "pair"))
+    wanted, by = set(groups or GROUPS), choose_unit(fit._kind.observed, by, ("graph", "pair"))
     if fit.specification.program and not groups:
         wanted = {name for name in wanted if "prior" not in name}
+        wanted -= {"posterior_predictive"} if fit.target is fit.data else set()
+    if fit.target and fit.settings.method != "nuts" and not groups:
+        wanted.discard("log_prior")
     if "prior" in wanted and "prior_predictive" in arviz_compat.groups_of(fit.idata):
         wanted.add("prior_predictive")
     if "prior_predictive" in wanted:
         wanted |= {"prior", "observed_data"}
     if "posterior_predictive" in wanted:
         wanted.add("observed_data")
-    pairs, draws = labelled_pairs(fit.data), check_count("draws", draws)
+    pairs, draws = labelled_pairs(fit._kind.observed), check_count("draws", draws)
     _check_size(fit, wanted, by, len(pairs), draws)
 
     builder = _Builder(fit, pairs)
-    of_prior, of_posterior = cache(lambda: prior_logits(fit, draws, rng)), cache(fit.logits)
+    of_prior, of_posterior = (
+        cache(lambda: fit._kind.prior_likelihood(draws, rng)),
+        cache(fit._likelihood),
+    )
     recipes = {
         "prior": lambda: of_prior().draws.to_dataset(
             fit.specification.covariate_names,
@@ -100,7 +102,7 @@ def add_groups(
         "posterior_predictive": lambda: builder.replicates(of_posterior(), rng),
         "log_likelihood": lambda: getattr(builder, f"by_{by}")(of_posterior()),
         "log_prior": builder.log_prior,
-        "observed_data": builder.observed,
+        "observed_data": lambda: builder.observed(of_posterior()),
     }
     with serial_blas():
         built = {name: recipes[name]() for name in GROUPS if name in wanted}
@@ -154,37 +156,38 @@ class _Builder:
     def _pair_coordinates(self) -> dict[str, Any]:
         return pair_coordinates(self.fit.data.pair_frame(self.pairs))
 
-    def _edges(self, values: np.ndarray, chains: int, coords: dict[str, Any]) -> xr.Dataset:
+    def _group(
+        self, likelihood: Likelihood, values: np.ndarray, coords: dict[str, Any]
+    ) -> xr.Dataset:
         import xarray as xr
 
-        values = values.reshape(chains, -1, values.shape[-1])
-        sample = {"chain": np.arange(chains), "draw": np.arange(values.shape[1])}
-        return xr.Dataset({"edge": ((*sample, next(iter(coords))), values)}, sample | coords)
+        values = values.reshape(likelihood.draws.chains, -1, values.shape[-1])
+        sample = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
+        dims = (*sample, next(iter(coords)))
+        return xr.Dataset({likelihood.variable: (dims, values)}, sample | coords)
 
-    def replicates(self, logits: Logits, rng: np.random.Generator) -> xr.Dataset:
-        edges = replicate(logits, self.pairs, rng)
-        return self._edges(edges.view(np.int8), logits.draws.chains, self._pair_coordinates())
+    def replicates(self, likelihood: Likelihood, rng: np.random.Generator) -> xr.Dataset:
+        values = likelihood.replicate(self.pairs, rng)
+        return self._group(likelihood, values, self._pair_coordinates())
 
-    def by_graph(self, logits: Logits) -> xr.Dataset:
-        fit, values = self.fit, graph_log_likelihoods(logits)
-        names = np.array([fit.data.graphs[i].name for i in labelled_graphs(fit.data)], object)
-        return self._edges(values.T, fit.draws.chains, {"graph": names})
+    def by_graph(self, likelihood: Likelihood) -> xr.Dataset:
+        data, values = likelihood.data, graph_log_likelihoods(likelihood)
+        names = np.array([data.graphs[i].name for i in labelled_graphs(data)], object)
+        return self._group(likelihood, values.T, {"graph": names})
 
-    def by_pair(self, logits: Logits) -> xr.Dataset:
-        fit = self.fit
-        values = np.empty((len(fit.draws), len(self.pairs)))
-        for own, block in pair_log_likelihoods(logits, self.pairs):
+    def by_pair(self, likelihood: Likelihood) -> xr.Dataset:
+        values = np.empty((len(likelihood.draws), len(self.pairs)))
+        for own, block in likelihood.terms(self.pairs):
             values[:, np.searchsorted(self.pairs, own)] = block.T
-        return self._edges(values, fit.draws.chains, self._pair_coordinates())
+        return self._group(likelihood, values, self._pair_coordinates())
 
     def log_prior(self) -> xr.Dataset:
         fit = self.fit
-        values = Draws.from_points(prior_density(fit).log_density(fit.draws.points))
-        values = replace(values, chains=fit.draws.chains)
+        values = fit._kind.log_prior(fit.draws, fit.idata["sample_stats"])
         return values.to_dataset(fit.specification.covariate_names)
 
-    def observed(self) -> xr.Dataset:
+    def observed(self, likelihood: Likelihood) -> xr.Dataset:
         import xarray as xr
 
-        labels = self.fit.data.labels[self.pairs].astype(np.int8)
-        return xr.Dataset({"edge": ("pair", labels)}, self._pair_coordinates())
+        values = likelihood.observed[self.pairs].astype(likelihood.dtype)
+        return xr.Dataset({likelihood.variable: ("pair", values)}, self._pair_coordinates())

@@ -13,7 +13,7 @@ from ..spec.parameters import PARAMETERS
 from ..support import arviz_compat
 from ..support.parallel import use_cores
 from .cross_validation import loo, loo_unit, standard_error
-from .draws import check_fit, check_posterior, prior_density
+from .draws import check_fit, check_posterior
 from .folds import refit
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
         raise InputError(f"Power-scaling needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     if not fit.diagnose().converged:
         warn("The fit failed its diagnostics, so its sensitivities are unreliable too.")
-    density = prior_density(fit)
-    normal = density.unconstrain(draws.points)
+    normal, log_prior = fit._kind.power_scaled(draws, fit.idata["sample_stats"])
 
     def group(rows: Any) -> xr.Dataset:
         shaped = np.reshape(rows, (len(rows), draws.chains, -1))
@@ -61,7 +60,7 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
 
     groups = {
         "posterior": group(normal.T),
-        "log_prior": group([-density.penalty(normal).sum(axis=1)]),
+        "log_prior": group([log_prior]),
         "log_likelihood": group([fit.idata["sample_stats"]["log_lik_total"].values]),
     }
     try:
@@ -113,7 +112,7 @@ def depth_sensitivity(
 
     own, layers = check_fit(fit).specification.depth, fit.specification.layers
     by = loo_unit(fit, by)
-    if fit.specification.indirect:
+    if fit.target:
         raise InputError(
             "Depth is judged on true edges and non-edges, which this fit has not seen."
         )

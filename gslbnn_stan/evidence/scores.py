@@ -1,0 +1,227 @@
+"""Each pair's z score, given the likely neighbours of its two ends and any common factor.
+
+Conditioning on all other nodes wastes observations, and cannot be done with more nodes than rows.
+So each node is regressed on the others, each under a ridge that is the lighter the likelier it is
+to be a neighbour. Scores and neighbours then update each other, as in expectation propagation.
+
+Saved fits score new signals again, so a change here changes their predictions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from ..data.graph_data import GraphData
+from ..errors import InputError
+from ..graphs.graph import Evidence, Graph
+from ..graphs.limits import check_free_memory
+from ..graphs.metrics import partial_correlations
+from ..graphs.pairs import Floats, flatten
+from ..support.parallel import serial_blas, thread_map
+from .correlations import SamplingNoise, rank_correlations
+
+_FEWEST_OBSERVATIONS = 8
+_ROUNDS, _MOST_NEIGHBOURS = 12, 32
+_CELLS_AT_ONCE = 2**21
+# Measured peaks: for each cell of the largest correlation matrix, and for each pair that is kept.
+_BYTES_A_CELL, _BYTES_A_PAIR = 130, 160
+# A factor explains no more of a z score than this: a larger partial correlation is an edge.
+_LARGEST_FACTOR_Z = 2.5
+
+
+def with_evidence(data: GraphData) -> GraphData:
+    """Return the data with each graph's evidence, or refuse graphs that cannot have any."""
+    lacking = [graph for graph in data if graph.evidence is None]
+    if not lacking:
+        return data
+    for graph in lacking:
+        _check_signals(graph)
+    largest = max(graph.size for graph in lacking)
+    needed = _BYTES_A_CELL * largest**2 + _BYTES_A_PAIR * int(data.offsets[-1])
+    check_free_memory(f"The evidence on {data.offsets[-1]:,} pairs", needed)
+
+    def scored(graph: Graph) -> Graph:
+        return replace(graph, evidence=graph.evidence or evidence_of(np.asarray(graph.signals)))
+
+    with serial_blas():
+        graphs = thread_map(scored, data, at_most=1, stage="Scoring pairs")
+    return replace(data, graphs=tuple(graphs))
+
+
+def has_signals(data: GraphData) -> bool:
+    """Tell whether `with_evidence` has something to work from in every graph."""
+    return all(
+        graph.evidence or (graph.signals is not None and len(graph.signals) >= _FEWEST_OBSERVATIONS)
+        for graph in data
+    )
+
+
+def _check_signals(graph: Graph) -> None:
+    if graph.signals is None:
+        raise InputError(
+            "The evidence on each pair needs the signals: distances alone do not tell how noisy "
+            "they are. Give --signals, or use `gslbnn learn`."
+        )
+    if len(graph.signals) < _FEWEST_OBSERVATIONS:
+        raise InputError(
+            f"Graph {graph.name!r} has {len(graph.signals)} observations, and the evidence on its "
+            f"pairs needs {_FEWEST_OBSERVATIONS}. Are the nodes in rows (--nodes-in-rows)?"
+        )
+
+
+def evidence_of(signals: Floats) -> Evidence:
+    """Return the evidence in observations × nodes, where NaN is a gap."""
+    scores, correlation = rank_correlations(signals)
+    size, seen = len(correlation), ~np.isnan(signals)
+    # Keeps the regressions sound where one node is a copy, or a sum, of others.
+    correlation += np.eye(size) / len(signals)
+    values, vectors = np.linalg.eigh(correlation)
+    loadings = vectors[:, -1] * np.sqrt(values[-1] - values[:-1].mean())
+    del vectors
+
+    noise = SamplingNoise.of(scores, seen)
+    # The factor starts out present: neighbours that stood in for it could not be dislodged.
+    shares, variances, factor = np.zeros((size, size)), np.zeros((size, size)), 1.0
+    for step in range(_ROUNDS):
+        fitted = Regressions(correlation, variances, loadings, factor, len(signals) // 4)
+        if step == _ROUNDS // 2:
+            noise = SamplingNoise.of(fitted.residuals(scores), seen)
+        # No pair's regression has more freedom than the sample, less its regressors.
+        freedom = noise.observations * np.maximum(1 - fitted.used / seen.sum(axis=0)[:, None], 0)
+        freedom = np.maximum(freedom - 3, 0)
+        z = np.arctanh(fitted.partial) * np.sqrt(freedom)
+        z = noise.normalised((z + z.T) / 2)
+        # A neighbour keeps this share of its slope: its chance, times what a wide slab leaves.
+        kept = _chance(z, 0.5 / size) * (1 - 1 / np.maximum(z**2, 10))
+        np.fill_diagonal(kept, 0)
+        shares = (shares + kept) / 2
+        variances = shares / (1 - shares) / fitted.unexplained
+        with_factor = np.arctanh(fitted.with_factor) * np.sqrt(np.median(freedom, axis=1))
+        factor = (factor + float(_chance(np.median(with_factor).clip(0), 0.05))) / 2
+
+    observations = flatten(freedom + freedom.T) / 2
+    factor_z = _factor_partials(loadings, factor) * np.sqrt(observations)
+    return Evidence(
+        z=flatten(z),
+        observations=observations,
+        factor_z=np.clip(factor_z, -_LARGEST_FACTOR_Z, _LARGEST_FACTOR_Z),
+        partial_correlation=np.nan_to_num(partial_correlations(signals)),
+    )
+
+
+def _chance(z: Floats, prior_odds: float) -> Floats:
+    """Return the probability of an effect, if effects have z scores of variance 5."""
+    return expit(np.log(prior_odds) + 0.4 * z**2)
+
+
+def _factor_partials(loadings: Floats, presence: float) -> Floats:
+    """Return the partial correlations that one factor gives to nodes with no other link."""
+    ratios = presence * loadings / np.sqrt(np.maximum(1 - loadings**2, 0.05))
+    scaled = ratios / np.sqrt(1 + ratios @ ratios - ratios**2)
+    return flatten(np.outer(scaled, scaled))
+
+
+class Regressions:
+    """Each node's ridge regression on its likeliest neighbours, and on the common factor.
+
+    Parameters
+    ----------
+    correlation : ndarray
+    variances : ndarray
+        At (i, j), the inverse of the ridge on j in the regression of i.
+    loadings : ndarray
+        They weigh the nodes into the factor's score. A pair is left out of its own.
+    factor : float
+        The share of that score's effect which is taken out.
+    most : int
+        The most neighbours that the observations can bear.
+
+    Attributes
+    ----------
+    partial : ndarray
+        At (i, j), their correlation given the neighbours of i other than j.
+    unexplained : ndarray
+        At (i, j), the variance of j given the same.
+    used : ndarray
+        At (i, j), the degrees of freedom that those take.
+    with_factor : ndarray
+        Each node's correlation with the factor, given its neighbours.
+    """
+
+    def __init__(
+        self, correlation: Floats, variances: Floats, loadings: Floats, factor: float, most: int
+    ) -> None:
+        size = len(correlation)
+        count = int(np.clip((variances > 0.01).sum(axis=1).max(), 1, min(most, _MOST_NEIGHBOURS)))
+        self._neighbours = np.argpartition(-variances, count - 1, axis=1)[:, :count].copy()
+        self._roots = np.sqrt(np.take_along_axis(variances, self._neighbours, axis=1))
+        self._correlation, self._loadings, self._factor = correlation, loadings, factor
+        self._with_score = correlation @ loadings
+        self.partial, self.unexplained, self.used = np.empty((3, size, size))
+        self.with_factor, self._score_slopes = np.empty((2, size))
+        self._slopes = np.empty((size, count))
+        thread_map(
+            self._fit, np.array_split(np.arange(size), 1 + size**2 * count // _CELLS_AT_ONCE)
+        )
+
+    def _fit(self, nodes: np.ndarray) -> None:
+        own, roots, rows = self._neighbours[nodes], self._roots[nodes], np.arange(len(nodes))
+        loadings, weight = self._loadings, self._loadings[nodes, None]
+        across, across_f = self._correlation[own] * roots[:, :, None], self._with_score[own] * roots
+        among = np.take_along_axis(across, own[:, None, :], axis=2) * roots[:, None, :]
+        inverse = np.linalg.inv(among + np.eye(own.shape[1]))
+        slopes, slopes_f = inverse @ across, np.einsum("ikl,il->ik", inverse, across_f)
+        slopes_i = slopes[rows, :, nodes]
+        slopes_j = np.take_along_axis(slopes, own[:, :, None], axis=2)[:, :, 0]
+
+        # The covariances of a node i, any other j and the score f, given the neighbours of i.
+        ij = self._correlation[nodes] - np.einsum("ik,ikj->ij", slopes_i, across)
+        jj = np.diag(self._correlation) - np.einsum("ikj,ikj->ij", across, slopes)
+        jf = self._with_score - np.einsum("ik,ikj->ij", slopes_f, across)
+        ii, fi = ij[rows, nodes, None], jf[rows, nodes, None]
+        ff = loadings @ self._with_score - (across_f * slopes_f).sum(axis=1, keepdims=True)
+
+        i_rest = fi - weight * ii
+        rest = np.maximum(ff - weight * (fi + i_rest), 1e-9)
+        self.with_factor[nodes] = _bounded(np.sign(weight) * i_rest / np.sqrt(ii * rest))[:, 0]
+        self._score_slopes[nodes] = on_score = self._factor * (i_rest / rest)[:, 0]
+        own_part = slopes_f - weight * slopes_i
+        self._slopes[nodes] = (slopes_i - on_score[:, None] * own_part) * roots
+
+        # Where j is itself a neighbour, give back what it explained.
+        penalised, at = np.einsum("ikk->ik", inverse), (rows[:, None], own)
+        used = self._factor + (1 - penalised).sum(axis=1, keepdims=True)
+        ii, fi, ff, used = (np.repeat(each, len(loadings), axis=1) for each in (ii, fi, ff, used))
+        used[at] -= 1 - penalised
+        for covariance, first, second in (
+            (ii, slopes_i, slopes_i),
+            (ij, slopes_i, slopes_j),
+            (jj, slopes_j, slopes_j),
+            (fi, slopes_i, slopes_f),
+            (jf, slopes_j, slopes_f),
+            (ff, slopes_f, slopes_f),
+        ):
+            covariance[at] += first * second / penalised
+
+        # Then condition on the score of all the other nodes.
+        i_rest, j_rest = fi - weight * ii - loadings * ij, jf - weight * ij - loadings * jj
+        rest = np.maximum(ff - weight * (fi + i_rest) - loadings * (jf + j_rest), 1e-9)
+        rest /= self._factor
+        ii, jj = np.maximum(ii - i_rest**2 / rest, 1e-9), np.maximum(jj - j_rest**2 / rest, 1e-9)
+        partial = _bounded((ij - i_rest * j_rest / rest) / np.sqrt(ii * jj))
+        partial[rows, nodes] = 0
+        self.partial[nodes], self.unexplained[nodes], self.used[nodes] = partial, jj, used
+
+    def residuals(self, scores: Floats) -> Floats:
+        """Return what each node's regression leaves of its observations."""
+        slopes = np.outer(self._score_slopes, self._loadings)
+        np.fill_diagonal(slopes, 0)
+        slopes[np.arange(len(slopes))[:, None], self._neighbours] += self._slopes
+        return scores - scores @ slopes.T
+
+
+def _bounded(correlations: Floats) -> Floats:
+    return np.clip(correlations, -0.999, 0.999)

@@ -1,1 +1,0 @@
-"""Fitting without labels, by training on simulations that resemble the data."""

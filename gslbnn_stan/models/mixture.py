@@ -1,0 +1,422 @@
+"""The models of ``mixture.stan``: without labels, and with a list of edges but no non-edges."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ..cmdstan.build import Program, builtin_program
+from ..cmdstan.methods import Start
+from ..cmdstan.run import run_program, variables_of
+from ..cmdstan.sources import stan_code
+from ..data.graph_data import GraphData
+from ..dpg.covariates import Covariate, learn_covariates
+from ..dpg.network import Network
+from ..errors import InputError, warn
+from ..evidence.mixture import STANDS_OUT
+from ..evidence.scores import has_signals, with_evidence
+from ..graphs.checks import check_belief_stated, check_trainable
+from ..graphs.pairs import Floats, Ints
+from ..inference.attempts import Attempt, persist
+from ..inference.audit import Audit
+from ..inference.conditional import Posterior
+from ..inference.own_program import compile_program
+from ..inference.profile import scan
+from ..inference.result import Result, weigh
+from ..predictive.likelihood import Likelihood
+from ..predictive.mixture import EditedLogits, Inputs, MixtureLogits
+from ..predictive.shift import check_comparable, shift_warnings
+from ..spec.calibration import calibrate_prior
+from ..spec.parameters import Draws
+from ..spec.prior import Belief, Prior
+from ..spec.settings import Settings, make_settings
+from ..spec.specification import Specification
+from ..support import arviz_compat
+from .kind import Exported, Kind, own_graph
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_OF_SIGNALS = (
+    *("density", "gamma", "centre", "spread", "factor"),
+    *("size", "size_spread", "positive", "silent"),
+)
+_OF_LABELS = ("intercept", "beta_evidence", "beta", "listed")
+_GENERATED = ("log_odds", "log_bayes_factor", "log_lik_pair")
+_ADAPT_DELTAS = (0.8, 0.95, 0.99)
+# Pairs times draws of a prediction, beyond which it takes fewer draws.
+_PREDICTED_CELLS, _FEWEST_DRAWS = 2 * 10**7, 100
+_CLEAR_EDGE = 0.9
+_GUIDE = """\
+data.json      its data: {rows:,} of the {pairs:,} pairs, each with the number that it stands for
+pairs.csv      the pair in each position, counted from 1
+
+log_lik is the total. With "pointwise" at 1 in data.json, log_odds, log_bayes_factor and
+log_lik_pair have a value for each position. A fit with --exact exports every pair.
+"""
+
+
+class SignalsModel(Kind):
+    """Without labels: each z score comes from the null or from the slab."""
+
+    prior: Belief
+    warmup = 300
+    observations = f"pairs with |z| over {STANDS_OUT}"
+    reading = (
+        "Edge_share is the share of pairs that are edges, and density that of the edges which show "
+        "in the signals. The z scores of non-edges have the given centre and spread, and those of "
+        "edges follow from size, their typical partial correlation."
+    )
+    #: Stan is given about so many pairs, and one more for every 300.
+    sample_size = 400
+
+    @classmethod
+    def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
+        """Score the signals."""
+        data = with_evidence(data)
+        return cls(data, data, belief, replace(outline, supervision="signals", uses_signals=True))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The few scalars that a plot of the chains shows."""
+        return "edge_share", "spread", "size"
+
+    @property
+    def _sampled(self) -> tuple[str, ...]:
+        """The program's parameters that this model's data bear on."""
+        return _OF_SIGNALS
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What the program is told of the training pairs."""
+        return Inputs.of(self.data, self.specification)
+
+    @property
+    def observed(self) -> GraphData:
+        """The training graphs, labelled by whether each pair stands out."""
+        return self.data.with_labels(np.abs(self.inputs.pairs.z) > STANDS_OUT)
+
+    @property
+    def _labels(self) -> Floats:
+        return np.full(len(self.data.distances), np.nan)
+
+    def _sample_size(self, exact: bool) -> int:
+        total = len(self.data.distances)
+        return total if exact else self.sample_size + min(total // 300, 1600)
+
+    def _rows(self, exact: bool) -> tuple[Ints, Floats]:
+        return self.inputs.sample(self._sample_size(exact), self._labels)
+
+    def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
+        """Return the model, and how many pairs Stan was given."""
+        total, size = len(self.data.distances), self._sample_size(settings.exact)
+        sample = f"a weighted sample of {size:,} of the {total:,} pairs"
+        return str(self.specification), "every pair" if total <= size else sample
+
+    def stan_code(self) -> str:
+        """Return the built-in program."""
+        return stan_code("mixture")
+
+    def stan_data(self, exact: bool, refinement: int = 0) -> dict[str, Any]:
+        """Return the program's data: of every pair if `exact`, and otherwise of a sample."""
+        user = self.specification.program
+        data = self.inputs.stan_data(*self._rows(exact), self._labels, self.prior)
+        return data | (user.data if user else {})
+
+    def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
+        """Return starts that scatter around what the z scores suggest."""
+        pairs, rng = self.inputs.pairs, np.random.default_rng(seed)
+        out = np.abs(pairs.z - pairs.factor_z) > STANDS_OUT
+        density = (out.sum() + 1) / (len(out) + 2)
+        size = np.median(np.append(np.abs(pairs.z[out]) / np.sqrt(pairs.observations[out]), 0.2))
+        edges = np.mean(self.prior.density or density)
+        return [
+            {
+                "density": expit(logit(density) + rng.uniform(-0.5, 0.5)),
+                "gamma": rng.uniform(-0.3, 0.3, 2),
+                "centre": rng.uniform(-0.2, 0.2),
+                "spread": rng.uniform(0.95, 1.15),
+                "factor": rng.uniform(0.5, 0.95),
+                "size": size * rng.uniform(0.7, 1.1),
+                "size_spread": rng.uniform(0.3, 0.6),
+                "positive": rng.uniform(0.3, 0.9),
+                "silent": rng.uniform(0.05, 0.4),
+                "intercept": (not self.specification.uses_signals) * logit(edges),
+                "beta_evidence": rng.uniform(0.7, 1.1),
+                "beta": rng.uniform(-0.1, 0.3, self.inputs.x.shape[1]),
+                "listed": rng.uniform(0.3, 0.7),
+            }
+            for _ in range(chains)
+        ]
+
+    def exported(self, exact: bool, audit: Audit | None) -> Exported:
+        """Return the data of the pairs that Stan was given."""
+        (rows, count), data = self._rows(exact), self.stan_data(exact)
+        pairs = self.data.pair_frame(rows).assign(count=count, z=data["z"])
+        guide = _GUIDE.format(rows=len(rows), pairs=len(self.data.distances))
+        return Exported(data, pairs, guide)
+
+    def _program(self, data: dict[str, Any]) -> Program:
+        user = self.specification.program
+        if user is None:
+            return builtin_program("mixture")
+        ours = {name: value for name, value in data.items() if name not in user.data}
+        return compile_program(user, ours, self.stan_file, self.parameters, _GENERATED)
+
+    def _run(self, data: dict[str, Any], settings: Settings) -> Attempt:
+        program = self._program(data)
+        starts = [Start(each) for each in self.stan_inits(settings.chains or 1, settings.seed)]
+        columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
+        columns, pareto_k = weigh(columns, settings)
+        # A user's program is run again to predict, and then needs all of its parameters.
+        idle = () if self.specification.program else {*_OF_SIGNALS, *_OF_LABELS} - {*self._sampled}
+        found = variables_of(columns)
+        kept = {
+            name: found[name]
+            for name in ("edge_share", *found)
+            if not (name.endswith("__") or name in ("log_lik", "log_ratio", *idle))
+        }
+        return Attempt(program, settings, columns, Draws.from_variables(kept), pareto_k)
+
+    def infer(self, settings: Settings) -> tuple[Result, Specification]:
+        """Run Stan, again with shorter steps if NUTS struggles."""
+        data = self.stan_data(settings.exact)
+        run = persist(lambda tried, *_: self._run(data, tried), settings, _ADAPT_DELTAS)
+        audit = Audit(None, (), None, run.pareto_k, tuple(self._findings(run.draws)))
+        return Result.of(run, audit), self.specification
+
+    def _findings(self, draws: Draws) -> list[str]:
+        """Return what the user must know before reading the probabilities."""
+        found, pairs = [], self.inputs.pairs
+        likeliest = np.argsort(-np.abs(pairs.z - pairs.factor_z))[:1000]
+        if expit(self._logits(self.inputs, draws.thin(200))[likeliest]).mean(1).max() < _CLEAR_EDGE:
+            beyond = " beyond a common factor" if np.abs(pairs.factor_z).mean() > 0.2 else ""
+            found.append(
+                f"The signals show no dependence{beyond} that stands out from chance: no pair is "
+                f"an edge with a probability of {_CLEAR_EDGE}. Weak edges need more observations."
+            )
+        return found + self._conflict(draws)
+
+    def _conflict(self, draws: Draws) -> list[str]:
+        belief, (low, high) = self.prior.density, np.quantile(draws["edge_share"], [0.05, 0.95])
+        if belief is None or (low <= belief[1] and belief[0] <= high):
+            return []
+        return [
+            f"The data overrule the belief: they give a density of {low:.3g} to {high:.3g}, where "
+            f"it has {belief[0]:.3g} to {belief[1]:.3g}."
+        ]
+
+    def _logits(self, inputs: Inputs, draws: Draws, listed: Floats | None = None) -> MixtureLogits:
+        kind = EditedLogits if self.specification.program else MixtureLogits
+        return kind(inputs, draws, listed)
+
+    def _inputs_of(self, data: GraphData) -> Inputs:
+        return self.inputs if data is self.data else Inputs.of(data, self.specification)
+
+    def predictor(
+        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
+    ) -> MixtureLogits:
+        """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
+        return self._predict(self._inputs_of(data), draws, belief)
+
+    def _predict(
+        self,
+        inputs: Inputs,
+        draws: Draws,
+        belief: tuple[float, float] | None,
+        listed: Floats | None = None,
+    ) -> MixtureLogits:
+        scale_free = self.specification.supervision != "positives"
+        for message in shift_warnings(
+            self.data, inputs.data, carried_over=belief is not None, scale_free=scale_free
+        ):
+            warn(message)
+        logits = self._logits(inputs, draws, listed)
+        return logits.carried_over(belief) if belief else logits
+
+    def enough_draws(self, data: GraphData) -> int:
+        """Return few for many pairs, which have pinned the parameters down."""
+        return max(_FEWEST_DRAWS, _PREDICTED_CELLS // len(data.distances))
+
+    def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
+        """Return the likelihood of these graphs' z scores, or of their labels."""
+        return self._logits(self._inputs_of(data), draws).likelihood(data.labels)
+
+    def prior_likelihood(self, count: int, rng: np.random.Generator) -> Likelihood:
+        """Run the program without its likelihood."""
+        settings = make_settings(
+            seed=int(rng.integers(2**31)),
+            chains=1,
+            warmup=200,
+            draws=2 * count + 2,
+            adapt_delta=0.9,
+        )
+        draws = self._run(self.stan_data(False) | {"prior_only": 1}, settings).draws
+        return self.likelihood(self.data, draws.thin(count), 0)
+
+    def log_prior(self, draws: Draws, statistics: xr.Dataset) -> Draws:
+        """Return what the sampler's log density has beyond the likelihood."""
+        if "lp" not in statistics:
+            raise InputError("The prior's density is only known from NUTS. Fit with it.")
+        log_prior = statistics["lp"].values - statistics["log_lik_total"].values
+        return Draws.from_variables({"log_prior": log_prior})
+
+    def power_scaled(self, draws: Draws, statistics: xr.Dataset) -> tuple[Floats, Floats]:
+        """Return the parameters' normal scores, and the log prior."""
+        from ..graphs.memory import normal_scores
+
+        return normal_scores(draws.scalars), self.log_prior(draws, statistics)["log_prior"]
+
+    def check_refittable(self) -> None:
+        """Refuse: there are no labels to hide."""
+        raise InputError("A fit without labels has none to hide. Use loo(fit) instead.")
+
+    def loo_units(self) -> tuple[str, ...]:
+        """Return pairs first: a whole graph sways the parameters too much."""
+        return ("pair",) if "known-edges" in self.specification.built_in_sets else ("pair", "graph")
+
+
+class LabelledMixture(SignalsModel):
+    """Labels teach it how far to trust the signals, and what the network adds to them."""
+
+    sample_size = 1000
+    observations = "labels"
+    reading = (
+        "Edge_share is the share of pairs that are edges. A pair's log odds are the intercept, "
+        "plus beta_evidence times those from its signals, plus beta times its covariates."
+    )
+
+    @classmethod
+    def learn(
+        cls,
+        data: GraphData,
+        known: GraphData,
+        outline: Specification,
+        sets: Collection[str],
+        prior: Prior,
+    ) -> tuple[GraphData, Specification]:
+        """Return the data with any evidence, and the specification with its covariates.
+
+        The network runs at the theta that best predicts the labels by itself. The covariates see
+        only the labels that are `known`.
+        """
+        check_trainable(data.labels)
+        uses_signals = has_signals(data) or "evidence" in sets
+        data = with_evidence(data) if uses_signals else data
+        network = Network.of(known, outline.depth, outline.layers)
+        log_theta = scan(Posterior(network, data.labels, np.empty((0, 0)), prior)).best.log_theta
+        weights = network.weights(log_theta)
+        # Most weights are zero, so their standard deviation would make the others look huge.
+        typical = float(weights @ weights / weights.sum()) if weights.any() else 1.0
+        covariates = (
+            Covariate("network", True, float(weights.mean()), typical),
+            *learn_covariates(known, {*sets} - {"evidence"})[0],
+        )
+        theta = float(np.exp(log_theta))
+        return data, replace(outline, covariates=covariates, theta=theta, uses_signals=uses_signals)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The few scalars that a plot of the chains shows."""
+        return "edge_share", "intercept"
+
+    @property
+    def _sampled(self) -> tuple[str, ...]:
+        of_signals = (*_OF_SIGNALS, "beta_evidence") * self.specification.uses_signals
+        return *of_signals, "intercept", "beta"
+
+    @property
+    def observed(self) -> GraphData:
+        """The training graphs."""
+        return self.data
+
+    @property
+    def _labels(self) -> Floats:
+        return self.data.labels
+
+    def _findings(self, draws: Draws) -> list[str]:
+        return self._conflict(draws)
+
+    def check_refittable(self) -> None:
+        """Refuse covariates that could not tell a hidden pair from an unlisted one."""
+        if "known-edges" in self.specification.built_in_sets:
+            raise InputError(
+                "To positives only, a hidden pair looks unlisted. Use loo(fit) instead."
+            )
+
+
+class PositivesModel(LabelledMixture):
+    """Some edges are listed, at random. Its `data` label a pair 1 if it is listed, and else 0."""
+
+    observations = "listed pairs"
+
+    @classmethod
+    def of_list(
+        cls,
+        data: GraphData,
+        outline: Specification,
+        sets: Collection[str],
+        prior: Prior | None,
+        belief: tuple[float, float] | None,
+    ) -> PositivesModel:
+        """Take the edges as the list. A `prior` serves only to find the network's theta."""
+        belief = belief or (prior.density if prior else None)
+        check_belief_stated(belief)
+        assert belief
+        if (listed := float(np.mean(data.labels == 1))) > belief[1]:
+            raise InputError(
+                f"The known edges alone give a density of {listed:.3g}, above the belief. Raise it."
+            )
+        known, depth, layers = _edges_only(data), outline.depth, outline.layers
+        prior = prior or calibrate_prior(known, density=belief, depth=depth, layers=layers)
+        outline = replace(outline, supervision="positives")
+        data, outline = cls.learn(data.with_labels(data.labels == 1), known, outline, sets, prior)
+        return cls(data, _edges_only(data), Belief((max(belief[0], listed), belief[1])), outline)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The few scalars that a plot of the chains shows."""
+        return *super().parameters, "listed"
+
+    @property
+    def _sampled(self) -> tuple[str, ...]:
+        return *super()._sampled, "listed"
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What the program is told of the training pairs. Covariates must not see a non-edge."""
+        return Inputs.of(_edges_only(self.data), self.specification)
+
+    def as_known(self, data: GraphData) -> GraphData:
+        """Return the graphs with their unlisted pairs as unknown."""
+        return _edges_only(data)
+
+    def predictor(
+        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
+    ) -> MixtureLogits:
+        """Condition on each graph's list: the fit's own, and any labels that are only edges.
+
+        Labels that include non-edges are the truth, to be scored, unless they are the fit's list.
+        """
+        assert self.target
+        check_comparable(self.specification, data)
+        lists, shown = [], []
+        for graph in data:
+            own, edges = own_graph(graph, self.target, lambda g: g.distances), graph.labels == 1
+            listed = edges & ~(graph.labels == 0).any() | (own is not None and own.labels == 1)
+            lists.append(np.where(listed.any() or own is not None, listed, np.nan))
+            is_list = own is not None and np.array_equal(edges, listed)
+            shown.append(np.where(listed, 1, np.nan) if is_list else graph.labels)
+        listed = np.concatenate(lists)
+        known = data.with_labels(np.where(listed == 1, 1, np.nan))
+        inputs = self.inputs if data is self.target else Inputs.of(known, self.specification)
+        return self._predict(inputs, draws, belief, listed).with_labels(np.concatenate(shown))
+
+
+def _edges_only(data: GraphData) -> GraphData:
+    return data.with_labels(np.where(data.labels == 1, 1, np.nan))
