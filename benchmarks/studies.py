@@ -21,9 +21,9 @@ from harness import Targets, as_files, command, geometric
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
+from gslbnn_stan.predictive.likelihood import replicate
 from gslbnn_stan.studies.study import Study
 from gslbnn_stan.workflow.checks import degrees_and_triangles
-from gslbnn_stan.workflow.draws import replicate
 
 DATA = Path(__file__).parents[2] / "shared/data"
 targets = Targets()
@@ -112,7 +112,7 @@ def shuffles() -> None:
     )
     for _ in range(100):
         groups = dict(zip("ab", np.split(rng.permutation(20), 2), strict=True))
-        found += Study(real.alone, groups, short, 0.1, False).selected.any()
+        found += Study(real.alone, groups, short, 0.1).selected.any()
     targets.check("shuffles of 100 that select anything", found, most=10)
 
 

@@ -33,7 +33,7 @@ transformed data {
 }
 parameters {
   // Of the signals. Without any, these only follow their priors.
-  real<lower=0, upper=1> density;              // of the edges that show in the signals
+  real<lower=0, upper=0.5> density;            // of the edges that show in the signals
   vector[2] gamma;                             // the effect of a pair's context on that
   real centre;                                 // of the null: the z scores of non-edges
   real<lower=0.9, upper=1.3> spread;           // left free, it would collapse or take in edges
@@ -41,7 +41,7 @@ parameters {
   real<lower=0> size;                          // of the slab: an edge's partial correlation
   real<lower=0> size_spread;                   // relative to size
   real<lower=0, upper=1> positive;             // the share of edges with a positive sign
-  real<lower=0> silent;                        // edges that do not show, for each one that does
+  real<lower=0> silent;                        // the scale of the edges that do not show
 
   // Of the labels, likewise.
   real intercept;
@@ -50,22 +50,31 @@ parameters {
   real<lower=0, upper=1> listed;               // the share of edges that are on the list
 }
 transformed parameters {
+  // No vector here is indexed by element, which lets Stan differentiate each as a whole.
   real log_lik, edge_share;
   vector[written] pair_log_odds, pair_log_ratio, pair_log_lik;
   {
-    // The z scores. No vector here is indexed by element, which lets Stan treat each as a whole.
-    vector[P] visible = context * gamma + logit(density);
+    // The z scores. A pair's context can lift it to even odds at most: unbounded, the pairs of a
+    // smooth field would vouch for each other.
+    vector[P] visible = log_inv_logit(context * gamma + logit(density / (1 - density)));
     vector[P] from_factor = rep_vector(factor, P) .* factor_z;
     vector[P] excess = z - from_factor - centre;
     vector[P] log_null = normal_log_densities(excess, spread);
     vector[P] null = exp(log_null);
-    vector[P] slab = slab_densities(excess, spread, rep_vector(size, P) .* sqrt(observations),
-                                    size_spread, positive);
+    // The slab keeps 2.5 spreads clear of the null. Were it free to lie on it, the density would
+    // be undetermined, and any small bias would be an edge.
+    vector[P] typical = rep_vector(size, P) .* sqrt(observations);
+    vector[P] location = sqrt(square(typical) + square(2.5 * spread));
+    vector[P] slab = slab_densities(excess, location,
+                                    sqrt(square(size_spread * typical) + square(spread)), positive);
     vector[P] terms = log_summed_out(visible, slab, null);
     log_lik = has_signals * dot_product(count, terms);
 
-    // Bayes's rule. Silent edges can hide where none show, and most of all behind a common factor.
-    vector[P] silent_odds = silent * (inv_logit(visible) + inv(nodes) + 0.25 * abs(from_factor));
+    // Bayes's rule. Silent edges lie among those that show, and also where a typical edge is too
+    // faint to show, and behind a common factor.
+    vector[P] faint = square(square(2.5 * spread * inv(location)));
+    vector[P] silent_odds = silent * (0.6 * inv_logit(visible) + 7 * faint ./ nodes
+                                      + 0.5 * abs(from_factor));
     vector[P] visible_odds = exp(visible) .* (1 + silent_odds);
     vector[P] eta = log(visible_odds .* slab + silent_odds .* null) - log_null;
     pair_log_ratio = head(eta, written) - log(head(visible_odds + silent_odds, written));

@@ -1,9 +1,12 @@
-"""Evaluating a compiled program at given draws: its log density, or its generated quantities."""
+"""Evaluating a compiled program at given points: its log density, generated quantities or modes."""
 
 from __future__ import annotations
 
+import json
+import re
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +19,10 @@ from ..graphs.pairs import Floats
 from ..support.parallel import available_cores
 from .build import Program
 from .processes import run_tool
-from .run import complaint, run_together, stan_folder
+from .run import complaint, run_together, stan_folder, to_json, variables_of
+
+# No parameter is taken to be spread more widely than this allows, on its unconstrained scale.
+_LEAST_CURVATURE = 0.04
 
 
 def log_density(program: Program, data: dict[str, Any], variables: Mapping[str, Floats]) -> Floats:
@@ -36,6 +42,42 @@ def generated(
     """Return a generated quantity at each draw, as (draws, elements)."""
     method = ["generate_quantities", "fitted_params={}"]
     return _evaluate(program, data, variables, method, name, stage)
+
+
+def nearest_modes(
+    program: Program, data: dict[str, Any], points: list[dict[str, Any]]
+) -> list[tuple[dict[str, Any], Floats]]:
+    """Return the mode that an optimiser reaches from each point, and Laplace's covariance there.
+
+    The covariance is on the sampler's unconstrained scale, which cmdstanpy does not give.
+    """
+    with stan_folder(data) as folder:
+        jobs = [partial(_climb, program, each, folder / str(i)) for i, each in enumerate(points)]
+        return run_together(jobs, folder, None, 0, partial(import_module, "cmdstanpy"))
+
+
+def _climb(program: Program, point: dict[str, Any], own: Path) -> tuple[dict[str, Any], Floats]:
+    own.mkdir()
+    start, mode, hessian = own / "start.json", own / "mode.csv", own / "hessian.json"
+    start.write_text(to_json(point))
+    given = ["jacobian=1", "data", f"file={own.parent / 'data.json'}", "random", "seed=1", "output"]
+    laplace = ["laplace", f"mode={mode}", "draws=1", "calculate_lp=0", *given]
+    try:
+        # A line search that stalls counts as a failure, but its last point is as good a start.
+        with suppress(subprocess.CalledProcessError):
+            run_tool([program.executable, "optimize", *given, f"file={mode}", f"init={start}"])
+        run_tool(
+            [program.executable, *laplace, f"file={own / 'draw.csv'}", f"diagnostic_file={hessian}"]
+        )
+    except subprocess.CalledProcessError as error:
+        raise RunError(complaint(error.output) or "Stan was killed or crashed.") from error
+    header, row = (line.split(",") for line in mode.read_text().splitlines() if line[:1] != "#")
+    names = (re.sub(r"\.(.*)", r"[\1]", name) for name in header)
+    found = variables_of({n: np.full((1, 1), float(v)) for n, v in zip(names, row, strict=True)})
+    curvatures, axes = np.linalg.eigh(-np.array(json.loads(hessian.read_text())["Hessian"]))
+    covariance = (axes / np.maximum(curvatures, _LEAST_CURVATURE)) @ axes.T
+    values = {n: found[n][0, 0] for n in program.description.parameters if n in found}
+    return point | values, (covariance + covariance.T) / 2
 
 
 def _evaluate(

@@ -102,7 +102,7 @@ def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
         if graph.evidence and "evidence" in sets:
             # As a log Bayes factor does, this grows like z squared. Then it levels off.
             size = np.log1p((graph.evidence.z / 3) ** 2)
-            rows += [size, size * (graph.evidence.z < 0)]
+            rows += [size, size * (graph.evidence.z * graph.evidence.orientation < 0)]
         if "known-edges" in sets:
             guess = _soft_neighbours(to_square(graph.distances / graph.distances.std(), graph.size))
             rows += list(known_edge_covariates(graph.labels, guess))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graphs.memory import lagged_correlations, normal_scores
-from ..graphs.pairs import Floats
+from ..graphs.pairs import Floats, flatten
 
 _IMPUTATIONS = 8
 _CELLS_AT_ONCE = 2**22
@@ -23,28 +23,37 @@ def unit_diagonal(matrix: Floats) -> Floats:
 
 def rank_correlations(signals: Floats) -> tuple[Floats, Floats]:
     """Return the signals' normal scores, with any gaps filled in, and their correlations."""
-    gaps, (signals, mean) = np.isnan(signals), _uncentred(signals)
-    scores = normal_scores(signals)
+    if not is_centred(signals):
+        return _correlations(signals)
+    # Centring ties every node to all the others, so the lost mean is given back: as far as the
+    # quieter nodes show it, and otherwise as noise. Full trust in them suits independent nodes.
+    variances, size = np.nanvar(signals, axis=0), signals.shape[1]
+    own = np.maximum((variances - variances.mean() / (size - 1)) * size / (size - 2), variances / 4)
+    half, full = (_uncentred(signals, 1 / each) for each in (np.sqrt(own * own.mean()), own))
+    typical = [np.median(np.abs(flatten(each[1]))) for each in (half, full)]
+    return full if typical[1] < 0.85 * typical[0] else half
+
+
+def is_centred(signals: Floats) -> bool:
+    """Tell whether each observation's mean was removed."""
+    return bool(np.nansum(signals, axis=1).var() < 1e-6 * np.nanvar(signals, axis=0).mean())
+
+
+def _uncentred(signals: Floats, precisions: Floats) -> tuple[Floats, Floats]:
+    """Restore the mean as it would be for independent nodes with these precisions."""
+    signals = signals - (np.nan_to_num(signals) @ precisions / precisions.sum())[:, None]
+    scores, correlation = _correlations(signals)
+    noise = 1 / np.sqrt(precisions.sum() * np.nanvar(signals, axis=0))
+    return scores, unit_diagonal(correlation + np.outer(noise, noise))
+
+
+def _correlations(signals: Floats) -> tuple[Floats, Floats]:
+    gaps, scores = np.isnan(signals), normal_scores(signals)
     scores /= np.sqrt(np.maximum((scores**2).sum(axis=0) / (~gaps).sum(axis=0), 1e-12))
     correlation = unit_diagonal(scores.T @ scores)
     for _ in range(_IMPUTATIONS if gaps.any() else 0):
         correlation = _impute(scores, gaps, correlation)
-    return scores, unit_diagonal(correlation + np.outer(mean, mean))
-
-
-def _uncentred(signals: Floats) -> tuple[Floats, Floats]:
-    """Undo any centring of each observation, which would tie every node to all the others.
-
-    The lost mean is estimated as if the nodes were independent. Returns the signals with it, and
-    its standard error in each node's units.
-    """
-    variances, size = np.nanvar(signals, axis=0), signals.shape[1]
-    if np.nansum(signals, axis=1).var() > 1e-6 * variances.mean():
-        return signals, np.zeros(size)
-    own = (variances - variances.mean() / (size - 1)) * size / (size - 2)
-    weights = 1 / np.maximum(own, variances / 4)
-    signals = signals - (np.nan_to_num(signals) @ weights / weights.sum())[:, None]
-    return signals, 1 / np.sqrt(weights.sum() * np.nanvar(signals, axis=0))
+    return scores, correlation
 
 
 def _impute(scores: Floats, gaps: np.ndarray, correlation: Floats) -> Floats:

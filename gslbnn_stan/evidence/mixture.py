@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from ..data.graph_data import GraphData
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, Ints, flatten, to_square
+from .scores import rough_chance
 
 #: What the columns of `Pairs.context` hold.
 CONTEXT = ("common_neighbours", "degrees")
@@ -40,22 +41,18 @@ class Pairs:
         return Pairs(*(column[rows] for column in vars(self).values()))
 
 
-def prominence(z: Floats) -> Floats:
-    """Return a smooth step from 0 to 1, halfway at `STANDS_OUT`."""
-    return expit(0.4 * (z**2 - STANDS_OUT**2))
-
-
 def _columns(graph: Graph) -> tuple[Floats, ...]:
     count, evidence = len(graph.distances), graph.evidence
     nodes = np.full(count, float(graph.size))
     if evidence is None:
         return nodes, *np.zeros((3, count)), np.zeros((count, len(CONTEXT)))
     # Neither column uses the pair's own z. Both level off, or a smooth field would feed on itself.
-    links = to_square(prominence(evidence.z - evidence.factor_z), graph.size)
+    links = to_square(rough_chance(evidence.z - evidence.factor_z, 1 / graph.size), graph.size)
     degrees = np.log1p(links.sum(axis=1)[:, None] - links)
     context = np.column_stack([np.tanh(flatten(links @ links)), flatten(degrees + degrees.T)])
     context -= context.mean(axis=0)
-    return nodes, evidence.z, evidence.observations, evidence.factor_z, context
+    z, factor_z = evidence.orientation * [evidence.z, evidence.factor_z]
+    return nodes, z, evidence.observations, factor_z, context
 
 
 class Mixture:
@@ -64,7 +61,8 @@ class Mixture:
     def __init__(self, pairs: Pairs, draws: Mapping[str, Floats]) -> None:
         self._pairs, self._draws = pairs, draws
         #: The prior log odds of an edge that shows in the signals.
-        self.visible = pairs.context @ draws["gamma"].T + logit(draws["density"])
+        level = logit(draws["density"] / (1 - draws["density"]))
+        self.visible = log_expit(pairs.context @ draws["gamma"].T + level)
         self._from_factor = pairs.factor_z[:, None] * draws["factor"]
         self._centre = self._from_factor + draws["centre"]
         typical, spread = np.sqrt(pairs.observations)[:, None] * draws["size"], draws["spread"]
@@ -88,8 +86,9 @@ class Mixture:
     @cached_property
     def _prior_odds(self) -> tuple[Floats, Floats]:
         """Of an edge that shows, and of a silent one, against no edge."""
-        hidden = expit(self.visible) + 1 / self._pairs.nodes[:, None]
-        silent = self._draws["silent"] * (hidden + 0.25 * np.abs(self._from_factor))
+        faint = ((2.5 * self._draws["spread"] / self._location) ** 2) ** 2
+        hidden = 0.6 * expit(self.visible) + 7 * faint / self._pairs.nodes[:, None]
+        silent = self._draws["silent"] * (hidden + 0.5 * np.abs(self._from_factor))
         return np.exp(self.visible) * (1 + silent), silent
 
     def log_likelihood(self) -> Floats:

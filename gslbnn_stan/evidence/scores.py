@@ -21,7 +21,7 @@ from ..graphs.limits import check_free_memory
 from ..graphs.metrics import partial_correlations
 from ..graphs.pairs import Floats, flatten
 from ..support.parallel import serial_blas, thread_map
-from .correlations import SamplingNoise, rank_correlations
+from .correlations import SamplingNoise, is_centred, rank_correlations
 
 _FEWEST_OBSERVATIONS = 8
 _ROUNDS, _MOST_NEIGHBOURS = 12, 32
@@ -30,6 +30,8 @@ _CELLS_AT_ONCE = 2**21
 _BYTES_A_CELL, _BYTES_A_PAIR = 130, 160
 # A factor explains no more of a z score than this: a larger partial correlation is an edge.
 _LARGEST_FACTOR_Z = 2.5
+# A factor is general if its z score with the median node is over this.
+_GENERAL = 3
 
 
 def with_evidence(data: GraphData) -> GraphData:
@@ -75,51 +77,75 @@ def _check_signals(graph: Graph) -> None:
 def evidence_of(signals: Floats) -> Evidence:
     """Return the evidence in observations × nodes, where NaN is a gap."""
     scores, correlation = rank_correlations(signals)
-    size, seen = len(correlation), ~np.isnan(signals)
     # Keeps the regressions sound where one node is a copy, or a sum, of others.
-    correlation += np.eye(size) / len(signals)
-    values, vectors = np.linalg.eigh(correlation)
-    loadings = vectors[:, -1] * np.sqrt(values[-1] - values[:-1].mean())
-    del vectors
+    correlation += np.eye(len(correlation)) / len(signals)
+    loadings, seen = _first_factor(correlation), ~np.isnan(signals)
+    best = _Search(scores, seen, correlation, np.zeros_like(loadings))
+    # Neighbours can stand in for a factor, and the other way round, so both are tried in full.
+    is_general = np.median(np.abs(loadings)) * np.sqrt(np.median(best.observations)) > _GENERAL
+    if is_general:
+        rival = _Search(scores, seen, correlation, loadings)
+        best = max(best, rival, key=lambda search: search.merit)
 
-    noise = SamplingNoise.of(scores, seen)
-    # The factor starts out present: neighbours that stood in for it could not be dislodged.
-    shares, variances, factor = np.zeros((size, size)), np.zeros((size, size)), 1.0
-    for step in range(_ROUNDS):
-        fitted = Regressions(correlation, variances, loadings, factor, len(signals) // 4)
-        if step == _ROUNDS // 2:
-            noise = SamplingNoise.of(fitted.residuals(scores), seen)
-        # No pair's regression has more freedom than the sample, less its regressors.
-        freedom = noise.observations * np.maximum(1 - fitted.used / seen.sum(axis=0)[:, None], 0)
-        freedom = np.maximum(freedom - 3, 0)
-        z = np.arctanh(fitted.partial) * np.sqrt(freedom)
-        z = noise.normalised((z + z.T) / 2)
-        # A neighbour keeps this share of its slope: its chance, times what a wide slab leaves.
-        kept = _chance(z, 0.5 / size) * (1 - 1 / np.maximum(z**2, 10))
-        np.fill_diagonal(kept, 0)
-        shares = (shares + kept) / 2
-        variances = shares / (1 - shares) / fitted.unexplained
-        with_factor = np.arctanh(fitted.with_factor) * np.sqrt(np.median(freedom, axis=1))
-        factor = (factor + float(_chance(np.median(with_factor).clip(0), 0.05))) / 2
-
-    observations = flatten(freedom + freedom.T) / 2
-    factor_z = _factor_partials(loadings, factor) * np.sqrt(observations)
+    # Which way round an item is scored is arbitrary, so a general factor decides, unless the
+    # nodes as they were given agree better. Centring makes the given signs matter.
+    signs = np.where(flatten(np.outer(loadings, loadings)) < 0, -1.0, 1.0)
+    turned = is_general and not is_centred(signals) and best.links @ signs > best.links.sum()
+    factor_z = _factor_partials(best.loadings) * np.sqrt(best.observations)
     return Evidence(
-        z=flatten(z),
-        observations=observations,
+        z=best.z,
+        observations=best.observations,
         factor_z=np.clip(factor_z, -_LARGEST_FACTOR_Z, _LARGEST_FACTOR_Z),
+        orientation=signs if turned else np.ones(len(signs)),
         partial_correlation=np.nan_to_num(partial_correlations(signals)),
     )
 
 
-def _chance(z: Floats, prior_odds: float) -> Floats:
-    """Return the probability of an effect, if effects have z scores of variance 5."""
+class _Search:
+    """The scores and the neighbours at which they agree, under a factor with these loadings."""
+
+    def __init__(
+        self, scores: Floats, seen: np.ndarray, correlation: Floats, loadings: Floats
+    ) -> None:
+        size, counts, noise = len(correlation), seen.sum(axis=0), SamplingNoise.of(scores, seen)
+        shares, variances = np.zeros((2, size, size))
+        for step in range(_ROUNDS):
+            fitted = Regressions(correlation, variances, loadings, len(scores) // 4)
+            if step == _ROUNDS // 2:
+                noise = SamplingNoise.of(fitted.residuals(scores), seen)
+            left = np.maximum(1 - fitted.used / counts[:, None], 0)
+            freedom = np.maximum(noise.observations * left - 3, 0)
+            z = np.arctanh(fitted.partial) * np.sqrt(freedom)
+            z = noise.normalised((z + z.T) / 2)
+            # A neighbour keeps this share of its slope: its chance, times what a wide slab leaves.
+            kept = rough_chance(z, 0.5 / size) * (1 - 1 / np.maximum(z**2, 10))
+            np.fill_diagonal(kept, 0)
+            shares = (shares + kept) / 2
+            variances = shares / (1 - shares) / fitted.unexplained
+        self.loadings, self.z = loadings, flatten(z)
+        self.observations = flatten(freedom + freedom.T) / 2
+        #: Each pair's chance of being neighbours, with its sign.
+        self.links = np.sign(self.z) * flatten(shares)
+        # Each regressor must pay what a neighbour needs to be included.
+        gain = -np.log(fitted.residual_variances) @ np.median(freedom, axis=1) / 2
+        #: The regressions' log likelihood, less a penalty.
+        self.merit = gain - 1.25 * np.log(2 * size) * np.diag(fitted.used).sum()
+
+
+def _first_factor(correlation: Floats) -> Floats:
+    """Return each node's loading, as probabilistic principal components estimate it."""
+    values, vectors = np.linalg.eigh(correlation)
+    return vectors[:, -1] * np.sqrt(values[-1] - values[:-1].mean())
+
+
+def rough_chance(z: Floats, prior_odds: Floats | float) -> Floats:
+    """Return the probability of an effect, as if effects had z scores of variance 5."""
     return expit(np.log(prior_odds) + 0.4 * z**2)
 
 
-def _factor_partials(loadings: Floats, presence: float) -> Floats:
+def _factor_partials(loadings: Floats) -> Floats:
     """Return the partial correlations that one factor gives to nodes with no other link."""
-    ratios = presence * loadings / np.sqrt(np.maximum(1 - loadings**2, 0.05))
+    ratios = loadings / np.sqrt(np.maximum(1 - loadings**2, 0.05))
     scaled = ratios / np.sqrt(1 + ratios @ ratios - ratios**2)
     return flatten(np.outer(scaled, scaled))
 
@@ -133,9 +159,8 @@ class Regressions:
     variances : ndarray
         At (i, j), the inverse of the ridge on j in the regression of i.
     loadings : ndarray
-        They weigh the nodes into the factor's score. A pair is left out of its own.
-    factor : float
-        The share of that score's effect which is taken out.
+        They weigh the nodes into the factor's score. A pair is left out of its own. Zeros mean
+        that there is no factor.
     most : int
         The most neighbours that the observations can bear.
 
@@ -147,21 +172,19 @@ class Regressions:
         At (i, j), the variance of j given the same.
     used : ndarray
         At (i, j), the degrees of freedom that those take.
-    with_factor : ndarray
-        Each node's correlation with the factor, given its neighbours.
+    residual_variances : ndarray
+        Of each node, with the ridge's penalty.
     """
 
-    def __init__(
-        self, correlation: Floats, variances: Floats, loadings: Floats, factor: float, most: int
-    ) -> None:
+    def __init__(self, correlation: Floats, variances: Floats, loadings: Floats, most: int) -> None:
         size = len(correlation)
         count = int(np.clip((variances > 0.01).sum(axis=1).max(), 1, min(most, _MOST_NEIGHBOURS)))
         self._neighbours = np.argpartition(-variances, count - 1, axis=1)[:, :count].copy()
         self._roots = np.sqrt(np.take_along_axis(variances, self._neighbours, axis=1))
-        self._correlation, self._loadings, self._factor = correlation, loadings, factor
+        self._correlation, self._loadings = correlation, loadings
         self._with_score = correlation @ loadings
         self.partial, self.unexplained, self.used = np.empty((3, size, size))
-        self.with_factor, self._score_slopes = np.empty((2, size))
+        self.residual_variances, self._score_slopes = np.empty((2, size))
         self._slopes = np.empty((size, count))
         thread_map(
             self._fit, np.array_split(np.arange(size), 1 + size**2 * count // _CELLS_AT_ONCE)
@@ -186,14 +209,14 @@ class Regressions:
 
         i_rest = fi - weight * ii
         rest = np.maximum(ff - weight * (fi + i_rest), 1e-9)
-        self.with_factor[nodes] = _bounded(np.sign(weight) * i_rest / np.sqrt(ii * rest))[:, 0]
-        self._score_slopes[nodes] = on_score = self._factor * (i_rest / rest)[:, 0]
+        self.residual_variances[nodes] = np.maximum(ii - i_rest**2 / rest, 1e-9)[:, 0]
+        self._score_slopes[nodes] = on_score = (i_rest / rest)[:, 0]
         own_part = slopes_f - weight * slopes_i
         self._slopes[nodes] = (slopes_i - on_score[:, None] * own_part) * roots
 
         # Where j is itself a neighbour, give back what it explained.
         penalised, at = np.einsum("ikk->ik", inverse), (rows[:, None], own)
-        used = self._factor + (1 - penalised).sum(axis=1, keepdims=True)
+        used = loadings.any() + (1 - penalised).sum(axis=1, keepdims=True)
         ii, fi, ff, used = (np.repeat(each, len(loadings), axis=1) for each in (ii, fi, ff, used))
         used[at] -= 1 - penalised
         for covariance, first, second in (
@@ -209,7 +232,6 @@ class Regressions:
         # Then condition on the score of all the other nodes.
         i_rest, j_rest = fi - weight * ii - loadings * ij, jf - weight * ij - loadings * jj
         rest = np.maximum(ff - weight * (fi + i_rest) - loadings * (jf + j_rest), 1e-9)
-        rest /= self._factor
         ii, jj = np.maximum(ii - i_rest**2 / rest, 1e-9), np.maximum(jj - j_rest**2 / rest, 1e-9)
         partial = _bounded((ij - i_rest * j_rest / rest) / np.sqrt(ii * jj))
         partial[rows, nodes] = 0

@@ -38,6 +38,8 @@ class Evidence:
         The effective number behind `z`: 0 for a pair that was never observed together.
     factor_z : ndarray
         The z score that a factor common to all the nodes would give it.
+    orientation : ndarray
+        -1 if exactly one of its nodes is scored against a general factor, and otherwise 1.
     partial_correlation : ndarray
         Given all other nodes, and shrunk as the metric of that name is.
     """
@@ -45,6 +47,7 @@ class Evidence:
     z: Floats
     observations: Floats
     factor_z: Floats
+    orientation: Floats
     partial_correlation: Floats
 
 

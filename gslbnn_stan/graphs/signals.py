@@ -81,11 +81,11 @@ def _center(values: Floats, nodes: NodeSet) -> Floats:
 
 def _clr(values: Floats, nodes: NodeSet) -> Floats:
     _refuse_nodes((values < 0).any(axis=0), nodes, "negative somewhere, as no share of a whole is")
-    # A zero is below what its observation could detect, so it is given half of the least that was.
-    # An observation of nothing but zeros has no ratios, and becomes a gap.
-    least = np.fmin.reduce(np.where(values > 0, values, np.nan), axis=1, keepdims=True)
+    # Yoon, Gaynanova and Müller's (2019) modified form: zeros stay tied, below all the rest. A
+    # pseudo-count would give them each observation's own mean, and so link all the rare nodes.
     with np.errstate(invalid="ignore"):
-        return _center(np.log(np.where(values == 0, least / 2, values)), nodes)
+        ratios = _center(np.log(np.where(values > 0, values, np.nan)), nodes)
+    return np.where(values == 0, np.nanmin(ratios) - 1, ratios)
 
 
 TRANSFORMS: dict[str, Callable[[Floats, NodeSet], Floats]] = {

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..cmdstan.build import Program, builtin_program
+from ..cmdstan.evaluate import nearest_modes
 from ..cmdstan.methods import Start
 from ..cmdstan.run import run_program, variables_of
 from ..cmdstan.sources import stan_code
@@ -28,6 +29,7 @@ from ..inference.conditional import Posterior
 from ..inference.own_program import compile_program
 from ..inference.profile import scan
 from ..inference.result import Result, weigh
+from ..inference.tuning import STEP_SIZE_WARMUP
 from ..predictive.likelihood import Likelihood
 from ..predictive.mixture import EditedLogits, Inputs, MixtureLogits
 from ..predictive.shift import check_comparable, shift_warnings
@@ -65,7 +67,7 @@ class SignalsModel(Kind):
     """Without labels: each z score comes from the null or from the slab."""
 
     prior: Belief
-    warmup = 300
+    warmup = STEP_SIZE_WARMUP
     observations = f"pairs with |z| over {STANDS_OUT}"
     reading = (
         "Edge_share is the share of pairs that are edges, and density that of the edges which show "
@@ -107,7 +109,7 @@ class SignalsModel(Kind):
 
     def _sample_size(self, exact: bool) -> int:
         total = len(self.data.distances)
-        return total if exact else self.sample_size + min(total // 300, 1600)
+        return total if exact else self.sample_size + min(total // 300, 800)
 
     def _rows(self, exact: bool) -> tuple[Ints, Floats]:
         return self.inputs.sample(self._sample_size(exact), self._labels)
@@ -132,7 +134,7 @@ class SignalsModel(Kind):
         """Return starts that scatter around what the z scores suggest."""
         pairs, rng = self.inputs.pairs, np.random.default_rng(seed)
         out = np.abs(pairs.z - pairs.factor_z) > STANDS_OUT
-        density = (out.sum() + 1) / (len(out) + 2)
+        density = min(0.3, (out.sum() + 1) / (len(out) + 2))
         size = np.median(np.append(np.abs(pairs.z[out]) / np.sqrt(pairs.observations[out]), 0.2))
         edges = np.mean(self.prior.density or density)
         return [
@@ -168,9 +170,12 @@ class SignalsModel(Kind):
         ours = {name: value for name, value in data.items() if name not in user.data}
         return compile_program(user, ours, self.stan_file, self.parameters, _GENERATED)
 
-    def _run(self, data: dict[str, Any], settings: Settings) -> Attempt:
+    def _run(self, data: dict[str, Any], settings: Settings, *, repeated: bool = False) -> Attempt:
         program = self._program(data)
-        starts = [Start(each) for each in self.stan_inits(settings.chains or 1, settings.seed)]
+        # Warm-up would spend most of the run in finding scales that differ a thousandfold.
+        modes = nearest_modes(program, data, self.stan_inits(settings.chains or 1, settings.seed))
+        keep_metric = not (repeated or self.specification.program)
+        starts = [Start(mode, covariance, keep_metric) for mode, covariance in modes]
         columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
         columns, pareto_k = weigh(columns, settings)
         # A user's program is run again to predict, and then needs all of its parameters.
@@ -186,7 +191,11 @@ class SignalsModel(Kind):
     def infer(self, settings: Settings) -> tuple[Result, Specification]:
         """Run Stan, again with shorter steps if NUTS struggles."""
         data = self.stan_data(settings.exact)
-        run = persist(lambda tried, *_: self._run(data, tried), settings, _ADAPT_DELTAS)
+        run = persist(
+            lambda tried, _, last: self._run(data, tried, repeated=bool(last)),
+            settings,
+            _ADAPT_DELTAS,
+        )
         audit = Audit(None, (), None, run.pareto_k, tuple(self._findings(run.draws)))
         return Result.of(run, audit), self.specification
 

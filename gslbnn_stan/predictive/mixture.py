@@ -17,8 +17,8 @@ from ..data.graph_data import GraphData
 from ..dpg.covariates import design_matrix
 from ..dpg.network import Network
 from ..errors import InputError, RunError
-from ..evidence.mixture import STANDS_OUT, Mixture, Pairs, prominence
-from ..evidence.scores import with_evidence
+from ..evidence.mixture import STANDS_OUT, Mixture, Pairs
+from ..evidence.scores import rough_chance, with_evidence
 from ..graphs.pairs import Floats, Ints
 from ..spec.parameters import Draws
 from ..spec.prior import Belief
@@ -81,7 +81,9 @@ class Inputs:
         z, x = self.pairs.z, self.x
         if len(z) <= size:
             return np.arange(len(z)), np.ones(len(z))
-        rare = np.maximum(prominence(z), np.tanh(np.abs(x).max(axis=1, initial=0) ** 2 / 16))
+        rare = np.maximum(
+            rough_chance(z, 0.05), np.tanh(np.abs(x).max(axis=1, initial=0) ** 2 / 16)
+        )
         rare = np.where(labels == 1, 4, rare**2)
         wish = rare / rare.sum() + 1 / len(z)
         for _ in range(30):
@@ -160,12 +162,11 @@ class MixtureLogits(Logits):
         """Return what the signals say of each pair."""
         if not self.specification.uses_signals:
             return {}
-        partials = [graph.evidence.partial_correlation for graph in self.data if graph.evidence]
-        return {
-            "partial_correlation": np.concatenate(partials),
-            "z": self.inputs.pairs.z,
-            "log_bayes_factor": self._log_bayes_factors(),
+        own = {
+            name: np.concatenate([getattr(graph.evidence, name) for graph in self.data])
+            for name in ("partial_correlation", "z")
         }
+        return own | {"log_bayes_factor": self._log_bayes_factors()}
 
     def _log_bayes_factors(self) -> Floats:
         return self._mean(Mixture.log_bayes_factor)

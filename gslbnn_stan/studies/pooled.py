@@ -7,7 +7,7 @@ import numpy as np
 from ..graphs.pairs import Floats, Ints
 from ..predictive.logits import Logits
 from ..spec.parameters import Draws
-from .evidence import Evidence
+from .ratios import Ratios
 
 
 class PooledLogits(Logits):
@@ -16,12 +16,12 @@ class PooledLogits(Logits):
     A draw is only the number of one of those.
     """
 
-    def __init__(self, alone: Logits, evidence: Evidence, log_odds: Floats, group: Ints) -> None:
+    def __init__(self, alone: Logits, ratios: Ratios, log_odds: Floats, group: Ints) -> None:
         draws = Draws({"number": np.arange(log_odds.shape[-1])})
         super().__init__(alone.data, alone.specification, draws)
         self._alone = alone
-        self._log_ratios = np.concatenate(evidence.log_ratios)
-        self._pairs = np.concatenate(evidence.pairs)
+        self._log_ratios = np.concatenate(ratios.log_ratios)
+        self._pairs = np.concatenate(ratios.pairs)
         self._log_odds, self._group = log_odds, np.repeat(group, np.diff(self.data.offsets))
 
     def with_draws(self, draws: Draws) -> Logits:

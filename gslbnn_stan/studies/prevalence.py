@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from ..graphs.pairs import Floats, Ints
-from .evidence import Evidence
+from .ratios import Ratios
 
 # The few parameters are known well enough from so many pairs.
 _MOST_PAIRS = 5000
@@ -29,14 +29,14 @@ class Likelihoods:
     observed: np.ndarray
 
     @classmethod
-    def of(cls, evidence: Evidence, groups: list[Ints]) -> Likelihoods:
+    def of(cls, ratios: Ratios, groups: list[Ints]) -> Likelihoods:
         """Sum out each subject's edge. Without a contrast there is one group."""
-        points = 24 + 3 * int(np.sqrt(len(evidence.pairs)))
+        points = 24 + 3 * int(np.sqrt(len(ratios.pairs)))
         grid = _REACH * np.sinh(np.linspace(-_WARP, _WARP, points)) / np.sinh(_WARP)
-        logs = [evidence.log_likelihood(members, grid) for members in groups]
+        logs = [ratios.log_likelihood(members, grid) for members in groups]
         # The floor keeps a product of two groups that flatly disagree from rounding to zero.
         each = [np.maximum(np.exp(log - log.max(axis=1, keepdims=True)), 1e-100) for log in logs]
-        observed = np.all([log.any(axis=1) for log in logs], axis=0)
+        observed = np.all([ratios.observed(members) for members in groups], axis=0)
         return cls(grid, np.prod(each, axis=0), each if len(each) > 1 else [], observed)
 
     def stan_data(self, rng: np.random.Generator) -> dict[str, Any]:

@@ -27,9 +27,9 @@ from ..support import arviz_compat
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, use_cores
 from ..workflow.draws import check_fit
-from .evidence import Evidence
 from .pooled import PooledLogits
 from .prevalence import Likelihoods
+from .ratios import Ratios
 from .subjects import two_groups
 
 if TYPE_CHECKING:
@@ -68,11 +68,11 @@ class Study:
         fdr: float,
     ) -> None:
         self.alone, self.groups, self.settings, self.fdr = alone, groups, settings, fdr
-        self._evidence, rng = Evidence.of(alone), np.random.default_rng(settings.seed)
+        self._ratios, rng = Ratios.of(alone), np.random.default_rng(settings.seed)
         self.warnings: list[str] = []
-        self.nodes = self._evidence.nodes
+        self.nodes = self._ratios.nodes
         self._members = list(groups.values()) or [np.arange(len(alone.data))]
-        self._grid = grid = Likelihoods.of(self._evidence, self._members)
+        self._grid = grid = Likelihoods.of(self._ratios, self._members)
         if not grid.observed.any():
             raise InputError("The groups share no pair of nodes. Give the nodes the same names.")
         starts = [Start()] * (settings.chains or 1)
@@ -162,7 +162,7 @@ class Study:
         masses = [self._shared + own for own in self._own] or [self._shared]
         log_odds = np.array([rng.permuted(self._grid.draw(m, _LEVELS), axis=1) for m in masses])
         group[self._members[-1]] = len(masses) - 1
-        logits = PooledLogits(self.alone.logits, self._evidence, log_odds, group)
+        logits = PooledLogits(self.alone.logits, self._ratios, log_odds, group)
         return Prediction(logits, interval=self.alone.interval)
 
     def to_frame(self) -> pd.DataFrame:

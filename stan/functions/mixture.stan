@@ -17,17 +17,13 @@ vector logistic_densities(vector y, vector scale) {
 }
 
 /**
- * The z score of an edge that shows: logistic, around plus or minus its typical value.
- *
- * That value keeps 2.5 spreads clear of the null. A slab that could lie on the null would leave the
- * density undetermined, and call any small bias an edge.
+ * The z score of an edge that shows: logistic, with this standard deviation, around plus or minus
+ * its location.
  */
-vector slab_densities(vector excess, real spread, vector typical, real size_spread, real positive) {
-  vector[rows(excess)] location = sqrt(square(typical) + square(2.5 * spread));
-  vector[rows(excess)] scale = sqrt(square(size_spread * typical) + square(spread))
-      * (sqrt(3) / pi());
-  return positive * logistic_densities(excess - location, scale)
-      + (1 - positive) * logistic_densities(excess + location, scale);
+vector slab_densities(vector y, vector location, vector sd, real positive) {
+  vector[rows(y)] scale = sd * (sqrt(3) / pi());
+  return positive * logistic_densities(y - location, scale)
+      + (1 - positive) * logistic_densities(y + location, scale);
 }
 
 /**

@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import lfilter
-
-import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
-from gslbnn_stan.graphs.pairs import flatten
 from gslbnn_stan.label_free.dependence import Dependence
 from gslbnn_stan.label_free.inputs import with_inputs
 from gslbnn_stan.label_free.matching import Scenario
 from gslbnn_stan.label_free.neighbourhoods import conditional_scores
 from gslbnn_stan.label_free.simulators import Graphs, Signals
+from scipy.signal import lfilter
+
+import gslbnn_stan as gsl
+from gslbnn_stan.cli import main
+from gslbnn_stan.graphs.pairs import flatten
 
 BELIEF = (0.06, 0.17)
 # A ring of 20 nodes, every other link of which is negative.

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from gslbnn_stan.studies.evidence import Evidence
 from scipy import integrate, stats
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli import main
-from gslbnn_stan.studies.evidence import Evidence
 from gslbnn_stan.studies.prevalence import Likelihoods
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
