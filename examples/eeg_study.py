@@ -17,7 +17,7 @@ parser.add_argument("-o", "--output", default="eeg_study.png", type=Path)
 args = parser.parse_args()
 
 data = gsl.GraphData.from_signals(sorted(args.folder.glob("*.csv.gz")))
-fit = gsl.Model.without_labels(data, degree=(3, 10)).fit(seed=1)
+fit = gsl.Model.without_labels(data).fit(seed=1)
 study = gsl.study(fit, subjects=args.folder / "subjects.csv", contrast="group")
 print(fit.diagnose(), study.diagnose(), study, sep="\n")
 gsl.write_report(study, args.output.with_suffix(".html"))

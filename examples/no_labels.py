@@ -17,14 +17,14 @@ parser.add_argument("-o", "--output", default="no_labels.png")
 args = parser.parse_args()
 
 data = gsl.GraphData.from_signals(args.signals, edges=args.edges, transforms=["log"])
-fit = gsl.Model.without_labels(data, degree=(2, 6)).fit(seed=1)
+fit = gsl.Model.without_labels(data).fit(seed=1)
 print(fit.diagnose())
 prediction = fit.predict()
 print(prediction.to_frame()[gsl.select_edges(prediction, fdr=0.1)].round(2).to_string())
 if args.edges:
     print(f"Average precision: {prediction.score()['average_precision']:.2f}")
 
-axes = plt.subplots(1, 2, figsize=(13, 5.5), layout="constrained")[1]
+axes = plt.subplots(1, 3, figsize=(16, 5), layout="constrained")[1]
 gsl.plot_network(prediction, threshold=0.3, ax=axes[0])
-gsl.plot_resemblance(fit, ax=axes[1])
+gsl.plot_z_scores(prediction, ax=axes[1:])
 plt.savefig(args.output, dpi=110)

@@ -72,9 +72,9 @@ transformed parameters {
 
     // Bayes's rule. Silent edges lie among those that show, and also where a typical edge is too
     // faint to show, and behind a common factor.
-    vector[P] faint = square(square(2.5 * spread * inv(location)));
-    vector[P] silent_odds = silent * (0.6 * inv_logit(visible) + 7 * faint ./ nodes
-                                      + 0.5 * abs(from_factor));
+    vector[P] faint = square(square(square(2.5 * spread * inv(location))));
+    vector[P] silent_odds = silent
+        * (inv_logit(visible) + 10 * faint ./ nodes + 0.4 * abs(from_factor));
     vector[P] visible_odds = exp(visible) .* (1 + silent_odds);
     vector[P] eta = log(visible_odds .* slab + silent_odds .* null) - log_null;
     pair_log_ratio = head(eta, written) - log(head(visible_odds + silent_odds, written));
@@ -82,7 +82,7 @@ transformed parameters {
     // The labels, given the signals. The network's weight comes from the same signals, so it may
     // predict labels, but not z: that would count the signals twice.
     if (has_labels) {
-      eta = has_signals * beta_evidence * damped(eta) + x * beta + intercept;
+      eta = damped(has_signals * beta_evidence * damped(eta, 4) + x * beta + intercept, 1.7);
       vector[P] given = rep_vector(1 - positives_only * (1 - listed), P);
       terms = log_summed_out(eta, label .* given + (1 - label) .* (1 - known .* given), 1 - label);
       log_lik += dot_product(count, terms);

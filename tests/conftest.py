@@ -1,6 +1,10 @@
 """Fits that many tests share. Each is made once per test process."""
 
+import runpy
+from types import SimpleNamespace
+
 import pytest
+from support import ROOT
 
 import gslbnn_stan as gsl
 
@@ -27,3 +31,9 @@ def small():
 @pytest.fixture(scope="session")
 def small_fit(small):
     return gsl.Model(small[0], depth=60).fit(seed=1)
+
+
+@pytest.fixture(scope="session")
+def simulate():
+    """The benchmarks' simulators."""
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/subjects.py")))

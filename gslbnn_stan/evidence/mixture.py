@@ -86,9 +86,9 @@ class Mixture:
     @cached_property
     def _prior_odds(self) -> tuple[Floats, Floats]:
         """Of an edge that shows, and of a silent one, against no edge."""
-        faint = ((2.5 * self._draws["spread"] / self._location) ** 2) ** 2
-        hidden = 0.6 * expit(self.visible) + 7 * faint / self._pairs.nodes[:, None]
-        silent = self._draws["silent"] * (hidden + 0.5 * np.abs(self._from_factor))
+        faint = (((2.5 * self._draws["spread"] / self._location) ** 2) ** 2) ** 2
+        hidden = expit(self.visible) + 10 * faint / self._pairs.nodes[:, None]
+        silent = self._draws["silent"] * (hidden + 0.4 * np.abs(self._from_factor))
         return np.exp(self.visible) * (1 + silent), silent
 
     def log_likelihood(self) -> Floats:

@@ -50,7 +50,6 @@ _OF_SIGNALS = (
 )
 _OF_LABELS = ("intercept", "beta_evidence", "beta", "listed")
 _GENERATED = ("log_odds", "log_bayes_factor", "log_lik_pair")
-_ADAPT_DELTAS = (0.8, 0.95, 0.99)
 # Pairs times draws of a prediction, beyond which it takes fewer draws.
 _PREDICTED_CELLS, _FEWEST_DRAWS = 2 * 10**7, 100
 _CLEAR_EDGE = 0.9
@@ -76,6 +75,7 @@ class SignalsModel(Kind):
     )
     #: Stan is given about so many pairs, and one more for every 300.
     sample_size = 400
+    adapt_deltas = (0.8, 0.95, 0.99)
 
     @classmethod
     def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
@@ -194,7 +194,7 @@ class SignalsModel(Kind):
         run = persist(
             lambda tried, _, last: self._run(data, tried, repeated=bool(last)),
             settings,
-            _ADAPT_DELTAS,
+            self.adapt_deltas,
         )
         audit = Audit(None, (), None, run.pareto_k, tuple(self._findings(run.draws)))
         return Result.of(run, audit), self.specification
@@ -293,7 +293,8 @@ class SignalsModel(Kind):
 class LabelledMixture(SignalsModel):
     """Labels teach it how far to trust the signals, and what the network adds to them."""
 
-    sample_size = 1000
+    sample_size = 700
+    adapt_deltas = (0.9, 0.97, 0.995)
     observations = "labels"
     reading = (
         "Edge_share is the share of pairs that are edges. A pair's log odds are the intercept, "

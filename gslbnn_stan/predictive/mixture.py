@@ -20,6 +20,7 @@ from ..errors import InputError, RunError
 from ..evidence.mixture import STANDS_OUT, Mixture, Pairs
 from ..evidence.scores import rough_chance, with_evidence
 from ..graphs.pairs import Floats, Ints
+from ..spec.likelihood import softplus
 from ..spec.parameters import Draws
 from ..spec.prior import Belief
 from ..spec.specification import Specification
@@ -68,9 +69,8 @@ class Inputs:
             return self.mixture(rows, draws).log_odds()
         odds = self.x[rows] @ draws.beta.T + draws["intercept"]
         if self.specification.uses_signals:
-            damped = 4 * np.arcsinh(self.mixture(rows, draws).log_odds() / 4)
-            odds += draws["beta_evidence"] * damped
-        return odds
+            odds += draws["beta_evidence"] * _damped(self.mixture(rows, draws).log_odds(), 4)
+        return _damped(odds, 1.7)
 
     def sample(self, size: int, labels: Floats) -> tuple[Ints, Floats]:
         """Return about so many pairs to stand for all, and how many each stands for.
@@ -116,6 +116,11 @@ class Inputs:
             "prior_only": 0,
             "pointwise": 0,
         }
+
+
+def _damped(log_odds: Floats, knee: float) -> Floats:
+    above = softplus(log_odds)
+    return log_odds - above + knee * np.arcsinh(above / knee)
 
 
 class MixtureLogits(Logits):

@@ -56,10 +56,13 @@ def classification_scores(probability: Floats, labels: Floats) -> dict[str, floa
 
 
 def lowest_allowed(probability: Floats, fdr: float) -> float:
-    """Return the least probability that is selected at this false discovery rate."""
+    """Return the least probability that is selected at this false discovery rate.
+
+    Sure pairs leave room in the rate, which must not be filled with pairs that are likelier absent.
+    """
     levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
     allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
-    return float(levels[allowed].min(initial=np.inf))
+    return float(levels[allowed & (levels >= 0.5)].min(initial=np.inf))
 
 
 def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:

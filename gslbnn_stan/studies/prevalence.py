@@ -33,7 +33,7 @@ class Likelihoods:
         """Sum out each subject's edge. Without a contrast there is one group."""
         points = 24 + 3 * int(np.sqrt(len(ratios.pairs)))
         grid = _REACH * np.sinh(np.linspace(-_WARP, _WARP, points)) / np.sinh(_WARP)
-        logs = [ratios.log_likelihood(members, grid) for members in groups]
+        logs = ratios.log_likelihoods(groups, grid)
         # The floor keeps a product of two groups that flatly disagree from rounding to zero.
         each = [np.maximum(np.exp(log - log.max(axis=1, keepdims=True)), 1e-100) for log in logs]
         observed = np.all([ratios.observed(members) for members in groups], axis=0)

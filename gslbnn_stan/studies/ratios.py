@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 
 from ..errors import InputError
 from ..graphs.limits import check_nodes
@@ -58,25 +58,28 @@ class Ratios:
             raise InputError("No two graphs share a pair of nodes. Give the nodes the same names.")
         return cls(tuple(names.values()), pairs, log_ratios, absent)  # type: ignore[arg-type]
 
-    def log_likelihood(self, subjects: Sequence[int] | Ints, grid: Floats) -> Floats:
-        """Return these subjects' log likelihood of each prevalence, as (pairs, grid).
+    def log_likelihoods(self, groups: Sequence[Ints], grid: Floats) -> Floats:
+        """Return each group's log likelihood of each prevalence, as (groups, pairs, grid).
 
         A non-edge's density is the null's, tilted by a power of the ratio. For normal z scores
-        that shifts it by a share of an edge's effect. The power is summed out for each pair.
+        that shifts it by a share of an edge's effect. Each pair takes the power that is the most
+        probable, given all the subjects.
         """
-        shape, prevalence = (pair_count(len(self.nodes)), len(grid)), expit(grid)
-        total = np.full(shape, -np.inf)
+        pairs, prevalence = pair_count(len(self.nodes)), expit(grid)
+        chosen, best = np.empty((len(groups), pairs, len(grid))), np.full(pairs, -np.inf)
         for leaning, prior in _LEANINGS.items():
-            terms = np.full(shape, np.log(prior))
-            for subject in subjects:
-                if_edge = np.exp(self.log_ratios[subject])
-                if_not = if_edge**leaning / (self.absent[subject] @ if_edge**leaning)
-                mixed = np.outer(if_edge, prevalence) + np.outer(if_not, 1 - prevalence)
-                terms[self.pairs[subject]] += np.log(mixed)
-            total = np.logaddexp(total, terms)
-        return total
+            totals = np.zeros(chosen.shape)
+            for total, members in zip(totals, groups, strict=True):
+                for subject in members:
+                    if_edge = np.exp(self.log_ratios[subject])
+                    if_not = if_edge**leaning / (self.absent[subject] @ if_edge**leaning)
+                    mixed = np.outer(if_edge, prevalence) + np.outer(if_not, 1 - prevalence)
+                    total[self.pairs[subject]] += np.log(mixed)
+            merit = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
+            chosen[:, merit > best], best = totals[:, merit > best], np.maximum(best, merit)
+        return chosen
 
-    def observed(self, subjects: Sequence[int] | Ints) -> np.ndarray:
+    def observed(self, subjects: Ints) -> np.ndarray:
         """Tell of each pair whether any of these subjects has it."""
         own = np.concatenate([self.pairs[subject] for subject in subjects])
         return np.bincount(own, minlength=pair_count(len(self.nodes))) > 0

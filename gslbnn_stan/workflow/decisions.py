@@ -33,7 +33,8 @@ def select_edges(
     """Select as many of the most probable pairs as a Bayesian false discovery rate allows.
 
     The rate is the expected share of selected pairs that are not edges: their mean of
-    ``1 - probability``. Pairs of equal probability are selected together or not at all.
+    ``1 - probability``. Pairs of equal probability are selected together or not at all, and
+    none under 0.5 is.
 
     Parameters
     ----------

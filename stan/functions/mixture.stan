@@ -27,9 +27,10 @@ vector slab_densities(vector y, vector location, vector sd, real positive) {
 }
 
 /**
- * Log odds grow as z squared. Beyond about 4 this makes them grow as log z, so that labels can
- * contradict a strong dependence.
+ * Lets log odds beyond a knee grow only as their logarithm. Some pairs that look just like edges
+ * are none, and without room for those they would all count as edges that a list has missed.
  */
-vector damped(vector log_odds) {
-  return 4 * asinh(log_odds / 4);
+vector damped(vector log_odds, real knee) {
+  vector[rows(log_odds)] above = log1p_exp(log_odds);
+  return log_odds - above + knee * asinh(above / knee);
 }

@@ -8,7 +8,7 @@ from gslbnn_stan.dpg.layers import LAYERS, positive_root
 from gslbnn_stan.dpg.network import Network, condense
 from gslbnn_stan.dpg.solver import solve
 from gslbnn_stan.graphs.pairs import flatten, pair_count, pair_ends, to_square
-from gslbnn_stan.predictive.logits import Draws, Logits
+from gslbnn_stan.predictive.logits import Draws, NetworkLogits
 from gslbnn_stan.spec.specification import Specification
 
 
@@ -75,9 +75,9 @@ def test_the_prediction_table_matches_one_unroll_per_draw(small, spread, layers)
     rng = np.random.default_rng(1)
     data, count = small[1][0], 300
     theta = 0.2 * np.exp(spread * rng.standard_normal(count))
-    draws = Draws(theta, rng.uniform(20, 50, count), np.full(count, 4.0), np.empty((count, 0)))
+    draws = Draws.from_points(np.column_stack([theta, rng.uniform(20, 50, count), [4] * count]))
     weights = [textbook_unroll(data.distances, t, 40, layers != "plain") for t in theta]
     exact = expit(np.array(weights).T * draws.delta - 4)
-    tabulated = expit(Logits(data, Specification(40, layers, None), draws).dense())
+    tabulated = expit(NetworkLogits(data, Specification(40, layers, None), draws).dense())
     np.testing.assert_allclose(tabulated, exact, atol=0.01)
     np.testing.assert_allclose(tabulated.mean(axis=1), exact.mean(axis=1), atol=5e-4)

@@ -55,7 +55,9 @@ def ten_labels():
 @pytest.mark.slow
 def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels):
     model = gsl.Model(ten_labels, prior=gsl.Prior.paper(), depth=12)
-    tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True)
+    # Log theta has a kurtosis of 10, so at the default draws its sd has a Monte Carlo error of 5.5%
+    # (exact) and 2.6% (tabulated). These many draws put the tolerance 3.5 such errors away or more.
+    tabulated, exact = model.fit(seed=1, draws=2000), model.fit(seed=2, exact=True, draws=4000)
     grids, mass = quadrature(ten_labels, model.prior, 12, np.linspace(-11, 8, 400), points=110)
     assert np.log(tabulated.draws.theta).std() > 0.5
     assert_matches(tabulated, grids, mass)
@@ -116,7 +118,7 @@ def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_
     data = data.with_labels(np.random.default_rng(3).permutation(data.labels))
     prior = gsl.Prior(theta=(-1.5, 2), delta=(3, 1), b=(0.5, 0.7))
     model = gsl.Model(data, prior=prior)
-    profile = knots.place(model._posterior, model._profile).profile
+    profile = knots.place(model._kind.posterior, model._kind.profile).profile
     ends = charts._cliffs(coordinates.along_spine(profile, prior.beta.scale).cells(profile))
     assert len(ends) == 2
     fit = model.fit(seed=1, draws=3000)

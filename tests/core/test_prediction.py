@@ -13,7 +13,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.graphs.graph import Preprocessing
 from gslbnn_stan.graphs.pairs import to_square
 from gslbnn_stan.predictive import logits as logits_module
-from gslbnn_stan.predictive.logits import Logits
+from gslbnn_stan.predictive.logits import NetworkLogits
 from gslbnn_stan.support.arviz_compat import arviz
 
 
@@ -27,7 +27,7 @@ def worked_out(small, small_fit):
         np.concatenate([textbook_unroll(graph.distances, theta, 60) for graph in data])
         for theta in draws.theta
     ]
-    prediction = gsl.Prediction(Logits(data, small_fit.specification, draws), interval=0.8)
+    prediction = gsl.Prediction(NetworkLogits(data, small_fit.specification, draws), interval=0.8)
     return prediction, expit(np.array(weights).T * draws.delta - draws.b)
 
 
@@ -70,7 +70,7 @@ def test_the_scores_match_scikit_learn_and_their_definitions(worked_out):
 def test_a_confident_miss_has_a_finite_loss(small, small_fit):
     draws = replace(small_fit.draws.thin(8), delta=np.full(8, 1e6))
     all_absent = small[1].with_labels(np.zeros(len(small[1].labels)))
-    scores = gsl.Prediction(Logits(all_absent, small_fit.specification, draws)).score()
+    scores = gsl.Prediction(NetworkLogits(all_absent, small_fit.specification, draws)).score()
     assert 1e3 < scores["nll_per_pair"] < np.inf
     assert np.isnan(scores["auroc"])
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 from support import rescaled
 
 import gslbnn_stan as gsl
-from gslbnn_stan.predictive.logits import Draws, Logits
+from gslbnn_stan.predictive.logits import Draws, NetworkLogits
 from gslbnn_stan.spec.prior_density import PriorDensity
 from gslbnn_stan.spec.specification import Specification
 
@@ -25,7 +25,7 @@ def test_the_prior_predictives_median_density_is_inside_the_belief(family, belie
     data = gsl.simulate_graphs(family, graphs=2, nodes=25, observations=50, seed=1)
     prior, rng = gsl.calibrate_prior(data, density=belief), np.random.default_rng(0)
     draws = Draws.from_points(PriorDensity(prior, 0).draw(4000, rng))
-    logits = Logits(data, Specification(200, "plain", None), draws)
+    logits = NetworkLogits(data, Specification(200, "plain", None), draws)
     assert belief[0] < np.median(expit(logits.dense()).mean(axis=0)) < belief[1]
 
 

@@ -58,6 +58,28 @@ def test_every_released_format_still_opens_and_predicts_the_same(version):
     assert fit.diagnose().measures["table_error"] < 0.1
 
 
+@pytest.mark.parametrize("name", ["no-labels", "positives"])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_fits_without_non_edges_keep_their_draws_data_and_probabilities(name, version, tmp_path):
+    folder = ROOT / "tests/fixtures"
+    gsl.load_fit(folder / f"{name}-format-{version}.nc").save(tmp_path / "again.nc")
+    fit, saved = gsl.load_fit(tmp_path / "again.nc"), folder / f"{name}-format-{version}.nc"
+    for variable, draws in xr.load_dataset(saved, group="posterior").items():
+        np.testing.assert_array_equal(fit.idata.posterior[variable], draws)
+    assert fit.target.graphs[0].nodes == tuple("abcdefg")
+    expected = np.loadtxt(folder / f"{name}-format-{version}-probabilities.txt")
+    for data in (None, gsl.GraphData.from_signals(folder / "chain.csv")):
+        np.testing.assert_allclose(fit.predict(data).probability, expected, atol=2e-3)
+    assert np.isfinite(gsl.loo(fit).elpd)
+
+
+def test_a_fit_to_simulations_in_format_2_names_the_way_to_predict_other_graphs():
+    fit = gsl.load_fit(ROOT / "tests/fixtures/no-labels-format-2.nc")
+    other = gsl.GraphData.from_signals(np.random.default_rng(0).normal(size=(60, 7)))
+    with pytest.raises(gsl.InputError, match=r"only its own graphs\. Fit again"):
+        fit.predict(other)
+
+
 @pytest.mark.parametrize("kept", [0, 5, 600, 0.5, 0.99])
 def test_a_truncated_file_says_so(saved, kept):
     content = saved.read_bytes()

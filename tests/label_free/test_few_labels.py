@@ -55,22 +55,24 @@ def test_shuffled_labels_gain_nothing_from_known_edges(cliques):
     assert -gsl.kfold(fit, folds=4).elpd / known.sum() > 0.98 * base
 
 
-@pytest.mark.parametrize("covariates", [None, "known-edges"])
-def test_positives_only_comes_close_to_all_the_labels(tmp_path, covariates):
-    truth = gsl.simulate_graphs(nodes=45, radius=0.25, observations=150, seed=1)
-    listed = (truth.labels == 1) & (np.random.default_rng(0).random(990) < 0.3)
-    belief = (truth.density / 1.3, truth.density * 1.3)
-    model = gsl.Model(
-        truth.with_labels(listed), positives_only=True, density=belief, covariates=covariates
+def test_evidence_finds_the_negative_edges_that_distances_miss(simulate, tmp_path):
+    made = [simulate.graphical_model(seed, 15, 3, 200) for seed in range(6)]
+    labels = np.concatenate([own for _, own in made])
+    data = gsl.GraphData.from_signals([signals for signals, _ in made]).with_labels(labels)
+    plain, informed = (
+        gsl.Model(data[:3], depth=30, covariates=c).fit(method="laplace", seed=1)
+        for c in (None, "evidence")
     )
-    model.fit(**SHORT).save(tmp_path / "fit.nc")
-    prediction = gsl.load_fit(tmp_path / "fit.nc").predict()
-    assert belief[0] < prediction.probability.mean() < belief[1]
-    assert prediction.to_frame()["label"].isna().sum() == (~listed).sum()
-    everything = gsl.Model(truth).fit(**SHORT).predict().probability
-    ours, best = (
-        log_loss(truth.labels[~listed], p[~listed]) for p in (prediction.probability, everything)
+    informed.save(tmp_path / "fit.nc")
+    informed = gsl.load_fit(tmp_path / "fit.nc")
+    losses = [fit.predict(data[3:]).score()["nll_per_pair"] for fit in (plain, informed)]
+    assert losses[1] < 0.6 * losses[0]
+    assert informed.summary().loc["beta[evidence]", "low"] > 0
+    np.testing.assert_allclose(
+        informed.predict().probability, informed.predict(data[:3]).probability
     )
-    assert ours < 1.5 * best
-    with pytest.raises(gsl.InputError, match="State a belief"):
-        gsl.Model(truth, positives_only=True)
+    with pytest.raises(gsl.InputError, match="needs the signals"):
+        gsl.Model(
+            gsl.GraphData.from_pairs(data[0].distances, labels=data[0].labels),
+            covariates="evidence",
+        )

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from gslbnn_stan.studies.evidence import Evidence
 from scipy import integrate, stats
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli import main
 from gslbnn_stan.studies.prevalence import Likelihoods
+from gslbnn_stan.studies.ratios import Ratios
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 
@@ -31,8 +31,10 @@ def study(fit, sample):
 @pytest.mark.parametrize(("mean", "concentration"), [(0.1, 0.3), (0.4, 6)])
 def test_the_grid_agrees_with_quadrature(mean, concentration):
     ratios = np.array([3.0, -2, 1.5, 4, -0.5, 2])
-    evidence = Evidence((0, 1), [np.array([0])] * 6, list(ratios[:, None]))
-    grid = Likelihoods.of(evidence, [np.arange(3), np.arange(3, 6)])
+    # The one pair that is absent has so large a ratio that a leaning null explains nothing.
+    logs, pairs = [np.array([ratio, 30]) for ratio in ratios], [np.array([0, 1])] * 6
+    found = Ratios((0, 1, 2), pairs, logs, [np.array([0, 1])] * 6)
+    grid = Likelihoods.of(found, [np.arange(3), np.arange(3, 6)])
     draws = {"mean_prevalence": mean, "concentration": concentration, "share_differing": 0.2}
     shared, own = grid.posterior({name: np.array([value]) for name, value in draws.items()})
     prior = stats.beta(mean * concentration, (1 - mean) * concentration)
@@ -44,7 +46,7 @@ def test_the_grid_agrees_with_quadrature(mean, concentration):
         return integrate.quad(at, 0, 1, limit=200)[0]
 
     same, apart = 0.8 * integral(ratios), 0.2 * integral(ratios[:3]) * integral(ratios[3:])
-    assert own[0].sum() == pytest.approx(apart / (same + apart), rel=0.02)
+    assert own[0][0].sum() == pytest.approx(apart / (same + apart), rel=0.02)
     first = 0.8 * integral(ratios, 1) + 0.2 * integral(ratios[:3], 1) * integral(ratios[3:])
     assert grid.mean(shared + own[0])[0] == pytest.approx(first / (same + apart), abs=0.005)
 
@@ -67,6 +69,34 @@ def test_the_contrast_finds_the_pairs_that_differ_and_pooling_helps(study, sampl
 def test_shuffled_groups_select_nothing(fit, sample):
     table = sample[1].assign(group=np.resize(list("aabb"), 40))
     assert not gsl.study(fit, sample[0], subjects=table, contrast="group").selected.any()
+
+
+def test_a_small_bias_that_all_subjects_share_is_no_population_edge():
+    rng, effects = np.random.default_rng(0), np.repeat([3.0, 1.55, 0], [20, 1, 169])
+    noise = rng.normal(size=(200, 190))
+    z = effects + noise - noise.mean(axis=0)
+    absent = [(effects < 3) / 170] * 200
+    ratios = Ratios(tuple(range(20)), [np.arange(190)] * 200, list(3 * z - 4.5), absent)
+    grid = Likelihoods.of(ratios, [np.arange(200)])
+    draws = {"mean_prevalence": np.array([0.1]), "concentration": np.array([0.3])}
+    prevalence = grid.mean(grid.posterior(draws)[0])
+    # Taken as independent, that pair's ratios would give it a prevalence over a half.
+    alone = np.log1p(np.outer(np.expm1(3 * z[:, 20] - 4.5), np.linspace(0, 1, 101))).sum(axis=0)
+    assert alone.argmax() > 50
+    assert prevalence[:20].min() > 0.8
+    assert prevalence[20:].max() < 0.45
+
+
+def test_without_labels_noise_has_no_population_edge_and_a_shared_graph_is_found(simulate):
+    signals, labels = simulate.graphical_model(0, 12, 3, 20 * 150)
+    noise = np.random.default_rng(0).normal(size=signals.shape)
+    real, nothing = (
+        gsl.study(gsl.Model.without_labels(data).fit(method="laplace", seed=1), draws=200)
+        for data in (gsl.GraphData.from_signals(np.split(each, 20)) for each in (signals, noise))
+    )
+    assert nothing.prevalence.max() < 0.1
+    assert real.prevalence[labels == 0].max() < 0.5
+    assert (real.prevalence[labels == 1] > 0.5).mean() > 0.8
 
 
 def test_nodes_match_by_name_and_a_missing_one_is_unobserved(fit, sample):
