@@ -44,7 +44,7 @@ _RECORD = ["converged", "table"]
 KEPT = 99
 #: With four quantities, a correct sampler leaves a 99% band in about 4% of runs.
 BAND = 0.99
-RATES, RATE_TOLERANCE = (0.05, 0.1, 0.2), 0.03
+RATES, RATE_TOLERANCE = (0.005, 0.01, 0.02), 0.01
 
 
 def quantities(

@@ -14,8 +14,9 @@ from .errors import InputError, check_choice, check_count, warn
 from .fit import Fit
 from .inference.own_program import read_program
 from .models.kind import Kind
-from .models.mixture import PositivesModel, SignalsModel
 from .models.network import NetworkModel
+from .models.positives import PositivesModel
+from .models.signals import SignalsModel
 from .models.simulated import GraphSimulator, SignalSimulator, SimulatedModel
 from .spec.prior import Belief, Prior
 from .spec.settings import make_settings

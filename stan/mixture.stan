@@ -50,41 +50,34 @@ parameters {
   real<lower=0, upper=1> listed;               // the share of edges that are on the list
 }
 transformed parameters {
-  // No vector here is indexed by element, which lets Stan differentiate each as a whole.
   real log_lik, edge_share;
   vector[written] pair_log_odds, pair_log_ratio, pair_log_lik;
   {
-    // The z scores. A pair's context can lift it to even odds at most: unbounded, the pairs of a
-    // smooth field would vouch for each other.
-    vector[P] visible = log_inv_logit(context * gamma + logit(density / (1 - density)));
+    // The signals: z comes from the slab if the pair is an edge that shows, and else from the null.
+    vector[P] visible = visible_log_odds(density, context * gamma);
     vector[P] from_factor = rep_vector(factor, P) .* factor_z;
+    vector[P] typical_z = rep_vector(size, P) .* sqrt(observations);
     vector[P] excess = z - from_factor - centre;
-    vector[P] log_null = normal_log_densities(excess, spread);
+    vector[P] log_null = null_log_densities(excess, spread);
+    vector[P] location = slab_location(typical_z, spread);
+    vector[P] slab = slab_densities(excess, location, size_spread * typical_z, spread, positive);
     vector[P] null = exp(log_null);
-    // The slab keeps 2.5 spreads clear of the null. Were it free to lie on it, the density would
-    // be undetermined, and any small bias would be an edge.
-    vector[P] typical = rep_vector(size, P) .* sqrt(observations);
-    vector[P] location = sqrt(square(typical) + square(2.5 * spread));
-    vector[P] slab = slab_densities(excess, location,
-                                    sqrt(square(size_spread * typical) + square(spread)), positive);
     vector[P] terms = log_summed_out(visible, slab, null);
     log_lik = has_signals * dot_product(count, terms);
 
-    // Bayes's rule. Silent edges lie among those that show, and also where a typical edge is too
-    // faint to show, and behind a common factor.
-    vector[P] faint = square(square(square(2.5 * spread * inv(location))));
-    vector[P] silent_odds = silent
-        * (inv_logit(visible) + 10 * faint ./ nodes + 0.4 * abs(from_factor));
+    // Bayes's rule gives the log odds of an edge, whether it shows or is silent.
+    vector[P] silent_odds = silent * hiding_room(visible, location / spread, nodes, from_factor);
     vector[P] visible_odds = exp(visible) .* (1 + silent_odds);
     vector[P] eta = log(visible_odds .* slab + silent_odds .* null) - log_null;
     pair_log_ratio = head(eta, written) - log(head(visible_odds + silent_odds, written));
 
     // The labels, given the signals. The network's weight comes from the same signals, so it may
-    // predict labels, but not z: that would count the signals twice.
+    // predict a label but not z: that would count them twice.
     if (has_labels) {
       eta = damped(has_signals * beta_evidence * damped(eta, 4) + x * beta + intercept, 1.7);
       vector[P] given = rep_vector(1 - positives_only * (1 - listed), P);
-      terms = log_summed_out(eta, label .* given + (1 - label) .* (1 - known .* given), 1 - label);
+      vector[P] if_edge = label .* given + (1 - label) .* (1 - known .* given);
+      terms = log_summed_out(eta, if_edge, 1 - label);
       log_lik += dot_product(count, terms);
     }
     edge_share = dot_product(count, inv_logit(eta)) / sum(count);
@@ -101,7 +94,7 @@ model {
   size ~ lognormal(-1.5, 0.5);
   size_spread ~ lognormal(-0.9, 0.4);
   positive ~ beta(1, 1);
-  silent ~ lognormal(-1.9, 1);
+  silent ~ lognormal(-1.9, has_labels ? 0.1 : 1);    // with labels, the intercept does its job
 
   intercept ~ normal(0, has_signals ? 1.5 : 5);
   beta_evidence ~ normal(1, 0.3);

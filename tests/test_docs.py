@@ -10,7 +10,7 @@ def test_the_api_reference_is_that_of_the_docstrings():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "examples/README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), ROOT / "examples/README.md", *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)

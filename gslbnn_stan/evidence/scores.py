@@ -85,7 +85,8 @@ def evidence_of(signals: Floats) -> Evidence:
     is_general = np.median(np.abs(loadings)) * np.sqrt(np.median(best.observations)) > _GENERAL
     if is_general:
         rival = _Search(scores, seen, correlation, loadings)
-        best = max(best, rival, key=lambda search: search.merit)
+        count = np.median(np.minimum(best.observations, rival.observations))
+        best = max(best, rival, key=lambda search: search.merit(count))
 
     # Which way round an item is scored is arbitrary, so a general factor decides, unless the
     # nodes as they were given agree better. Centring makes the given signs matter.
@@ -126,10 +127,13 @@ class _Search:
         self.observations = flatten(freedom + freedom.T) / 2
         #: Each pair's chance of being neighbours, with its sign.
         self.links = np.sign(self.z) * flatten(shares)
-        # Each regressor must pay what a neighbour needs to be included.
-        gain = -np.log(fitted.residual_variances) @ np.median(freedom, axis=1) / 2
-        #: The regressions' log likelihood, less a penalty.
-        self.merit = gain - 1.25 * np.log(2 * size) * np.diag(fitted.used).sum()
+        self._unexplained = np.log(fitted.residual_variances).sum()
+        self._regressors = np.diag(fitted.used).sum()
+
+    def merit(self, observations: float) -> float:
+        """Return the log likelihood, less for each regressor what a neighbour must bring."""
+        price = np.log(2 * len(self.loadings)) / 0.8
+        return -observations * self._unexplained / 2 - price * self._regressors
 
 
 def _first_factor(correlation: Floats) -> Floats:

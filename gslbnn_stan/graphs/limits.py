@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from ..errors import InputError
 
@@ -17,6 +19,7 @@ MAX_BYTES = 2**30
 #: Worksheets and GraphML become Python objects, at tens to hundreds of bytes apiece.
 MAX_SHEET_CELLS = 30_000_000
 MAX_XML_ELEMENTS = 5_000_000
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def _check(origin: str, count: int, limit: int, unit: str, fix: str) -> None:
@@ -58,12 +61,14 @@ def check_bytes(origin: str, size: int) -> None:
 
 
 def check_free_memory(work: str, needed: int) -> None:
-    """Refuse work that needs more bytes than the machine, or this process's limit, has left."""
+    """Refuse work that needs more bytes than the machine, the container or the process has left."""
     import psutil
 
     process, free = psutil.Process(), psutil.virtual_memory().available
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free = min(free, limit - process.memory_info().vms)
+    with suppress(OSError, ValueError):  # No such file, or "max": no container's limit.
+        free = min(free, int(_CGROUP_LIMIT.read_text()) - process.memory_info().rss)
     if needed > free:
         raise InputError(
             f"{work} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from .format_2 import PositivesOfFormat2, SimulationsOfFormat2
 from .kind import Kind
-from .mixture import PositivesModel, SignalsModel
 from .network import NetworkModel
+from .positives import PositivesModel
+from .signals import SignalsModel
 from .simulated import SimulatedModel
 
 KINDS: dict[str, type[Kind]] = {

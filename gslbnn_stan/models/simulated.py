@@ -15,12 +15,12 @@ from ..evidence.mixture import STANDS_OUT
 from ..evidence.scores import with_evidence
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, flatten, pair_count, to_square
-from ..predictive.mixture import Inputs
+from ..predictive.inputs import Inputs
 from ..spec.calibration import calibrate_prior
 from ..spec.prior import Belief
 from ..spec.sparsity import degree_per_density
 from ..spec.specification import Specification
-from .mixture import LabelledMixture
+from .positives import LabelledMixture
 
 #: ``(nodes, density, rng)`` to a symmetric 0/1 matrix.
 GraphSimulator = Callable[[int, float, np.random.Generator], np.ndarray]

@@ -1,4 +1,5 @@
-// The parts of mixture.stan. Each takes and returns a value for every pair.
+// The parts of mixture.stan. Each takes and returns a value for every pair. No vector is indexed
+// by element, which lets Stan differentiate each as a whole, in a fraction of the time.
 
 /**
  * The log likelihood of what is seen, with the label summed out: log_mix, on whole vectors.
@@ -7,8 +8,27 @@ vector log_summed_out(vector log_odds, vector if_edge, vector if_not) {
   return log(inv_logit(log_odds) .* if_edge + inv_logit(-log_odds) .* if_not);
 }
 
-vector normal_log_densities(vector y, real spread) {
+/**
+ * The prior log odds of an edge that shows in the signals. A pair's context can lift it to even
+ * odds at most: unbounded, the pairs of a smooth field would vouch for each other.
+ */
+vector visible_log_odds(real density, vector from_context) {
+  return log_inv_logit(from_context + logit(density / (1 - density)));
+}
+
+/**
+ * The null is normal.
+ */
+vector null_log_densities(vector y, real spread) {
   return -0.5 * square(y / spread) - log(spread * sqrt(2 * pi()));
+}
+
+/**
+ * The slab keeps 2.5 spreads clear of the null. Were it free to lie on it, the density would be
+ * undetermined, and any small bias would be an edge.
+ */
+vector slab_location(vector typical_z, real spread) {
+  return sqrt(square(typical_z) + square(2.5 * spread));
 }
 
 vector logistic_densities(vector y, vector scale) {
@@ -17,13 +37,22 @@ vector logistic_densities(vector y, vector scale) {
 }
 
 /**
- * The z score of an edge that shows: logistic, with this standard deviation, around plus or minus
- * its location.
+ * The slab is logistic, around plus or minus its location. Its variance is that between edges,
+ * plus the null's.
  */
-vector slab_densities(vector y, vector location, vector sd, real positive) {
-  vector[rows(y)] scale = sd * (sqrt(3) / pi());
+vector slab_densities(vector y, vector location, vector between, real spread, real positive) {
+  vector[rows(y)] scale = sqrt(square(between) + square(spread)) * (sqrt(3) / pi());
   return positive * logistic_densities(y - location, scale)
       + (1 - positive) * logistic_densities(y + location, scale);
+}
+
+/**
+ * What the odds of a silent edge are proportional to. Such edges lie among those that show, where
+ * the slab sits at its floor because a typical edge is too faint, and behind a common factor.
+ */
+vector hiding_room(vector visible, vector clearance, vector nodes, vector from_factor) {
+  vector[rows(visible)] faint = square(square(square(2.5 * inv(clearance))));
+  return inv_logit(visible) + 10 * faint ./ nodes + 0.4 * abs(from_factor);
 }
 
 /**

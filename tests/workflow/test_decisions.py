@@ -17,12 +17,18 @@ def prediction(geometric_fit, geometric):
     return geometric_fit.predict(geometric[1])
 
 
-@pytest.mark.parametrize("rate", [0.05, 0.1, 0.2])
+@pytest.mark.parametrize("rate", [0.005, 0.01, 0.02])
 def test_realised_false_discovery_rate_is_near_the_nominal_one(prediction, rate):
     selected = gsl.select_edges(prediction, fdr=rate)
-    assert 1 - prediction.data.labels[selected].mean() == pytest.approx(rate, abs=0.03)
+    assert 1 - prediction.data.labels[selected].mean() == pytest.approx(rate, abs=0.01)
     miss = 1 - prediction.probability
     assert miss[selected].mean() <= rate < miss[miss <= miss[~selected].min()].mean()
+
+
+def test_sure_edges_do_not_pay_for_pairs_that_are_likelier_absent(prediction):
+    assert (1 - prediction.probability[prediction.probability >= 0.5]).mean() < 0.05
+    selected = gsl.select_edges(prediction, fdr=0.1)
+    np.testing.assert_array_equal(selected, prediction.probability >= 0.5)
 
 
 def test_selection_within_each_graph(prediction):

@@ -1,8 +1,7 @@
-"""The models of ``mixture.stan``: without labels, and with a list of edges but no non-edges."""
+"""The model without labels: ``mixture.stan``, on the z scores of the user's own signals."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,35 +15,31 @@ from ..cmdstan.methods import Start
 from ..cmdstan.run import run_program, variables_of
 from ..cmdstan.sources import stan_code
 from ..data.graph_data import GraphData
-from ..dpg.covariates import Covariate, learn_covariates
-from ..dpg.network import Network
 from ..errors import InputError, warn
 from ..evidence.mixture import STANDS_OUT
-from ..evidence.scores import has_signals, with_evidence
-from ..graphs.checks import check_belief_stated, check_trainable
+from ..evidence.scores import with_evidence
+from ..graphs.memory import normal_scores
 from ..graphs.pairs import Floats, Ints
 from ..inference.attempts import Attempt, persist
 from ..inference.audit import Audit
-from ..inference.conditional import Posterior
 from ..inference.own_program import compile_program
-from ..inference.profile import scan
 from ..inference.result import Result, weigh
 from ..inference.tuning import STEP_SIZE_WARMUP
+from ..predictive.inputs import Inputs
 from ..predictive.likelihood import Likelihood
-from ..predictive.mixture import EditedLogits, Inputs, MixtureLogits
-from ..predictive.shift import check_comparable, shift_warnings
-from ..spec.calibration import calibrate_prior
+from ..predictive.mixture import EditedLogits, MixtureLogits
+from ..predictive.shift import shift_warnings
 from ..spec.parameters import Draws
-from ..spec.prior import Belief, Prior
+from ..spec.prior import Belief
 from ..spec.settings import Settings, make_settings
 from ..spec.specification import Specification
 from ..support import arviz_compat
-from .kind import Exported, Kind, own_graph
+from .kind import Exported, Kind
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_OF_SIGNALS = (
+OF_SIGNALS = (
     *("density", "gamma", "centre", "spread", "factor"),
     *("size", "size_spread", "positive", "silent"),
 )
@@ -76,6 +71,8 @@ class SignalsModel(Kind):
     #: Stan is given about so many pairs, and one more for every 300.
     sample_size = 400
     adapt_deltas = (0.8, 0.95, 0.99)
+    #: Whether its inputs are the same whatever the signals' units.
+    scale_free = True
 
     @classmethod
     def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
@@ -91,7 +88,7 @@ class SignalsModel(Kind):
     @property
     def _sampled(self) -> tuple[str, ...]:
         """The program's parameters that this model's data bear on."""
-        return _OF_SIGNALS
+        return OF_SIGNALS
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -147,7 +144,7 @@ class SignalsModel(Kind):
                 "size": size * rng.uniform(0.7, 1.1),
                 "size_spread": rng.uniform(0.3, 0.6),
                 "positive": rng.uniform(0.3, 0.9),
-                "silent": rng.uniform(0.05, 0.4),
+                "silent": rng.uniform(0.1, 0.2),
                 "intercept": (not self.specification.uses_signals) * logit(edges),
                 "beta_evidence": rng.uniform(0.7, 1.1),
                 "beta": rng.uniform(-0.1, 0.3, self.inputs.x.shape[1]),
@@ -179,7 +176,7 @@ class SignalsModel(Kind):
         columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
         columns, pareto_k = weigh(columns, settings)
         # A user's program is run again to predict, and then needs all of its parameters.
-        idle = () if self.specification.program else {*_OF_SIGNALS, *_OF_LABELS} - {*self._sampled}
+        idle = () if self.specification.program else {*OF_SIGNALS, *_OF_LABELS} - {*self._sampled}
         found = variables_of(columns)
         kept = {
             name: found[name]
@@ -240,9 +237,8 @@ class SignalsModel(Kind):
         belief: tuple[float, float] | None,
         listed: Floats | None = None,
     ) -> MixtureLogits:
-        scale_free = self.specification.supervision != "positives"
         for message in shift_warnings(
-            self.data, inputs.data, carried_over=belief is not None, scale_free=scale_free
+            self.data, inputs.data, carried_over=belief is not None, scale_free=self.scale_free
         ):
             warn(message)
         logits = self._logits(inputs, draws, listed)
@@ -277,8 +273,6 @@ class SignalsModel(Kind):
 
     def power_scaled(self, draws: Draws, statistics: xr.Dataset) -> tuple[Floats, Floats]:
         """Return the parameters' normal scores, and the log prior."""
-        from ..graphs.memory import normal_scores
-
         return normal_scores(draws.scalars), self.log_prior(draws, statistics)["log_prior"]
 
     def check_refittable(self) -> None:
@@ -288,145 +282,3 @@ class SignalsModel(Kind):
     def loo_units(self) -> tuple[str, ...]:
         """Return pairs first: a whole graph sways the parameters too much."""
         return ("pair",) if "known-edges" in self.specification.built_in_sets else ("pair", "graph")
-
-
-class LabelledMixture(SignalsModel):
-    """Labels teach it how far to trust the signals, and what the network adds to them."""
-
-    sample_size = 700
-    adapt_deltas = (0.9, 0.97, 0.995)
-    observations = "labels"
-    reading = (
-        "Edge_share is the share of pairs that are edges. A pair's log odds are the intercept, "
-        "plus beta_evidence times those from its signals, plus beta times its covariates."
-    )
-
-    @classmethod
-    def learn(
-        cls,
-        data: GraphData,
-        known: GraphData,
-        outline: Specification,
-        sets: Collection[str],
-        prior: Prior,
-    ) -> tuple[GraphData, Specification]:
-        """Return the data with any evidence, and the specification with its covariates.
-
-        The network runs at the theta that best predicts the labels by itself. The covariates see
-        only the labels that are `known`.
-        """
-        check_trainable(data.labels)
-        uses_signals = has_signals(data) or "evidence" in sets
-        data = with_evidence(data) if uses_signals else data
-        network = Network.of(known, outline.depth, outline.layers)
-        log_theta = scan(Posterior(network, data.labels, np.empty((0, 0)), prior)).best.log_theta
-        weights = network.weights(log_theta)
-        # Most weights are zero, so their standard deviation would make the others look huge.
-        typical = float(weights @ weights / weights.sum()) if weights.any() else 1.0
-        covariates = (
-            Covariate("network", True, float(weights.mean()), typical),
-            *learn_covariates(known, {*sets} - {"evidence"})[0],
-        )
-        theta = float(np.exp(log_theta))
-        return data, replace(outline, covariates=covariates, theta=theta, uses_signals=uses_signals)
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        """The few scalars that a plot of the chains shows."""
-        return "edge_share", "intercept"
-
-    @property
-    def _sampled(self) -> tuple[str, ...]:
-        of_signals = (*_OF_SIGNALS, "beta_evidence") * self.specification.uses_signals
-        return *of_signals, "intercept", "beta"
-
-    @property
-    def observed(self) -> GraphData:
-        """The training graphs."""
-        return self.data
-
-    @property
-    def _labels(self) -> Floats:
-        return self.data.labels
-
-    def _findings(self, draws: Draws) -> list[str]:
-        return self._conflict(draws)
-
-    def check_refittable(self) -> None:
-        """Refuse covariates that could not tell a hidden pair from an unlisted one."""
-        if "known-edges" in self.specification.built_in_sets:
-            raise InputError(
-                "To positives only, a hidden pair looks unlisted. Use loo(fit) instead."
-            )
-
-
-class PositivesModel(LabelledMixture):
-    """Some edges are listed, at random. Its `data` label a pair 1 if it is listed, and else 0."""
-
-    observations = "listed pairs"
-
-    @classmethod
-    def of_list(
-        cls,
-        data: GraphData,
-        outline: Specification,
-        sets: Collection[str],
-        prior: Prior | None,
-        belief: tuple[float, float] | None,
-    ) -> PositivesModel:
-        """Take the edges as the list. A `prior` serves only to find the network's theta."""
-        belief = belief or (prior.density if prior else None)
-        check_belief_stated(belief)
-        assert belief
-        if (listed := float(np.mean(data.labels == 1))) > belief[1]:
-            raise InputError(
-                f"The known edges alone give a density of {listed:.3g}, above the belief. Raise it."
-            )
-        known, depth, layers = _edges_only(data), outline.depth, outline.layers
-        prior = prior or calibrate_prior(known, density=belief, depth=depth, layers=layers)
-        outline = replace(outline, supervision="positives")
-        data, outline = cls.learn(data.with_labels(data.labels == 1), known, outline, sets, prior)
-        return cls(data, _edges_only(data), Belief((max(belief[0], listed), belief[1])), outline)
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        """The few scalars that a plot of the chains shows."""
-        return *super().parameters, "listed"
-
-    @property
-    def _sampled(self) -> tuple[str, ...]:
-        return *super()._sampled, "listed"
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        """What the program is told of the training pairs. Covariates must not see a non-edge."""
-        return Inputs.of(_edges_only(self.data), self.specification)
-
-    def as_known(self, data: GraphData) -> GraphData:
-        """Return the graphs with their unlisted pairs as unknown."""
-        return _edges_only(data)
-
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> MixtureLogits:
-        """Condition on each graph's list: the fit's own, and any labels that are only edges.
-
-        Labels that include non-edges are the truth, to be scored, unless they are the fit's list.
-        """
-        assert self.target
-        check_comparable(self.specification, data)
-        lists, shown = [], []
-        for graph in data:
-            own, edges = own_graph(graph, self.target, lambda g: g.distances), graph.labels == 1
-            listed = edges & ~(graph.labels == 0).any() | (own is not None and own.labels == 1)
-            lists.append(np.where(listed.any() or own is not None, listed, np.nan))
-            is_list = own is not None and np.array_equal(edges, listed)
-            shown.append(np.where(listed, 1, np.nan) if is_list else graph.labels)
-        listed = np.concatenate(lists)
-        known = data.with_labels(np.where(listed == 1, 1, np.nan))
-        inputs = self.inputs if data is self.target else Inputs.of(known, self.specification)
-        return self._predict(inputs, draws, belief, listed).with_labels(np.concatenate(shown))
-
-
-def _edges_only(data: GraphData) -> GraphData:
-    return data.with_labels(np.where(data.labels == 1, 1, np.nan))
