@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from ..fit import Fit
 
 _ROWS, _FDR = 10, 0.1
-_STRONGEST = ("probability", "probability_low", "probability_high")
 _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
@@ -176,12 +175,12 @@ class _Report:
         selected = select_edges(prediction, fdr=_FDR)
         yield markup.paragraph(
             f"At a false discovery rate of {_FDR}, {selected.sum():,} of {len(selected):,} pairs "
-            "are selected. These are the likeliest edges, apart from any that were given."
+            f"are selected. These are the likeliest edges{'' if unknown.all() else ' not listed'}:"
         )
         # Many probabilities round to 1, so the evidence breaks their ties.
         evidence = prediction.columns.get("log_bayes_factor", prediction.probability)
         best = np.lexsort((-evidence, -prediction.probability.round(6) * unknown))[: 2 * _ROWS]
-        shown = {name: getattr(prediction, name) for name in _STRONGEST} | prediction.columns
+        shown = {"probability": prediction.probability} | prediction.columns
         rows = prediction.data.pair_frame(best).assign(**{n: v[best] for n, v in shown.items()})
         yield markup.table(rows, index=False)
 

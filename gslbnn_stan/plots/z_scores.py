@@ -56,8 +56,11 @@ def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -
         histogram.plot(grid, null + slab, color="k", linewidth=2.5, alpha=0.35, label="Together")
         histogram.plot(grid, null, color=BLUE, label="Null: no edge, or a silent one")
         histogram.plot(grid, slab, color=VERMILION, linestyle="--", label="Slab: an edge")
-    histogram.set(xlabel="z", ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
+    title = (
+        "z, with reversed items turned round" if (logits.evidence("orientation") < 0).any() else "z"
+    )
+    histogram.set(xlabel=title, ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
     histogram.legend(fontsize=8)
     scatter.scatter(z[rows], prediction.probability[rows], s=9, color=BLUE, alpha=0.5, linewidth=0)
-    scatter.set(xlabel="z", ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
+    scatter.set(xlabel=title, ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
     return axes

@@ -14,7 +14,7 @@ from ..cmdstan.evaluate import generated
 from ..data.graph_data import GraphData
 from ..errors import InputError, RunError
 from ..evidence.mixture import STANDS_OUT, Mixture
-from ..graphs.pairs import Floats
+from ..graphs.pairs import Floats, end_to_end
 from ..spec.parameters import Draws
 from ..spec.prior import Belief
 from .inputs import Inputs
@@ -66,14 +66,15 @@ class MixtureLogits(Logits):
         blocks = in_blocks(np.arange(len(self.data.distances)), len(draws))
         return np.concatenate([of(self.inputs.mixture(b, draws)).mean(axis=1) for b in blocks])
 
+    def evidence(self, name: str) -> Floats:
+        """Return one of the arrays of `Evidence`, graph after graph."""
+        return end_to_end([getattr(graph.evidence, name) for graph in self.data])
+
     def columns(self) -> dict[str, Floats]:
         """Return what the signals say of each pair."""
         if not self.specification.uses_signals:
             return {}
-        own = {
-            name: np.concatenate([getattr(graph.evidence, name) for graph in self.data])
-            for name in ("partial_correlation", "z")
-        }
+        own = {name: self.evidence(name) for name in ("partial_correlation", "z")}
         return own | {"log_bayes_factor": self._log_bayes_factors()}
 
     def _log_bayes_factors(self) -> Floats:
@@ -183,7 +184,8 @@ class ZLikelihood(Likelihood):
     logits: MixtureLogits
 
     def __init__(self, logits: MixtureLogits) -> None:
-        self.logits, self.draws, self.observed = logits, logits.draws, logits.inputs.pairs.z
+        self.logits, self.draws = logits, logits.draws
+        self.observed, self._orientation = map(logits.evidence, ("z", "orientation"))
         self.data = logits.data.with_labels(self.links(self.observed))
 
     def terms(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
@@ -195,7 +197,8 @@ class ZLikelihood(Likelihood):
         """Return one replicate of these pairs under each draw, as (draws, pairs)."""
         check_memory(len(pairs), len(self.draws))
         blocks = in_blocks(pairs, len(self.draws))
-        return np.hstack([self.logits.replicate_z(b, rng).T.astype(self.dtype) for b in blocks])
+        turned = (self.logits.replicate_z(b, rng).T * self._orientation[b] for b in blocks)
+        return np.hstack([each.astype(self.dtype) for each in turned])
 
     def links(self, values: np.ndarray) -> np.ndarray:
         """Return which z scores stand out."""

@@ -158,7 +158,7 @@ def test_checks_and_cross_validation_are_about_the_z_scores(fit):
     assert 0.1 < posterior.summary().loc["density", "p_value"] < 0.9
     assert prior.replicated["density"].std() > 2 * posterior.replicated["density"].std()
     idata, ours = gsl.to_arviz(fit, seed=1), gsl.loo(fit)
-    np.testing.assert_allclose(np.abs(idata.observed_data["z"]), np.abs(z), rtol=1e-6)
+    np.testing.assert_allclose(idata.observed_data["z"], z, rtol=1e-6)
     assert idata.posterior_predictive["z"].std() == pytest.approx(z.std(), rel=0.15)
     theirs = arviz().loo(idata)
     assert ours.elpd == pytest.approx(getattr(theirs, "elpd_loo", None) or theirs.elpd, abs=0.1)
