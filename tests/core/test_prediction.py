@@ -68,7 +68,7 @@ def test_the_scores_match_scikit_learn_and_their_definitions(worked_out):
 
 
 def test_a_confident_miss_has_a_finite_loss(small, small_fit):
-    draws = replace(small_fit.draws.thin(8), delta=np.full(8, 1e6))
+    draws = small_fit.draws.thin(8).including(delta=np.full(8, 1e6))
     all_absent = small[1].with_labels(np.zeros(len(small[1].labels)))
     scores = gsl.Prediction(NetworkLogits(all_absent, small_fit.specification, draws)).score()
     assert 1e3 < scores["nll_per_pair"] < np.inf

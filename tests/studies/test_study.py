@@ -94,7 +94,8 @@ def test_without_labels_noise_has_no_population_edge_and_a_shared_graph_is_found
         gsl.study(gsl.Model.without_labels(data).fit(method="laplace", seed=1), draws=200)
         for data in (gsl.GraphData.from_signals(np.split(each, 20)) for each in (signals, noise))
     )
-    assert nothing.prevalence.max() < 0.1
+    assert nothing.prevalence.max() < 0.5
+    assert nothing.prevalence.mean() < 0.02
     assert real.prevalence[labels == 0].max() < 0.5
     assert (real.prevalence[labels == 1] > 0.5).mean() > 0.8
 

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 
 import gslbnn_stan as gsl
 from gslbnn_stan.support.arviz_compat import arviz, groups_of, is_legacy
-from gslbnn_stan.workflow import draws, groups
+from gslbnn_stan.workflow import groups
 from gslbnn_stan.workflow.checks import degrees_and_triangles
 
 
@@ -129,6 +129,6 @@ def test_memory_guards(small_fit, monkeypatch):
     with pytest.raises(gsl.InputError, match=r"log_likelihood would take.*by='graph'"):
         gsl.add_groups(fit, by="pair")
     assert set(groups_of(fit.idata)) == before
-    monkeypatch.setattr(draws, "MEMORY_LIMIT", 9100)
+    monkeypatch.setattr("gslbnn_stan.predictive.likelihood.MEMORY_LIMIT", 9100)
     with pytest.raises(gsl.InputError, match="at most draws=100"):
         gsl.posterior_check(fit)

@@ -46,7 +46,7 @@ def test_loo_by_pair_survives_saturated_pairs(geometric_fit):
     assert 2 < result.pointwise["p"].sum() < 5
     steep = copy.copy(geometric_fit)
     steep.data, draws = steep.data[:2], steep.draws
-    steep.draws = replace(draws, delta=200 * draws.delta, b=200 * draws.b)
+    steep.draws = draws.including(delta=200 * draws.delta, b=200 * draws.b)
     assert (steep.predict().probability == 1).any()
     assert np.isfinite(gsl.loo(steep, by="pair").pointwise["elpd"]).all()
 
