@@ -54,7 +54,7 @@ transformed parameters {
   vector[written] pair_log_odds, pair_log_ratio, pair_log_lik;
   {
     // The signals: z comes from the slab if the pair is an edge that shows, and else from the null.
-    vector[P] visible = visible_log_odds(density, context * gamma);
+    vector[P] visible = visible_probabilities(density, context * gamma);
     vector[P] from_factor = rep_vector(factor, P) .* factor_z;
     vector[P] typical_z = rep_vector(size, P) .* sqrt(observations);
     vector[P] excess = z - from_factor - centre;
@@ -67,7 +67,7 @@ transformed parameters {
 
     // Bayes's rule gives the log odds of an edge, whether it shows or is silent.
     vector[P] silent_odds = silent * hiding_room(visible, location / spread, nodes, from_factor);
-    vector[P] visible_odds = exp(visible) .* (1 + silent_odds);
+    vector[P] visible_odds = visible ./ (1 - visible) .* (1 + silent_odds);
     vector[P] eta = log(visible_odds .* slab + silent_odds .* null) - log_null;
     pair_log_ratio = head(eta, written) - log(head(visible_odds + silent_odds, written));
 
@@ -77,7 +77,7 @@ transformed parameters {
       eta = damped(has_signals * beta_evidence * damped(eta, 4) + x * beta + intercept, 1.7);
       vector[P] given = rep_vector(1 - positives_only * (1 - listed), P);
       vector[P] if_edge = label .* given + (1 - label) .* (1 - known .* given);
-      terms = log_summed_out(eta, if_edge, 1 - label);
+      terms = log_summed_out(inv_logit(eta), if_edge, 1 - label);
       log_lik += dot_product(count, terms);
     }
     edge_share = dot_product(count, inv_logit(eta)) / sum(count);

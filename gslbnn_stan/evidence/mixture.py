@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from ..data.graph_data import GraphData
 from ..graphs.graph import Graph
@@ -60,9 +60,8 @@ class Mixture:
 
     def __init__(self, pairs: Pairs, draws: Mapping[str, Floats]) -> None:
         self._pairs, self._draws = pairs, draws
-        #: The prior log odds of an edge that shows in the signals.
-        level = logit(draws["density"] / (1 - draws["density"]))
-        self.visible = log_expit(pairs.context @ draws["gamma"].T + level)
+        #: The prior probability of an edge that shows in the signals.
+        self.visible = 0.5 * expit(pairs.context @ draws["gamma"].T + logit(2 * draws["density"]))
         self._from_factor = pairs.factor_z[:, None] * draws["factor"]
         self._centre = self._from_factor + draws["centre"]
         typical, spread = np.sqrt(pairs.observations)[:, None] * draws["size"], draws["spread"]
@@ -87,14 +86,14 @@ class Mixture:
     def _prior_odds(self) -> tuple[Floats, Floats]:
         """Of an edge that shows, and of a silent one, against no edge."""
         faint = (((2.5 * self._draws["spread"] / self._location) ** 2) ** 2) ** 2
-        hidden = expit(self.visible) + 10 * faint / self._pairs.nodes[:, None]
+        hidden = self.visible + 10 * faint / self._pairs.nodes[:, None]
         silent = self._draws["silent"] * (hidden + 0.4 * np.abs(self._from_factor))
-        return np.exp(self.visible) * (1 + silent), silent
+        return self.visible / (1 - self.visible) * (1 + silent), silent
 
     def log_likelihood(self) -> Floats:
         """Return the log density of each z score."""
         log_null, slab = self._observed
-        return np.log(expit(self.visible) * slab + expit(-self.visible) * np.exp(log_null))
+        return np.log(self.visible * slab + (1 - self.visible) * np.exp(log_null))
 
     def log_odds(self) -> Floats:
         """Return the log odds of an edge, given the signals."""
@@ -116,4 +115,4 @@ class Mixture:
         signs = np.where(rng.random(shape) < self._draws["positive"], 1, -1)
         slab = rng.logistic(signs * self._location, self._scale)
         null = self._draws["spread"] * rng.standard_normal(shape)
-        return self._centre + np.where(rng.random(shape) < expit(self.visible), slab, null)
+        return self._centre + np.where(rng.random(shape) < self.visible, slab, null)

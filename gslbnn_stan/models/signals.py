@@ -68,8 +68,8 @@ class SignalsModel(Kind):
         "in the signals. The z scores of non-edges have the given centre and spread, and those of "
         "edges follow from size, their typical partial correlation."
     )
-    #: Stan is given about so many pairs, and one more for every 300.
-    sample_size = 400
+    #: Stan is given at least so many pairs, and a few more of a large graph.
+    sample_size = 300
     adapt_deltas = (0.8, 0.95, 0.99)
     #: Whether its inputs are the same whatever the signals' units.
     scale_free = True
@@ -106,7 +106,7 @@ class SignalsModel(Kind):
 
     def _sample_size(self, exact: bool) -> int:
         total = len(self.data.distances)
-        return total if exact else self.sample_size + min(total // 300, 800)
+        return total if exact else self.sample_size + min(max(0, total - 1200) // 12, 900)
 
     def _rows(self, exact: bool) -> tuple[Ints, Floats]:
         return self.inputs.sample(self._sample_size(exact), self._labels)

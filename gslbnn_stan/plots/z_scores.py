@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit
 
 from ..errors import InputError
 from ..prediction import Prediction
@@ -44,11 +43,8 @@ def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -
     highest = histogram.hist(z, cuts.tolist(), color=GREY, label="Pairs")[0]
     rows, count = inputs.sample(_PAIRS, np.zeros(len(z)))
     if not logits.specification.program:  # The user's own may have other densities.
-        mixture, grid = (
-            inputs.mixture(rows, logits.draws.thin(_DRAWS)),
-            np.linspace(low, high, _POINTS),
-        )
-        visible, curves = expit(mixture.visible), []
+        mixture = inputs.mixture(rows, logits.draws.thin(_DRAWS))
+        grid, visible, curves = np.linspace(low, high, _POINTS), mixture.visible, []
         for point in grid:
             log_null, slab = mixture.densities(point)
             curves.append([count @ ((1 - visible) * np.exp(log_null)), count @ (visible * slab)])

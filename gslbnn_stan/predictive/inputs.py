@@ -70,16 +70,19 @@ class Inputs:
         if len(z) <= size:
             return np.arange(len(z)), np.ones(len(z))
         rare = np.maximum(
-            rough_chance(z, 0.05), np.tanh(np.abs(x).max(axis=1, initial=0) ** 2 / 16)
+            rough_chance(z, 1 / self.pairs.nodes),
+            np.tanh(np.abs(x).max(axis=1, initial=0) ** 2 / 16) ** 2,
         )
-        rare = np.where(labels == 1, 4, rare**2)
+        rare = np.where(labels == 1, 4, rare)
         wish = rare / rare.sum() + 1 / len(z)
         for _ in range(30):
             wish = np.minimum(1, wish * size / wish.sum())
-        order = np.lexsort((z, self.pairs.context.sum(axis=1) + x.sum(axis=1), np.round(4 * z)))
-        order = order[np.argsort(labels[order], kind="stable")]
+        strata = np.unique(np.round(2 * z) + 0.5 * (labels == 1), return_inverse=True)[1]
+        order = np.lexsort((z, self.pairs.context.sum(axis=1) + x.sum(axis=1), strata))
         taken = np.sort(order[np.diff(np.floor(wish[order].cumsum() + 0.5), prepend=0) > 0])
-        return taken, 1 / wish[taken]
+        # Each stratum keeps its true number of pairs, on which the density rests.
+        sampled = np.bincount(strata[taken], 1 / wish[taken])
+        return taken, np.bincount(strata)[strata[taken]] / sampled[strata[taken]] / wish[taken]
 
     def stan_data(
         self, rows: Ints, count: Floats, labels: Floats, belief: Belief

@@ -137,7 +137,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         Also when Pareto's k is too high; then a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    data, draws, by = fit._kind.observed, fit.draws, loo_unit(fit, by)
+    draws, by = fit.draws, loo_unit(fit, by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     parameters = draws.scalars[:, np.ptp(draws.scalars, axis=0) > 0].T
@@ -146,6 +146,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     )
     with serial_blas():
         likelihood = fit._likelihood()
+        data = likelihood.data
         if by == "graph":
             results = _leave_out(graph_log_likelihoods(likelihood), efficiency)
         else:
@@ -164,7 +165,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     if not fit.diagnose().converged:
         messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")
     pointwise = unit_names(data, by).assign(elpd=elpd, p=p, pareto_k=pareto_k)
-    if by == "pair" and likelihood.column != "label":
+    if by == "pair" and likelihood.column != "label":  # Every pair has a z score.
         pointwise["label"] = likelihood.observed
         pointwise = pointwise.rename(columns={"label": likelihood.column})
     return validation_result("loo", by, data, pointwise, messages)

@@ -4,16 +4,16 @@
 /**
  * The log likelihood of what is seen, with the label summed out: log_mix, on whole vectors.
  */
-vector log_summed_out(vector log_odds, vector if_edge, vector if_not) {
-  return log(inv_logit(log_odds) .* if_edge + inv_logit(-log_odds) .* if_not);
+vector log_summed_out(vector probability, vector if_edge, vector if_not) {
+  return log(probability .* if_edge + (1 - probability) .* if_not);
 }
 
 /**
- * The prior log odds of an edge that shows in the signals. A pair's context can lift it to even
- * odds at most: unbounded, the pairs of a smooth field would vouch for each other.
+ * The prior probability of an edge that shows in the signals. A pair's context can lift it to a
+ * half at most: unbounded, the pairs of a smooth field would vouch for each other.
  */
-vector visible_log_odds(real density, vector from_context) {
-  return log_inv_logit(from_context + logit(density / (1 - density)));
+vector visible_probabilities(real density, vector from_context) {
+  return 0.5 * inv_logit(from_context + logit(2 * density));
 }
 
 /**
@@ -52,7 +52,7 @@ vector slab_densities(vector y, vector location, vector between, real spread, re
  */
 vector hiding_room(vector visible, vector clearance, vector nodes, vector from_factor) {
   vector[rows(visible)] faint = square(square(square(2.5 * inv(clearance))));
-  return inv_logit(visible) + 10 * faint ./ nodes + 0.4 * abs(from_factor);
+  return visible + 10 * faint ./ nodes + 0.4 * abs(from_factor);
 }
 
 /**

@@ -119,8 +119,10 @@ def test_signals_with_no_link_give_no_edge_and_say_so(simulate, kind):
 @pytest.mark.parametrize(("degree", "count", "belief"), [(2, 300, (5, 7)), (6, 1000, (1.5, 2.5))])
 @pytest.mark.filterwarnings("ignore:The data overrule the belief")
 def test_a_wrong_belief_does_not_override_clear_data(simulate, degree, count, belief):
-    signals, labels = simulate.graphical_model(1, 20, degree, count)
-    chosen = labels[selection(fitted(signals, degree=belief))]
+    # A rate is a mean over graphs: in one graph of 20 edges, each false one adds 0.04.
+    made = [simulate.graphical_model(seed, 20, degree, count) for seed in range(4)]
+    labels = np.concatenate([own for _, own in made])
+    chosen = labels[selection(fitted([signals for signals, _ in made], degree=belief))]
     assert chosen.mean() >= 0.85
     assert chosen.sum() >= 0.85 * labels.sum()
 
