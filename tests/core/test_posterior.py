@@ -78,7 +78,8 @@ def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels)
 def test_exact_and_tabulated_agree_on_graphs_of_different_sizes(options):
     data = gsl.simulate_graphs(graphs=3, nodes=[9, 7], radius=0.5, observations=15, seed=2)
     model = gsl.Model(data, depth=8, **options)
-    tabulated, exact = model.fit(seed=1), model.fit(seed=2, exact=True, chains=2, warmup=200)
+    tabulated = model.fit(seed=1, draws=3000)
+    exact = model.fit(seed=2, exact=True, chains=2, warmup=200, draws=1500)
     for one, other in zip(
         *([f.draws.theta, f.draws.delta, f.draws.b, *f.draws.beta.T] for f in (tabulated, exact)),
         strict=True,
@@ -97,7 +98,7 @@ def rivals():
 def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
     prior = gsl.Prior(theta=(-8, 1), delta=(2, 1), b=(0, 1))
     with pytest.warns(gsl.GslWarning, match="rival modes"):
-        fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1)
+        fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1, draws=3000)
     # Each mode is narrow, so the grid is fine and leaves out the empty valley.
     around_modes = np.concatenate([np.arange(-10.5, -7, 0.1), np.arange(-2.4, -0.7, 0.1)])
     grids, mass = quadrature(rivals, prior, 60, around_modes, points=120)
