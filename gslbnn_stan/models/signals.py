@@ -106,7 +106,7 @@ class SignalsModel(Kind):
 
     def _sample_size(self, exact: bool) -> int:
         total = len(self.data.distances)
-        return total if exact else self.sample_size + min(max(0, total - 1200) // 12, 900)
+        return total if exact else self.sample_size + min(max(0, total - 1200) // 4, 900)
 
     def _rows(self, exact: bool) -> tuple[Ints, Floats]:
         return self.inputs.sample(self._sample_size(exact), self._labels)

@@ -99,7 +99,7 @@ def test_a_sample_of_the_pairs_gives_the_probabilities_of_all(simulate):
     model = gsl.Model.without_labels(
         gsl.GraphData.from_signals(simulate.graphical_model(0, 90, 4, 200)[0])
     )
-    assert model.stan_data()["P"] < 600
+    assert model.stan_data()["P"] < 1100
     assert model.stan_data(exact=True)["P"] == 4005
     sampled, exact = (
         model.fit(method="map", exact=each, seed=1).predict().probability for each in (False, True)
