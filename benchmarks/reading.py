@@ -21,7 +21,7 @@ import pandas as pd
 from scipy.io import savemat
 
 from gslbnn_stan import GraphData
-from gslbnn_stan.errors import logger
+from gslbnn_stan.support.errors import logger
 
 NODES, GROWTH, LARGEST_RATIO = 50, 10, 13
 

@@ -1,9 +1,6 @@
-from .batch import fit_batch as fit_batch
+from .batch.runner import fit_batch as fit_batch
 from .data.graph_data import GraphData as GraphData
 from .data.simulate import simulate_graphs as simulate_graphs
-from .errors import GslWarning as GslWarning
-from .errors import InputError as InputError
-from .errors import RunError as RunError
 from .fit import Fit as Fit
 from .fit import load_fit as load_fit
 from .inference.diagnosis import Diagnosis as Diagnosis
@@ -28,6 +25,9 @@ from .spec.prior import Prior as Prior
 from .spec.prior import Shrinkage as Shrinkage
 from .studies.study import Study as Study
 from .studies.study import study as study
+from .support.errors import GslWarning as GslWarning
+from .support.errors import InputError as InputError
+from .support.errors import RunError as RunError
 from .workflow.checks import PredictiveCheck as PredictiveCheck
 from .workflow.checks import posterior_check as posterior_check
 from .workflow.checks import prior_check as prior_check

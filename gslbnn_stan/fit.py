@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .data.graph_data import GraphData
-from .errors import check_between, check_count
 from .inference.audit import Audit
 from .inference.diagnosis import Diagnosis, diagnose, summarise
 from .inference.result import Result
@@ -24,6 +23,7 @@ from .spec.sparsity import density_belief
 from .spec.specification import Specification, check_graph_data
 from .storage import read_fit, write_fit
 from .support import arviz_compat
+from .support.errors import check_between, check_count
 from .support.files import PathLike
 from .support.parallel import serial_blas
 

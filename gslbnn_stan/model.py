@@ -10,7 +10,6 @@ from .cmdstan.processes import sigterm_unwinds
 from .data.graph_data import GraphData
 from .dpg.covariates import SETS
 from .dpg.layers import check_layers
-from .errors import InputError, check_choice, check_count, warn
 from .fit import Fit
 from .inference.own_program import read_program
 from .models.kind import Kind
@@ -23,6 +22,7 @@ from .spec.settings import make_settings
 from .spec.sparsity import density_belief
 from .spec.specification import DEFAULT_DEPTH, Specification, check_graph_data
 from .spec.user_program import UserProgram
+from .support.errors import InputError, check_choice, check_count, warn
 from .support.files import PathLike
 from .support.parallel import serial_blas, use_cores
 from .support.progress import show_progress

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit
 
 from .data.graph_data import GraphData
-from .errors import InputError, check_choice, check_count
 from .graphs.graph import Graph
 from .graphs.pairs import Floats, pair_ends, to_square
 from .predictive.logits import Logits
 from .predictive.scores import classification_scores, log_predictive
 from .support import arviz_compat
+from .support.errors import InputError, check_choice, check_count
 from .support.files import PathLike
 from .support.parallel import serial_blas, thread_map
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .data.graph_data import GraphData
-from .errors import InputError, RunError
 from .graphs.graph import Evidence, Graph, Preprocessing
 from .graphs.pairs import end_to_end, pair_count
 from .graphs.reading import Layout
@@ -23,6 +22,7 @@ from .spec.parameters import PARAMETERS, sampled_in
 from .spec.prior import Belief, Prior
 from .spec.settings import Settings
 from .spec.specification import Specification
+from .support.errors import InputError, RunError
 from .support.files import PathLike, atomic_path
 
 if TYPE_CHECKING:

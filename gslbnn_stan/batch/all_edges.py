@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..errors import InputError
 from ..io.writers import check_table_path, read_edge_table, write_table
+from ..support.errors import InputError
 from ..support.files import PathLike, make_folder
 from .folder import EDGES, Folder
 from .job import Job

@@ -8,9 +8,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import InputError, check_choice
 from ..options.fitting import FIT, PREDICT
 from ..options.option import Option, Section
+from ..support.errors import InputError, check_choice
 
 #: Values by their flag's destination. Only those that the manifest gives are present.
 Options = dict[str, Any]

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, RunError
+from ..support.errors import InputError, RunError
 from ..support.files import (
     PARTIAL_PREFIX,
     PathLike,

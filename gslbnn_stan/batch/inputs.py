@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
 from ..graphs.limits import check_bytes
 from ..io.readers.formats import reading_errors, split_part
 from ..options.inputs import split_covariate
+from ..support.errors import InputError
 from .flags import FIT_FLAGS, Options
 
 _FILE_OPTIONS = {option.name: option for option in FIT_FLAGS.options.values() if option.files}

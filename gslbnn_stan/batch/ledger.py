@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..cmdstan.processes import signals_held
-from ..errors import InputError, RunError, note
 from ..io.writers import write_table
+from ..support.errors import InputError, RunError, note
 from .folder import EDGES, FIT, Folder, Record
 from .job import Fingerprints, Job, digest
 from .plan import Step

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, check_choice, check_count
 from ..graphs.signals import check_preprocessing
 from ..options.fitting import check_options
 from ..spec.settings import LARGEST_SEED
+from ..support.errors import InputError, check_choice, check_count
 from ..support.files import PathLike
 from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
 from .inputs import locate, map_files, matches, read_input

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .folder import EDGES, FIT, Folder, Record
 from .inputs import read_input
 from .job import Fingerprints, Job, digest

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from ..cmdstan.processes import sigterm_unwinds
-from ..errors import InputError, RunError, check_count, note, warn
+from ..support.errors import InputError, RunError, check_count, note, warn
 from ..support.files import PathLike, check_writable
 from .all_edges import check_table, write_all_edges
 from .folder import FIT, Folder

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError, diverted
 from ..spec.parameters import without_graphs
+from ..support.errors import InputError, diverted
 
 if TYPE_CHECKING:
     import pandas as pd

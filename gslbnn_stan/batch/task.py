@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from .. import __version__
 from ..cmdstan.processes import scratch_folder, stop_when
-from ..errors import InputError, RunError, diverted, note
 from ..options.fitting import build_model, run_options
 from ..options.inputs import read_data
 from ..spec.settings import Settings, raised_adapt_delta
 from ..support import arviz_compat
+from ..support.errors import InputError, RunError, diverted, note
 from ..support.parallel import serial_blas, use_cores
 from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
 from .inputs import map_files

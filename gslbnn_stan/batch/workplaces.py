@@ -11,8 +11,8 @@ from weakref import WeakSet
 
 from ..cmdstan.build import builtin_program
 from ..cmdstan.processes import signals_held
-from ..errors import InputError, RunError, note
 from ..graphs.reading import counted
+from ..support.errors import InputError, RunError, note
 from ..support.parallel import available_cores, thread_map
 from .job import Job
 from .pool import Pool

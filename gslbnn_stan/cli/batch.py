@@ -9,7 +9,7 @@ from ..batch.folder import Folder
 from ..batch.manifest import read_manifest
 from ..batch.plan import plan
 from ..batch.runner import fit_batch
-from ..errors import InputError
+from ..support.errors import InputError
 from .main import DONE, FAILED, UNCONVERGED
 
 

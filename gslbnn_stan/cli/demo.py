@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ..errors import note
+from ..support.errors import note
 from ..support.files import make_folder
 from .main import DONE, UNCONVERGED
 from .output import print_scores, print_summary

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import note
+from ..support.errors import note
 from .main import DONE
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import note
 from ..options.fitting import FIT, build_model, check_options, run_options
 from ..options.inputs import read_data
 from ..options.option import add_sections
+from ..support.errors import note
 from .main import DONE, UNCONVERGED
 from .output import print_summary
 from .paths import check_output

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import InputError, note
 from ..options.inputs import INPUT, PREPROCESSING, read_data
 from ..options.option import add_sections
+from ..support.errors import InputError, note
 from .main import DONE
 from .paths import check_output
 

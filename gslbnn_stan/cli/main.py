@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import __version__
 from ..cmdstan.processes import sigterm_unwinds
-from ..errors import GslWarning, InputError, RunError
+from ..support.errors import GslWarning, InputError, RunError
 
 DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 
-from ..errors import InputError
 from ..options.inputs import input_files
+from ..support.errors import InputError
 from ..support.files import check_writable
 
 

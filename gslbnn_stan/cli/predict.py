@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import check_between, note
+from ..support.errors import check_between, note
 from . import new_graphs
 from .main import DONE
 from .paths import check_output

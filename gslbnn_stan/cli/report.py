@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
-from ..errors import InputError, note
 from ..options.inputs import INPUT, LABELS, read_data
 from ..options.option import add_sections
+from ..support.errors import InputError, note
 from .main import DONE
 from .paths import check_output
 

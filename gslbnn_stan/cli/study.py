@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..errors import note
+from ..support.errors import note
 from . import new_graphs
 from .main import DONE, UNCONVERGED
 from .output import print_parameters

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import RunError, note, warn
+from ..support.errors import RunError, note, warn
 from ..support.files import PathLike, write_text
 from .bundled import VERSION_FILE, bundled_executable
 from .cache import cache_dir, cache_lock

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import RunError, note
+from ..support.errors import RunError, note
 
 CACHE_VARIABLE = "GSLBNN_CACHE_DIR"
 

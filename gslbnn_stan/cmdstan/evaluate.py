@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import RunError
 from ..graphs.pairs import Floats
+from ..support.errors import RunError
 from ..support.parallel import available_cores
 from .build import Program
 from .processes import run_tool

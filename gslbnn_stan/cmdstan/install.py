@@ -8,7 +8,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-from ..errors import RunError, note
+from ..support.errors import RunError, note
 from .cache import CACHE_VARIABLE, cache_dir, cache_lock
 from .mirrors import conda_forge
 from .processes import run_tool

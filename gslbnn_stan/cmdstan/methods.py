@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import muted
 from ..graphs.pairs import Floats
 from ..spec.settings import Settings
+from ..support.errors import muted
 
 #: Stan's CSV columns by name. Approximations add ``log_ratio``: log posterior minus log proposal.
 Columns = dict[str, Floats]

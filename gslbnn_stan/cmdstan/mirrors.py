@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..errors import RunError
+from ..support.errors import RunError
 
 _CHANNEL = "conda-forge"
 # Seconds for one request, the largest of which is about 70 MB.

@@ -16,9 +16,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import RunError
 from ..graphs.pairs import Floats
 from ..spec.settings import Settings
+from ..support.errors import RunError
 from ..support.parallel import available_cores
 from ..support.progress import is_shown
 from .build import Program

@@ -6,7 +6,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..support.files import PathLike
 
 MAIN_PROGRAM = "gslbnn"

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, RunError
+from ..support.errors import InputError, RunError
 from .processes import run_tool, scratch_folder
 from .sources import read_source, stan_dir
 from .toolchain import Toolchain

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.graph import Graph, Preprocessing
 from ..graphs.pairs import Floats, Ints, end_to_end, pair_count, pair_ends
 from ..graphs.reading import Layout, Reading, counted, listing
+from ..support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError
 from ..evidence.scores import with_evidence
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, flatten, to_square
+from ..support.errors import InputError
 from ..support.parallel import thread_map
 from .known_edges import KNOWN_EDGES, known_edge_covariates, shrinking_unit
 

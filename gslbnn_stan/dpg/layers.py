@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import check_choice, check_count
 from ..graphs.pairs import Floats, Ints, end_to_end, pair_count, to_square
+from ..support.errors import check_choice, check_count
 from .candidates import PairList, WholeGraph
 
 LAYERS = ("plain", "accelerated")

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError
 from ..graphs.pairs import Floats, Ints, pair_count, pair_ends
+from ..support.errors import InputError
 from ..support.parallel import thread_map
 from .candidates import PairList, WholeGraph
 from .layers import START_DUAL, LocalStart, others_of, published_start, unroll

@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import expit
 
 from ..data.graph_data import GraphData
-from ..errors import InputError
 from ..graphs.graph import Evidence, Graph
 from ..graphs.limits import check_free_memory
 from ..graphs.metrics import partial_correlations
 from ..graphs.pairs import Floats, flatten
+from ..support.errors import InputError
 from ..support.parallel import serial_blas, thread_map
 from .correlations import SamplingNoise, is_centred, rank_correlations
 from .regressions import Regressions

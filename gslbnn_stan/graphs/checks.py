@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .limits import check_nodes
 from .names import NodeSet, drop_advice
 from .pairs import Floats, flatten, pair_nodes, to_square

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import InputError
+from ..support.errors import InputError
 
 MAX_NODES = 10_000
 MAX_PAIRS = 50_000_000

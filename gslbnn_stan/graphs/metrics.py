@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..support.parallel import serial_blas
 from .names import NodeSet, drop_advice
 from .pairs import Floats, flatten, to_square

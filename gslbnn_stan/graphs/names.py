@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .pairs import Ints, pair_nodes
 from .reading import Reading, listing, quoted
 

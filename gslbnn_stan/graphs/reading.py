@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError, check_choice, note, warn
+from ..support.errors import InputError, check_choice, note, warn
 
 _GRAPHS_NAMED = 3
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, check_choice
+from ..support.errors import InputError, check_choice
 from .graph import Preprocessing
 from .metrics import METRICS, column_means, pair_distances, standardized
 from .names import NodeSet, drop_advice

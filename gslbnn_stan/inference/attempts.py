@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from ..cmdstan.build import Program
 from ..cmdstan.methods import Columns
-from ..errors import note
 from ..spec.parameters import Draws
 from ..spec.settings import Settings
 from ..support import arviz_compat
+from ..support.errors import note
 from .audit import TableCheck
 from .diagnosis import MAX_R_HAT, MIN_ESS
 

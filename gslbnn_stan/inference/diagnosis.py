@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import check_between
 from ..graphs.pairs import Floats
 from ..spec.settings import Settings, raised_adapt_delta
 from ..support import arviz_compat
+from ..support.errors import check_between
 from .audit import TABLE_TOLERANCE, Audit
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from ..cmdstan.build import builtin_program
 from ..cmdstan.methods import Start
 from ..cmdstan.run import to_json, variables_of
 from ..data.graph_data import GraphData
-from ..errors import InputError
 from ..predictive.graphwise import GraphwiseLogits
 from ..predictive.logits import NetworkLogits
 from ..spec.parameters import PARAMETERS
 from ..spec.settings import Settings
 from ..spec.specification import Specification
+from ..support.errors import InputError
 from ..support.files import PathLike
 from .attempts import Attempt
 from .audit import check_layers

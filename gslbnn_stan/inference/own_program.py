@@ -15,11 +15,11 @@ from ..cmdstan.evaluate import generated, log_density
 from ..cmdstan.methods import Start
 from ..cmdstan.run import to_json
 from ..cmdstan.sources import read_stan_file
-from ..errors import InputError, RunError, note
 from ..graphs.pairs import Floats
 from ..spec.parameters import Draws
 from ..spec.settings import Settings
 from ..spec.user_program import UserProgram
+from ..support.errors import InputError, RunError, note
 from ..support.files import PathLike
 from .attempts import Attempt
 from .audit import draws_to_check

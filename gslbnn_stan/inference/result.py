@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import __version__
 from ..cmdstan.methods import Columns
-from ..errors import RunError
 from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
 from ..support import arviz_compat
+from ..support.errors import RunError
 from .attempts import Attempt
 from .audit import Audit
 

@@ -12,10 +12,10 @@ from ..cmdstan.build import Program
 from ..cmdstan.evaluate import log_density
 from ..cmdstan.methods import Start
 from ..cmdstan.run import run_program, variables_of
-from ..errors import InputError
 from ..graphs.pairs import Floats
 from ..spec.parameters import PARAMETERS, Draws
 from ..spec.settings import Settings
+from ..support.errors import InputError
 from .attempts import Attempt, persist
 from .audit import Audit, TableCheck, draws_to_check
 from .conditional import Posterior

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.checks import check_distances, check_size, matrix_distances
 from ..graphs.graph import Graph, Preprocessing
 from ..graphs.limits import check_pairs
@@ -18,6 +17,7 @@ from ..graphs.names import NodeSet, as_names, check_unique, is_numbering, name_t
 from ..graphs.pairs import Floats, pair_count
 from ..graphs.reading import Reading, counted, listing
 from ..graphs.signals import is_flat, signal_distances
+from ..support.errors import InputError
 from .covariates import read_covariates
 from .doubts import warn_of_codes
 from .labels import label_sources, read_labels

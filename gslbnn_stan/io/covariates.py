@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.checks import check_finite, symmetric_pairs
 from ..graphs.names import NodeSet, check_unique, name_text, with_near_matches
 from ..graphs.pairs import Floats, pair_count
 from ..graphs.reading import Reading, listing, quoted
+from ..support.errors import InputError
 from .edge_lists import locate_pairs, node_test
 from .labels import flat_vectors, grid_positions, in_node_order
 from .layout import square_grid

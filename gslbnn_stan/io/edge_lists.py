@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import UNKNOWN, NodeSet, name_text
 from ..graphs.pairs import Floats, Ints, pair_count, pair_index
 from ..graphs.reading import Reading, counted, listing, quoted
+from ..support.errors import InputError
 from .readers.numbers import is_value
 from .readers.rows import Rows
 from .records import Records, title_key, to_records

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import NodeSet, is_numbering, loose, with_near_matches
 from ..graphs.pairs import Floats, flatten
 from ..graphs.reading import Reading, listing, quoted
+from ..support.errors import InputError
 from .edge_lists import node_test
 from .readers.rows import Rows
 from .records import Records, to_records

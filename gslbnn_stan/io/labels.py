@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import UNKNOWN, NodeSet, check_unique, is_numbering, with_near_matches
 from ..graphs.pairs import Floats, Ints, flatten, pair_count
 from ..graphs.reading import Reading, counted
+from ..support.errors import InputError
 from .edge_lists import edge_labels, holds_several_edge_lists
 from .groups import Groups, group_labels, holds_several_groupings
 from .layout import Grid, square_grid

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.limits import MAX_NODES, check_nodes
 from ..graphs.names import check_unique, is_numbering, loose, name_text, with_near_matches
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading, counted, listing, quoted
+from ..support.errors import InputError
 from .readers.numbers import blank_codes, is_date
 from .readers.table import Table
 from .roles import column_roles, is_text, naming_column

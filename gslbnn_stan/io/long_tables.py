@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.limits import check_nodes, check_shape
 from ..graphs.names import cell_name, loose, name_text, with_near_matches
 from ..graphs.reading import Reading, listing, quoted
+from ..support.errors import InputError
 from .readers.header import TOTAL
 from .readers.numbers import is_date, is_value
 from .readers.rows import Rows, filled

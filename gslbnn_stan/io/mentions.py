@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from ..errors import InputError
 from ..graphs.names import name_text
 from ..graphs.reading import Reading
+from ..support.errors import InputError
 from .edge_lists import edge_records
 from .groups import group_records
 from .layout import square_grid

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import cell_name, is_numbering, loose, name_text, with_near_matches
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading, counted, listing, quoted
+from ..support.errors import InputError
 from .readers.formats import load
 from .readers.header import TOTAL
 from .readers.numbers import NumberParser, choose_decimal, is_dash

@@ -9,10 +9,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import is_numbering, loose
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading, quoted
+from ..support.errors import InputError
 from . import doubts
 from .long_tables import long_advice
 from .readers.header import is_index_word

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.limits import check_graphs, check_shape
 from ..graphs.names import name_text, with_near_matches
 from ..graphs.reading import counted
+from ..support.errors import InputError
 from .readers.formats import load, stem
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.limits import MAX_NODES, check_nodes, check_pairs, check_shape
 from ..graphs.names import as_names, is_blank, name_text
 from ..graphs.pairs import Floats
 from ..graphs.reading import Reading
+from ..support.errors import InputError
 from .readers.levels import join_levels
 from .readers.numbers import NumberParser, choose_decimal
 from .readers.phylip import read_phylip

@@ -11,8 +11,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import escape_formula, is_blank, unescape_formula
+from ..support.errors import InputError
 from ..support.files import PathLike, atomic_path, check_writable
 from .readers.parts import require
 

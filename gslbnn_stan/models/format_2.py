@@ -15,7 +15,6 @@ from scipy.special import expit, logit
 from ..data.graph_data import GraphData
 from ..dpg.covariates import design_matrix
 from ..dpg.network import Network
-from ..errors import InputError
 from ..graphs.graph import Graph
 from ..graphs.metrics import partial_correlations
 from ..graphs.pairs import Floats
@@ -25,6 +24,7 @@ from ..predictive.logits import Logits, NetworkLogits
 from ..predictive.shift import check_comparable
 from ..predictive.transfer import intercepts, spread_over
 from ..spec.parameters import PER_GRAPH, Draws
+from ..support.errors import InputError
 from .kind import own_graph
 from .network import NetworkModel
 

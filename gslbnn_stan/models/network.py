@@ -13,7 +13,6 @@ from ..cmdstan.sources import stan_code
 from ..data.graph_data import GraphData
 from ..dpg.covariates import design_matrix, learn_covariates
 from ..dpg.network import Network
-from ..errors import InputError, warn
 from ..evidence.scores import with_evidence
 from ..graphs.checks import check_trainable
 from ..graphs.pairs import Floats
@@ -40,6 +39,7 @@ from ..spec.prior import Prior
 from ..spec.prior_density import PriorDensity
 from ..spec.settings import Settings
 from ..spec.specification import Specification
+from ..support.errors import InputError, warn
 from .kind import Exported, Kind
 
 if TYPE_CHECKING:

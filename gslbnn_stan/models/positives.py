@@ -11,7 +11,6 @@ import numpy as np
 from ..data.graph_data import GraphData
 from ..dpg.covariates import Covariate, learn_covariates
 from ..dpg.network import Network
-from ..errors import InputError
 from ..evidence.scores import has_signals, with_evidence
 from ..graphs.checks import check_belief_stated, check_trainable
 from ..graphs.pairs import Floats
@@ -24,6 +23,7 @@ from ..spec.calibration import calibrate_prior
 from ..spec.parameters import Draws
 from ..spec.prior import Belief, Prior
 from ..spec.specification import Specification
+from ..support.errors import InputError
 from .kind import own_graph
 from .signals import OF_SIGNALS, SignalsModel
 

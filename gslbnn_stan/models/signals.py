@@ -15,7 +15,6 @@ from ..cmdstan.methods import Start
 from ..cmdstan.run import run_program, variables_of
 from ..cmdstan.sources import stan_code
 from ..data.graph_data import GraphData
-from ..errors import InputError, warn
 from ..evidence.mixture import STANDS_OUT
 from ..evidence.scores import with_evidence
 from ..graphs.memory import normal_scores
@@ -34,6 +33,7 @@ from ..spec.prior import Belief
 from ..spec.settings import Settings, make_settings
 from ..spec.specification import Specification
 from ..support import arviz_compat
+from ..support.errors import InputError, warn
 from .kind import Exported, Kind
 
 if TYPE_CHECKING:

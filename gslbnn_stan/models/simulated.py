@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, note
 from ..evidence.correlations import rank_correlations
 from ..evidence.mixture import STANDS_OUT
 from ..evidence.scores import with_evidence
@@ -20,6 +19,7 @@ from ..spec.calibration import calibrate_prior
 from ..spec.prior import Belief
 from ..spec.sparsity import degree_per_density
 from ..spec.specification import Specification
+from ..support.errors import InputError, note
 from .positives import LabelledMixture
 
 #: ``(nodes, density, rng)`` to a symmetric 0/1 matrix.

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..dpg.layers import LAYERS, check_layers
-from ..errors import InputError
 from ..spec.parameters import PARAMETERS
 from ..spec.prior import LogNormal, Prior
 from ..spec.settings import METHODS, make_settings
 from ..spec.specification import DEFAULT_DEPTH
+from ..support.errors import InputError
 from .inputs import COVARIATES, INPUT, LABELS, PREPROCESSING, REQUIRED_LABELS
 from .option import Option, Section, switch
 

@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
 from ..graphs.reading import Layout
+from ..support.errors import InputError
 from .option import Option, Section, file_list, switch
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..dpg.network import Network
-from ..errors import InputError, check_choice
 from ..graphs.pairs import Floats
 from ..models.network import NetworkModel
 from ..spec.parameters import sample_dataset, scalars_of
 from ..spec.sparsity import SparsityCurve
 from ..support import arviz_compat
+from ..support.errors import InputError, check_choice
 from ..workflow.checks import STATISTICS, PredictiveCheck
 from ..workflow.draws import check_kind, check_model_or_fit, check_posterior
 from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, panels, short_name

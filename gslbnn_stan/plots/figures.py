@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, check_choice, warn
 from ..graphs.graph import Graph
+from ..support.errors import InputError, check_choice, warn
 from ..support.files import PathLike, atomic_path, check_writable
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import muted
+from ..support.errors import muted
 from ..support.files import PathLike, atomic_path
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, check_between
 from ..graphs.graph import Graph
 from ..graphs.pairs import Floats, pair_ends, to_square
 from ..prediction import Prediction, locate_graph
+from ..support.errors import InputError, check_between
 from ..workflow.decisions import check_prediction
 from ..workflow.learn import LearnedGraph
 from .figures import GREY, PALETTE, drawable, group_members, literal, panels

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, diverted
 from ..prediction import Prediction, locate_graph
 from ..spec.parameters import PARAMETERS, without_graphs
 from ..studies.study import Study
+from ..support.errors import InputError, diverted
 from ..support.files import PathLike, check_writable
 from ..support.progress import tracked
 from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError, check_count
 from ..graphs.pairs import Floats
 from ..prediction import Prediction
 from ..predictive.scores import classification_scores
+from ..support.errors import InputError, check_count
 from ..workflow.decisions import check_prediction
 from .figures import BLUE, GREY, VERMILION, panels
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.graph import Graph
 from ..spec.parameters import PARAMETERS, PER_GRAPH
 from ..studies.study import Study
+from ..support.errors import InputError
 from ..workflow.draws import check_fit, check_kind
 from .figures import BLUE, VERMILION, drawable, literal, panels
 from .network import draw_network

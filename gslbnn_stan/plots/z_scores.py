@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError
 from ..prediction import Prediction
 from ..predictive.mixture import MixtureLogits
+from ..support.errors import InputError
 from ..workflow.decisions import check_prediction
 from .figures import BLUE, GREY, VERMILION, panels
 

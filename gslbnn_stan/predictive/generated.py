@@ -11,11 +11,11 @@ from ..cmdstan.build import get_program
 from ..cmdstan.evaluate import generated
 from ..cmdstan.model_data import model_data
 from ..data.graph_data import GraphData
-from ..errors import InputError, RunError
 from ..graphs.pairs import Floats
 from ..spec.parameters import Draws
 from ..spec.prior import Prior
 from ..spec.specification import Specification
+from ..support.errors import InputError, RunError
 from ..support.parallel import thread_map
 from .logits import CERTAIN, Logits, NetworkLogits, check_memory
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from ..errors import InputError
 from ..graphs.pairs import Floats
 from ..spec.likelihood import log_likelihoods
+from ..support.errors import InputError
 from .logits import MEMORY_LIMIT, Logits
 
 _RANDOM_NUMBERS_AT_ONCE = 2**20

@@ -10,11 +10,11 @@ from ..data.graph_data import GraphData
 from ..dpg.covariates import design_matrix
 from ..dpg.network import Network
 from ..dpg.table import DualTable
-from ..errors import InputError
 from ..graphs.pairs import Floats
 from ..spec.likelihood import log_odds
 from ..spec.parameters import Draws
 from ..spec.specification import Specification
+from ..support.errors import InputError
 from ..support.parallel import serial_blas
 
 # Pairs times draws in a block: small enough to stay in the processor's cache.

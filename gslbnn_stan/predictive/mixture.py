@@ -12,11 +12,11 @@ from scipy.special import expit, log_expit
 from ..cmdstan.build import get_program
 from ..cmdstan.evaluate import generated
 from ..data.graph_data import GraphData
-from ..errors import InputError, RunError
 from ..evidence.mixture import STANDS_OUT, Mixture
 from ..graphs.pairs import Floats, end_to_end
 from ..spec.parameters import Draws
 from ..spec.prior import Belief
+from ..support.errors import InputError, RunError
 from .inputs import Inputs
 from .likelihood import Likelihood
 from .logits import CERTAIN, Logits, check_memory, in_blocks

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit
 
 from ..data.graph_data import GraphData
-from ..errors import InputError
 from ..graphs.graph import Graph
 from ..graphs.memory import block_length
 from ..graphs.metrics import pair_distances
 from ..graphs.names import NodeSet
 from ..graphs.reading import Reading
+from ..support.errors import InputError
 from ..support.progress import tracked
 from .logits import Logits, check_memory
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, warn
 from ..graphs.graph import Graph
 from ..spec.specification import Specification
+from ..support.errors import InputError, warn
 
 # What is compared, how, and by what factor it may lie outside the training graphs' range.
 _ASPECTS: list[tuple[str, Callable[[Graph], float | None], float]] = [

@@ -13,11 +13,11 @@ from scipy.special import expit, logit, ndtri
 from ..data.graph_data import GraphData
 from ..dpg.covariates import design_matrix
 from ..dpg.network import Network
-from ..errors import InputError
 from ..graphs.pairs import Floats
 from ..spec.parameters import Draws
 from ..spec.sparsity import SparsityCurve, reachable_part
 from ..spec.specification import Specification
+from ..support.errors import InputError
 from .logits import Logits, NetworkLogits
 
 # Draws with nearby thetas share one, so that the layers run this many times.

@@ -11,8 +11,8 @@ from scipy.special import expit, gammainc, logit, ndtr
 from ..data.graph_data import GraphData
 from ..dpg.layers import check_layers
 from ..dpg.network import Network
-from ..errors import InputError, note
 from ..graphs.pairs import Floats
+from ..support.errors import InputError, note
 from .prior import GeneralizedGamma, LogNormal, Prior, Shrinkage, standard_quantile
 from .sparsity import SparsityCurve, density_belief, reachable_part
 from .specification import DEFAULT_DEPTH, check_graph_data

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, check_between
+from ..support.errors import InputError, check_between
 from .parameters import PARAMETERS
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from dataclasses import dataclass
 
-from ..errors import InputError, check_between, check_choice, check_count
+from ..support.errors import InputError, check_between, check_choice, check_count
 
 #: The options that each method takes, beyond `seed` and `exact`.
 METHODS = {

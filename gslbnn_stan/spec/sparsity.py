@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..dpg.network import Network, condense
-from ..errors import InputError, check_between
 from ..graphs.pairs import Floats
+from ..support.errors import InputError, check_between
 from ..support.progress import tracked
 
 _BINS = 128

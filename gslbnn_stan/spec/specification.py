@@ -7,8 +7,8 @@ from typing import Any
 
 from ..data.graph_data import GraphData
 from ..dpg.covariates import Covariate, sets_among
-from ..errors import InputError
 from ..graphs.graph import Preprocessing
+from ..support.errors import InputError
 from .user_program import UserProgram
 
 DEFAULT_DEPTH = 200

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
-from ..errors import InputError
 from ..graphs.limits import check_nodes
 from ..graphs.pairs import Floats, Ints, pair_count, pair_index
 from ..prediction import Prediction
+from ..support.errors import InputError
 
 # No single recording is taken to be surer than this.
 _SUREST = 1e-6

@@ -13,7 +13,6 @@ from ..cmdstan.methods import Start
 from ..cmdstan.processes import sigterm_unwinds
 from ..cmdstan.run import run_program, variables_of
 from ..data.graph_data import GraphData
-from ..errors import InputError, check_between, check_choice, diverted, warn
 from ..fit import Fit
 from ..graphs.pairs import Ints, to_square
 from ..inference.diagnosis import Diagnosis, diagnose, summarise
@@ -24,6 +23,7 @@ from ..spec.parameters import sample_dataset
 from ..spec.settings import Settings, make_settings
 from ..spec.specification import check_graph_data
 from ..support import arviz_compat
+from ..support.errors import InputError, check_between, check_choice, diverted, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, use_cores
 from ..workflow.draws import check_fit

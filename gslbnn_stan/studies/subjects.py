@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..graphs.names import check_unique, with_near_matches
 from ..graphs.pairs import Ints
 from ..graphs.reading import Reading, listing, quoted
 from ..io.records import graph_table
+from ..support.errors import InputError
 
 _UNKNOWN = {"", "na", "n/a", "nan"}
 

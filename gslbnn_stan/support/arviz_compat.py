@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import muted
+from .errors import muted
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
-from ..errors import check_count
+from .errors import check_count
 from .progress import tracked
 
 Item = TypeVar("Item")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, check_between, check_count
 from ..graphs.pairs import Floats, pair_ends
 from ..predictive.likelihood import Likelihood
 from ..spec.specification import check_graph_data
+from ..support.errors import InputError, check_between, check_count
 from ..support.parallel import serial_blas
 from .draws import (
     check_fit,

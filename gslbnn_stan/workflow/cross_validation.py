@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, warn
 from ..graphs.pairs import Floats
 from ..inference.diagnosis import MAX_PARETO_K
 from ..support import arviz_compat
+from ..support.errors import InputError, warn
 from ..support.parallel import serial_blas
 from .draws import (
     check_fit,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import entr, expit
 
-from ..errors import InputError, check_between, check_choice, check_count
 from ..graphs.pairs import Floats
 from ..prediction import Prediction, as_networkx
 from ..predictive.likelihood import replicate
 from ..predictive.scores import lowest_allowed
+from ..support.errors import InputError, check_between, check_choice, check_count
 from ..support.parallel import serial_blas
 from .draws import check_kind, choose_draws, random_numbers
 

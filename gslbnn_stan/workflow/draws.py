@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, check_choice, check_count
 from ..graphs.pairs import Floats
 from ..predictive.likelihood import Likelihood
 from ..spec.parameters import Draws
+from ..support.errors import InputError, check_choice, check_count
 
 if TYPE_CHECKING:
     from ..fit import Fit

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..errors import InputError, check_count, diverted
 from ..graphs.pairs import Floats, pair_ends
 from ..predictive.scores import log_predictive
 from ..spec.settings import METHODS
+from ..support.errors import InputError, check_count, diverted
 from ..support.parallel import serial_blas, use_cores
 from .cross_validation import CrossValidation, unit_names, validation_result
 from .draws import (

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, check_choice, check_count
 from ..prediction import pair_coordinates
 from ..predictive.likelihood import Likelihood
 from ..predictive.logits import MEMORY_LIMIT
 from ..support import arviz_compat
+from ..support.errors import InputError, check_choice, check_count
 from ..support.parallel import serial_blas
 from .draws import (
     check_fit,

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..dpg.solver import solve
-from ..errors import InputError, RunError, check_between, warn
 from ..graphs.pairs import Floats, pair_ends, to_square
 from ..prediction import as_networkx, locate_graph
 from ..spec.sparsity import degree_per_density
 from ..spec.specification import check_graph_data
+from ..support.errors import InputError, RunError, check_between, warn
 from ..support.files import PathLike
 
 if TYPE_CHECKING:

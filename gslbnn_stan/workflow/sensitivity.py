@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..dpg.layers import check_layers
-from ..errors import InputError, warn
 from ..spec.parameters import PARAMETERS
 from ..support import arviz_compat
+from ..support.errors import InputError, warn
 from ..support.parallel import use_cores
 from .cross_validation import loo, loo_unit, standard_error
 from .draws import check_fit, check_posterior

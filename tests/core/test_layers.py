@@ -8,7 +8,8 @@ from gslbnn_stan.dpg.layers import LAYERS, positive_root
 from gslbnn_stan.dpg.network import Network, condense
 from gslbnn_stan.dpg.solver import solve
 from gslbnn_stan.graphs.pairs import flatten, pair_count, pair_ends, to_square
-from gslbnn_stan.predictive.logits import Draws, NetworkLogits
+from gslbnn_stan.predictive.logits import NetworkLogits
+from gslbnn_stan.spec.parameters import Draws
 from gslbnn_stan.spec.specification import Specification
 
 

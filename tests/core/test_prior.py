@@ -7,7 +7,8 @@ from scipy.special import expit
 from support import rescaled
 
 import gslbnn_stan as gsl
-from gslbnn_stan.predictive.logits import Draws, NetworkLogits
+from gslbnn_stan.predictive.logits import NetworkLogits
+from gslbnn_stan.spec.parameters import Draws
 from gslbnn_stan.spec.prior_density import PriorDensity
 from gslbnn_stan.spec.specification import Specification
 

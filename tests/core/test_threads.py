@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.errors import diverted, note, warn
 from gslbnn_stan.support.arviz_compat import arviz
+from gslbnn_stan.support.errors import diverted, note, warn
 
 TOO_SHORT = {"chains": 2, "warmup": 100, "draws": 20}
 

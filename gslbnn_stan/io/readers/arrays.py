@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ...errors import InputError
 from ...graphs.limits import check_bytes, check_shape
+from ...support.errors import InputError
 from .parts import choose_part
 from .text import Opener, checked_lines
 

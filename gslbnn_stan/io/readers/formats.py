@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from ...errors import InputError
 from ...graphs.limits import check_bytes
+from ...support.errors import InputError
 from ...support.files import PathLike
 from .parts import choose_part
 from .text import Opener, read_text

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ...errors import InputError
 from ...graphs.names import is_numbering, loose
 from ...graphs.reading import listing
+from ...support.errors import InputError
 from .levels import spread
 from .numbers import any_number, is_dash, is_date, is_value
 from .rows import Row, filled

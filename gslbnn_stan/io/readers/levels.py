@@ -6,9 +6,9 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from ...errors import InputError
 from ...graphs.names import loose
 from ...graphs.reading import Reading, listing
+from ...support.errors import InputError
 from .rows import filled
 
 # Fields of market data, which are never nodes of one graph.

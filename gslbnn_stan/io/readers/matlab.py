@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...errors import InputError
 from ...graphs.limits import check_bytes, check_shape
+from ...support.errors import InputError
 from .arrays import checked_sparse
 from .parts import choose_part
 from .text import Opener

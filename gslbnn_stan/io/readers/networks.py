@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from xml.parsers import expat
 
-from ...errors import InputError, muted
 from ...graphs.limits import check_bytes, check_elements
+from ...support.errors import InputError, muted
 from .text import Opener, checked_lines
 
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...errors import InputError
 from ...graphs.pairs import Floats
 from ...graphs.reading import Reading, quoted
+from ...support.errors import InputError
 
 _MISSING = ("", "na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "missing", "#n/a")
 _PLACEHOLDERS = ("-", "--", "–", "—", ".", "..", "...", "?")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import InputError
 from ...graphs.limits import check_bytes, check_shape
 from ...graphs.reading import listing
+from ...support.errors import InputError
 from .parts import require
 from .text import Opener
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from ...errors import InputError
 from ...graphs.reading import listing, quoted
+from ...support.errors import InputError
 
 
 def choose_part(

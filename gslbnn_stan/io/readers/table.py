@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
 from ...graphs.limits import MAX_NODES, check_shape
 from ...graphs.names import cell_name, drop_advice, is_numbering, name_text
 from ...graphs.pairs import Floats
 from ...graphs.reading import Reading, counted, listing, quoted
+from ...support.errors import InputError
 from .header import TOTAL, Top, find_top
 from .levels import join_levels, spread
 from .numbers import NumberParser, any_number, choose_decimal, is_date, is_value

@@ -12,8 +12,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
-from ...errors import InputError
 from ...graphs.limits import check_bytes, check_shape
+from ...support.errors import InputError
 from .numbers import any_number
 from .rows import Row, Rows, filled
 

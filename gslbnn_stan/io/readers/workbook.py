@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ...errors import InputError, muted
 from ...graphs.limits import MAX_SHEET_CELLS, check_shape
+from ...support.errors import InputError, muted
 from .parts import choose_part, require
 from .rows import Row, Rows, filled
 from .text import Opener
