@@ -23,11 +23,10 @@ from scipy.special import expit
 from scipy.stats import binom, kstest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.inference import tuning
-from gslbnn_stan.inference.varying import from_population_prior
-from gslbnn_stan.spec.parameters import PER_GRAPH, Draws
-from gslbnn_stan.spec.prior_density import PriorDensity
+from gslbnn_stan.inference import accelerator as tuning
+from gslbnn_stan.network.network import Network
+from gslbnn_stan.network.parameters import PER_GRAPH, Draws
+from gslbnn_stan.network.prior import PriorDensity
 
 #: Wide enough to give sparse and dense labels, and both narrow and diffuse posteriors.
 PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7, 0.5), b=(1.0, 0.5), beta=(0.5, 0.8))
@@ -36,7 +35,7 @@ PATHS = {
     "plain": ({"graphs": 2}, 0, PRIOR, False),
     "covariates": ({"nodes": 16, "radius": 0.4}, 2, PRIOR, False),
     "bins": ({"graphs": 6}, 1, PRIOR, False),
-    "spine": ({"nodes": 16, "radius": 0.4}, 1, PRIOR, False),
+    "path": ({"nodes": 16, "radius": 0.4}, 1, PRIOR, False),
     "varying": ({"graphs": 5, "nodes": 10, "radius": 0.5}, 0, PRIOR, True),
 }
 _RECORD = ["converged", "table"]
@@ -98,8 +97,8 @@ def simulate_ranks(
         # Labels of one kind are refused. A choice made on the data alone keeps ranks uniform.
         if not np.ptp(labels):
             continue
-        # Few draws from the prior call for the spine, so it is forced.
-        forced = patch.object(tuning, "_BENT", 0) if path == "spine" else nullcontext()
+        # Few draws from the prior call for the path, so it is forced.
+        forced = patch.object(tuning, "_BENT", 0) if path == "path" else nullcontext()
         with warnings.catch_warnings(), forced:
             warnings.simplefilter("ignore", gsl.GslWarning)
             data = distort(graphs.with_labels(labels))

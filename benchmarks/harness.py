@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 import gslbnn_stan as gsl
-from gslbnn_stan.graphs.pairs import to_square
+from gslbnn_stan.data.graph import to_square
 
 
 @dataclass(frozen=True)

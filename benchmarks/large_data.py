@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 
 import gslbnn_stan as gsl
-from gslbnn_stan.graphs.pairs import flatten
+from gslbnn_stan.data.graph import flatten
 
 
 def sparse_graph(nodes: int) -> gsl.GraphData:

@@ -27,8 +27,8 @@ from sklearn.covariance import GraphicalLassoCV
 from sklearn.metrics import average_precision_score, log_loss
 
 import gslbnn_stan as gsl
-from gslbnn_stan.graphs.metrics import partial_correlations, standardized
-from gslbnn_stan.graphs.pairs import flatten
+from gslbnn_stan.data.graph import flatten
+from gslbnn_stan.data.signals import partial_correlations, standardized
 
 DATA = Path(__file__).parents[2] / "shared/data"
 #: The least average precision and the most NLL, with no belief. The first four sets are simulated.

@@ -20,7 +20,7 @@ from harness import Measured, Targets, as_files, command, geometric
 from large_data import sparse_graph, ten_sectors
 
 import gslbnn_stan as gsl
-from gslbnn_stan.model import model_of
+from gslbnn_stan.models.model import model_of
 
 ROOT = Path(__file__).parents[1]
 ACCELERATED = ["--layers", "accelerated"]

@@ -20,9 +20,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.covariates import built_in_covariates
-from gslbnn_stan.graphs.graph import Graph
-from gslbnn_stan.graphs.pairs import flatten, to_square
+from gslbnn_stan.data.graph import Graph, flatten, to_square
+from gslbnn_stan.predictive.specification import built_in_covariates
 
 
 @dataclass(frozen=True)

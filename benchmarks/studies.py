@@ -21,9 +21,9 @@ from harness import Targets, as_files, command, geometric
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
-from gslbnn_stan.predictive.likelihood import replicate
-from gslbnn_stan.studies.study import Study
+from gslbnn_stan.predictive.logits import replicate
 from gslbnn_stan.workflow.checks import degrees_and_triangles
+from gslbnn_stan.workflow.study import Study
 
 DATA = Path(__file__).parents[2] / "shared/data"
 targets = Targets()

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import gslbnn_stan as gsl
-from gslbnn_stan.graphs.pairs import flatten, pair_count, to_square
+from gslbnn_stan.data.graph import flatten, pair_count, to_square
 
 #: White noise; six nodes of it AR(0.95); with a common factor; and events of probability 0.03.
 UNLINKED = ("noise", "slow", "factor", "rare")
@@ -114,3 +114,27 @@ def disjoint_share(
         second.probability_low > first.probability_high
     )
     return float(apart[np.maximum(first.probability, second.probability) > 0.1].mean())
+
+
+def varying_problem(seed: int) -> gsl.GraphData:
+    """Return 5 to 40 graphs of 10 to 30 nodes and one family, of unlike density and scale."""
+    rng, graphs = np.random.default_rng(seed), []
+    family = ("geometric", "erdos-renyi", "barabasi-albert")[seed % 3]
+    count, (least, most) = rng.integers(5, 41), np.sort(rng.integers(10, 31, 2))
+    observations, spread = [30, 100, 500, None][rng.integers(4)], rng.choice([0, 0.2, 0.4])
+    if seed < 2:  # Two problems on which sampling every graph's parameters fails.
+        count, least, most, observations, spread = [(20, 15, 30, 100, 0.4), (7, 20, 20, 100, 0)][
+            seed
+        ]
+    for index in range(count):
+        size, denser = int(rng.integers(least, most + 1)), np.exp(rng.uniform(0, 1.4 * spread))
+        options = {
+            "geometric": {"radius": 1.55 / np.sqrt(size) * denser},
+            "erdos-renyi": {"probability": min(0.6, 4.75 / (size - 1) * denser)},
+            "barabasi-albert": {"attachments": round(2 * denser)},
+        }[family]
+        own = {"nodes": size, "observations": observations, "seed": int(rng.integers(2**31))}
+        [graph] = gsl.simulate_graphs(family, **own, **options)
+        scale = np.exp(rng.normal(0, spread))
+        graphs.append(replace(graph, name=str(index), distances=scale * graph.distances))
+    return gsl.GraphData(tuple(graphs))

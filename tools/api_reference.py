@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -35,7 +36,8 @@ def entries() -> Iterator[str]:
     yield "# API reference\n\n`make api` writes this page from the docstrings."
     for name in sorted(gsl.__all__, key=str.lower):
         yield entry("##", name, value := getattr(gsl, name))
-        for member, kind in vars(value).items() if inspect.isclass(value) else ():
+        ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith(gsl.__name__)]
+        for member, kind in ChainMap(*map(vars, ours)).items():
             is_api = inspect.isroutine(kind) or isinstance(kind, property | cached_property)
             if is_api and not member.startswith("_"):
                 yield entry("###", f"{name}.{member}", getattr(value, member))

@@ -11,9 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gslbnn_stan.cmdstan import bundled
-from gslbnn_stan.cmdstan.build import get_program
-from gslbnn_stan.cmdstan.sources import builtin_names, stan_code
+from gslbnn_stan.backend import build as bundled
+from gslbnn_stan.backend.build import builtin_names, get_program, stan_code
 from gslbnn_stan.support.parallel import thread_map
 
 # Every Linux has the rest, but its libstdc++ may be too old.

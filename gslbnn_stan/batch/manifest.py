@@ -1,34 +1,204 @@
-"""Reading a manifest into checked jobs: defaults, grids, patterns, names and seeds."""
+"""Reading a manifest into checked jobs: defaults, grids, patterns, names, files and seeds."""
 
 from __future__ import annotations
 
+import glob
+import hashlib
 import itertools
+import json
 import math
 import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..graphs.signals import check_preprocessing
-from ..options.fitting import check_options
-from ..spec.settings import LARGEST_SEED
+from ..backend.methods import LARGEST_SEED
+from ..io.formats import reading_errors, split_part
+from ..io.reading import check_bytes
+from ..options import (
+    FIT_FLAGS,
+    PREDICT_FLAGS,
+    Flags,
+    check_input_options,
+    check_options,
+    split_covariate,
+)
 from ..support.errors import InputError, check_choice, check_count
 from ..support.files import PathLike
-from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
-from .inputs import locate, map_files, matches, read_input
-from .job import Job, job_seed
 
+#: Values by their flag's destination. Only those that the manifest gives are present.
+Options = dict[str, Any]
 MAX_JOBS = 100_000
 # File systems allow 255 bytes, and a suffix is added.
 _LONGEST_NAME = 200
 _NOT_IN_NAMES = re.compile(r"[^\w.+= -]")
 # Test files that were saved like the training files would be misread without these.
 _FILE_LAYOUT = ("nodes_in_rows", "decimal", "header")
+
+
+_FILE_OPTIONS = {option.name: option for option in FIT_FLAGS.options.values() if option.files}
+#: Digests of all that decides a job's fit, and of its prediction if it has test data.
+Fingerprints = tuple[str, str | None]
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """One ``[LABEL=]FILE[:PART]`` of a job.
+
+    Attributes
+    ----------
+    written : str
+        As the manifest has it. It stays the same when the project's folder moves.
+    path : str
+        The file, as seen from the batch's working folder.
+    """
+
+    written: str
+    path: str
+    label: str | None = None
+    part: str | None = None
+
+    def word(self, path: str) -> str:
+        """Return the command-line word for a copy of the file at this path."""
+        return (
+            (f"{self.label}=" if self.label else "") + path + (f":{self.part}" if self.part else "")
+        )
+
+
+def _map_words(options: Options, change: Callable[[str, str], object]) -> Options:
+    """Return the options with ``change(destination, word)`` for each word that names a file."""
+    changed = dict(options)
+    for name, option in _FILE_OPTIONS.items():
+        if name in options:
+            several = isinstance(options[name], list)
+            words = options[name] if several else [options[name]]
+            new = [w if w in option.keywords else change(name, w) for w in words]
+            changed[name] = new if several else new[0]
+    return changed
+
+
+def _split_label(name: str, word: str, base: Path) -> tuple[str | None, str]:
+    if name != "covariates" or os.path.exists(base / word):
+        return None, word
+    return split_covariate(word)
+
+
+def locate(options: Options, base: Path, stars: tuple[str, ...]) -> Options:
+    """Return the options with an `InputFile` for each file, and these texts in place of ``*``."""
+
+    def find(name: str, word: str) -> InputFile:
+        texts = iter(stars)
+        word = re.sub(r"\*", lambda _: next(texts), word)
+        label, file = _split_label(name, word, base)
+        path, part = split_part(base / os.path.expanduser(file))
+        return InputFile(word, str(path), label, part)
+
+    return _map_words(options, find)
+
+
+def map_files(options: Options, change: Callable[[InputFile], object]) -> Options:
+    """Return located options with ``change(file)`` in place of each file."""
+    return {name: _changed(value, change) for name, value in options.items()}
+
+
+def _changed(value: object, change: Callable[[InputFile], object]) -> object:
+    # Not nested: a closure that calls itself is a cycle, which would hold on to a job's files.
+    if isinstance(value, list):
+        return [_changed(each, change) for each in value]
+    return change(value) if isinstance(value, InputFile) else value
+
+
+def matches(tables: list[Options], base: Path) -> list[tuple[str, ...]]:
+    """Return the texts that the stars stand for in each match; one empty match without stars.
+
+    The first path with the most stars is the one that is searched for.
+    """
+    patterns: list[str] = []
+    for options in tables:
+        _map_words(options, lambda name, word: patterns.append(_split_label(name, word, base)[1]))
+    pattern = max(patterns, key=lambda each: each.count("*"))
+    if "*" not in pattern:
+        return [()]
+    if any("**" in each for each in patterns):
+        raise InputError("Patterns do not take **. Write one * for each level of folders.")
+    file, _, part = pattern.rpartition(":")
+    found = _search(pattern, base) or ("*" not in part and _search(file, base))
+    if not found:
+        raise InputError(f"No file matches {base / pattern}. Paths start at the manifest's folder.")
+    return found
+
+
+def _search(pattern: str, base: Path) -> list[tuple[str, ...]]:
+    pieces = str(Path(os.path.expanduser(pattern))).split("*")
+    stars = re.compile("(.*)".join(map(re.escape, pieces)), re.DOTALL)
+    paths = glob.glob("*".join(map(glob.escape, pieces)), root_dir=base)
+    found = (stars.fullmatch(path) for path in paths if not (base / path).is_dir())
+    return sorted(match.groups() for match in found if match)
+
+
+def read_input(path: str) -> bytes:
+    """Return a file's content, or refuse it in the words that ``gslbnn fit`` would use."""
+    with reading_errors(path):
+        check_bytes(path, os.stat(path).st_size)
+        if not os.path.isfile(path):
+            raise InputError(f"Cannot read {path}: it is not a regular file. Give a file.")
+        return Path(path).read_bytes()
+
+
+@dataclass(frozen=True)
+class Job:
+    """A checked job.
+
+    Attributes
+    ----------
+    name : str
+    fit, test : dict
+        The options of ``gslbnn fit``, seed included, and of ``gslbnn predict`` (or None).
+    varied : dict
+        The summary's columns that tell it from the other jobs of its pattern and grid.
+    """
+
+    name: str
+    fit: Options
+    test: Options | None
+    varied: dict[str, Any]
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that it reads, each once."""
+        paths: list[str] = []
+        for options in (self.fit, self.test or {}):
+            map_files(options, lambda file: paths.append(file.path))
+        return list(dict.fromkeys(paths))
+
+    def fingerprints(self, digest_of: Callable[[str], str]) -> Fingerprints:
+        """Return the fingerprints, given each file's digest by its path.
+
+        Options that the manifest leaves out are left out here, so a release that adds a flag
+        does not make finished jobs run again.
+        """
+
+        def fingerprint(options: Options) -> str:
+            described = map_files(options, lambda file: [file.written, digest_of(file.path)])
+            described.pop("cores", None)
+            return digest(json.dumps(described, sort_keys=True).encode())
+
+        return fingerprint(self.fit), fingerprint(self.test) if self.test else None
+
+
+def digest(content: bytes) -> str:
+    """Return the SHA-256 of the bytes."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def job_seed(batch_seed: int, name: str) -> int:
+    """Return the seed of the job with this name, below 2**31."""
+    return int(digest(f"{batch_seed}/{name}".encode())[:8], 16) >> 1
 
 
 @dataclass
@@ -48,7 +218,7 @@ def read_manifest(manifest: PathLike | Mapping[str, Any]) -> list[Job]:
         content, origin, base = _load(manifest), str(manifest), Path(manifest).expanduser().parent
     with _within(origin):
         for key in content:
-            if _spelling(key) in FIT_FLAGS.keys:
+            if _spelling(key) in FIT_FLAGS.options:
                 raise InputError(f"{key} is outside every table. Put it under [defaults].")
             check_choice("table", key, ("defaults", "jobs"))
         if not (content.get("jobs") and isinstance(content["jobs"], Mapping)):
@@ -93,7 +263,7 @@ def _spelling(key: Any) -> str:
     return str(key).replace("_", "-")
 
 
-def _keys(what: str, table: Any, allowed: list[str]) -> dict[str, Any]:
+def _keys(what: str, table: Any, allowed: Collection[str]) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise InputError(f"{what} must be a table of keys, not {table!r}.")
     spelt: dict[str, Any] = {}
@@ -111,8 +281,8 @@ def _keys(what: str, table: Any, allowed: list[str]) -> dict[str, Any]:
 
 
 def _read_table(table: Any) -> _Table:
-    fixed = _keys("It", table, [*FIT_FLAGS.keys, "grid", "test"])
-    grid = _keys("grid", fixed.pop("grid", {}), FIT_FLAGS.keys)
+    fixed = _keys("It", table, [*FIT_FLAGS.options, "grid", "test"])
+    grid = _keys("grid", fixed.pop("grid", {}), FIT_FLAGS.options)
     for key, values in grid.items():
         if not (isinstance(values, list | tuple) and values):
             raise InputError(f"grid.{key} must be a list of the values to try, not {values!r}.")
@@ -121,7 +291,7 @@ def _read_table(table: Any) -> _Table:
     test = fixed.pop("test", None)
     if test is not None and test is not False:
         with _within("test"):
-            test = _keys("It", test, PREDICT_FLAGS.keys)
+            test = _keys("It", test, PREDICT_FLAGS.options)
     return _Table(fixed, grid, test)
 
 
@@ -129,7 +299,7 @@ def _overlay(defaults: _Table, own: _Table) -> _Table:
     """Return a job's keys over the defaults. Its `edges`, say, also replace their `groups`."""
 
     def kept(inherited: dict[str, Any], given: list[str], flags: Flags) -> dict[str, Any]:
-        replaced = {rival for key in given for rival in flags.rivals(key)}
+        replaced = {rival for key in given for rival in flags.rivals.get(key, [key])}
         return {key: value for key, value in inherited.items() if key not in replaced}
 
     given = [*own.fixed, *own.grid]
@@ -166,37 +336,20 @@ def _expand(name: str, table: _Table, base: Path, batch_seed: int) -> Iterator[J
                 test and locate(test, base, stars),
                 varied,
             )
-            _check_job(job)
+            check_options(
+                FIT_FLAGS.namespace(map_files(job.fit, lambda file: file.word(file.path)))
+            )
             yield job
 
 
 def _test_options(table: dict[str, Any], fit: Options) -> Options:
     with _within("test"):
         test = PREDICT_FLAGS.parse(table)
+        check_input_options(PREDICT_FLAGS.namespace(test))
     if "signals" in test and "signals" not in fit:
         raise InputError("A fit to distances cannot predict signals. Give test.distances.")
     same_kind = ("signals" in test) == ("signals" in fit)
     return {name: fit[name] for name in _FILE_LAYOUT if same_kind and name in fit} | test
-
-
-def _check_job(job: Job) -> None:
-    args = FIT_FLAGS.namespace(map_files(job.fit, lambda file: file.word(file.path)))
-    check_options(args)
-    check_preprocessing(",".join(args.transform or ()), args.metric or "sqeuclidean")
-    if args.cores is not None:
-        check_count("cores", args.cores)
-    if args.distances and (args.transform or args.metric or args.nodes_in_rows):
-        raise InputError(
-            "transform, metric and nodes-in-rows apply to signals. With distances, leave them "
-            "out, or set them to false if they come from [defaults]."
-        )
-    for options in (job.fit, job.test or {}):
-        for key, limit in (("density", 1), ("degree", math.inf)):
-            if key in options and not 0 < options[key][0] <= options[key][1] < limit:
-                raise InputError(
-                    f"{key} = {options[key]} is not a range. Give low then high, both above 0"
-                    f"{' and below 1' if key == 'density' else ''}."
-                )
 
 
 def _text(value: Any) -> str:

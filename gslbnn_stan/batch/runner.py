@@ -9,19 +9,13 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from ..cmdstan.processes import sigterm_unwinds
 from ..support.errors import InputError, RunError, check_count, note, warn
 from ..support.files import PathLike, check_writable
-from .all_edges import check_table, write_all_edges
-from .folder import FIT, Folder
-from .inputs import read_input
-from .job import Fingerprints, Job, digest
-from .ledger import Ledger
-from .manifest import read_manifest
-from .plan import Step, plan
-from .summary import FAILED, OK, tally
-from .task import Outcome, Task
-from .workplaces import Workplace, dask_cluster, local_processes, own_executor
+from ..support.parallel import sigterm_unwinds
+from .executors import Workers, dask_cluster, local_processes, own_executor
+from .manifest import Fingerprints, Job, digest, read_input, read_manifest
+from .store import FIT, Folder, Step, Store, check_table, plan, tally, write_all_edges
+from .task import FAILED, OK, Outcome, Task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +87,7 @@ def fit_batch(
     if edges is not None:
         check_table(edges, jobs, folder)
 
-    def workplace(left: list[Job]) -> AbstractContextManager[Workplace]:
+    def executor_for(left: list[Job]) -> AbstractContextManager[Workers]:
         if executor is not None:
             return own_executor(executor, batch, workers)
         if scheduler is not None:
@@ -104,15 +98,15 @@ def fit_batch(
         steps = plan(jobs, folder, retries)
         if (skipped := sum(step.action == "skip" for step in steps)) and progress is not False:
             note(f"Skipping {skipped:,} of {len(steps):,} jobs: they are finished and unchanged.")
-        ledger = Ledger(folder, steps, int(retries))
-        with ledger.open(progress):
+        store = Store(folder, steps, int(retries))
+        with store.open(progress):
             for step in steps:
                 if step.action == "fail":
-                    ledger.enter(step, Outcome(step.reason))
+                    store.enter(step, Outcome(step.reason))
             if left := [step for step in steps if step.action in ("fit", "predict")]:
-                with workplace([step.job for step in left]) as place:
-                    _Dispatcher(batch, folder, ledger, place, retries).run(left)
-    summary = ledger.frame()
+                with executor_for([step.job for step in left]) as place:
+                    _Dispatcher(batch, folder, store, place, retries).run(left)
+    summary = store.frame()
     if edges is not None:
         write_all_edges(
             edges, [j for j, s in zip(jobs, summary["status"], strict=True) if s != FAILED], folder
@@ -123,12 +117,12 @@ def fit_batch(
 
 
 class _Dispatcher:
-    """Keeps the workplace supplied, while holding only the tasks that are out in memory."""
+    """Keeps the executor_for supplied, while holding only the tasks that are out in memory."""
 
     def __init__(
-        self, batch: str, folder: Folder, ledger: Ledger, place: Workplace, retries: int
+        self, batch: str, folder: Folder, store: Store, place: Workers, retries: int
     ) -> None:
-        self._batch, self._folder, self._ledger = batch, folder, ledger
+        self._batch, self._folder, self._store = batch, folder, store
         self._place, self._retries = place, retries
         self._out: dict[Future[Outcome], tuple[Step, Fingerprints]] = {}
         # Dask blames every task that a dead worker had been given, so those run again, one by one.
@@ -153,7 +147,7 @@ class _Dispatcher:
                 raise _workers_lost(error) from error
             wait(self._out, _POLL_SECONDS, FIRST_COMPLETED)
             self._collect()
-            self._ledger.refresh_summary()
+            self._store.refresh_summary()
 
     def _send(self, step: Step) -> None:
         job = step.job
@@ -161,12 +155,12 @@ class _Dispatcher:
             contents = {path: read_input(path) for path in job.paths}
             check_writable(self._folder.file(job, FIT))
         except InputError as error:
-            self._ledger.enter(step, Outcome(str(error)))
+            self._store.enter(step, Outcome(str(error)))
             return
         # Of what is really sent: a file may have changed since the plan was made.
         sent = job.fingerprints(lambda path: digest(contents[path]))
         saved_fit = None
-        if step.record and step.record.fit_fingerprint == sent.fit:
+        if step.record and step.record.fit_fingerprint == sent[0]:
             saved_fit = self._folder.vouched_for(job, step.record, FIT)
         if saved_fit is None:
             step = Step(job, "fit")
@@ -185,9 +179,9 @@ class _Dispatcher:
                 self._suspects.append(step)
             elif error:
                 failure = f"Its worker could not run it ({type(error).__name__}: {error})."
-                self._ledger.enter(step, Outcome(failure))
+                self._store.enter(step, Outcome(failure))
             else:
-                self._ledger.enter(step, future.result(), sent)
+                self._store.enter(step, future.result(), sent)
         if lost:
             raise _workers_lost(lost)
 

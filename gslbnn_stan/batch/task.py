@@ -6,30 +6,30 @@ import argparse
 import threading
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import __version__
-from ..cmdstan.processes import scratch_folder, stop_when
-from ..options.fitting import build_model, run_options
-from ..options.inputs import read_data
-from ..spec.settings import Settings, raised_adapt_delta
+from ..backend.methods import Settings, raised_adapt_delta
+from ..network.parameters import without_graphs
+from ..options import FIT_FLAGS, PREDICT_FLAGS, Flags, build_model, read_data, run_options
 from ..support import arviz_compat
 from ..support.errors import InputError, RunError, diverted, note
-from ..support.parallel import serial_blas, use_cores
-from .flags import FIT_FLAGS, PREDICT_FLAGS, Flags, Options
-from .inputs import map_files
-from .job import Job
-from .summary import fit_columns
+from ..support.parallel import scratch_folder, serial_blas, stop_when, use_cores
+from .manifest import Job, Options, map_files
 
 if TYPE_CHECKING:
     from ..data.graph_data import GraphData
-    from ..fit import Fit
+    from ..models.fit import Fit
 
 _importing = threading.Lock()
 _stopped_batches: set[str] = set()
+Row = dict[str, Any]
+OK, UNCONVERGED, FAILED = "ok", "unconverged", "failed"
+ESTIMATES = ("mean", "sd", "low", "high")
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,13 +132,13 @@ def _import_libraries() -> None:
     # Threads that import one library together can see it half made. And `serial_blas` holds
     # only the BLAS libraries that are loaded by then.
     with _importing:
-        import_module("..model", __package__)
+        import_module("..models.model", __package__)
         import_module("cmdstanpy")
         arviz_compat.load_for_fit()
 
 
 def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
-    from ..fit import load_fit
+    from ..models.fit import load_fit
 
     scratch.unpack(task.contents)
     fit_file, edges_file = scratch.folder / "fit.nc", scratch.folder / "edges.csv"
@@ -147,7 +147,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     if task.saved_fit is not None:
         fit_file.write_bytes(task.saved_fit)
         fit = load_fit(fit_file)
-    train = (fit.target or fit.data) if fit else scratch.read(args)
+    train = fit._kind.graphs if fit else scratch.read(args)
     # A bad test file should show before the fit's time is spent.
     test_args = scratch.arguments(PREDICT_FLAGS, task.job.test or {})
     test = scratch.read(test_args, train) if task.job.test else None
@@ -188,3 +188,41 @@ def _more_careful(last: Settings) -> dict[str, Any]:
         "adapt_delta": raised_adapt_delta(last.adapt_delta),
         "max_treedepth": min(max(last.max_treedepth + 2, 12), 20),
     }
+
+
+def fit_columns(fit: Fit, attempts: int) -> Row:
+    """Return a fit's status, message, estimates and diagnostics, as plain values."""
+    diagnosis, settings = fit.diagnose(), fit.settings
+    said = [*diagnosis.problems, *diagnosis.warnings, *fit._kind.graphs.warnings]
+    if attempts > 1:
+        said.insert(
+            0,
+            f"Retried with more careful settings (attempt {attempts}: {settings.method}, "
+            f"warmup {settings.warmup}, draws {settings.draws}, adapt-delta "
+            f"{settings.adapt_delta}, max-treedepth {settings.max_treedepth}).",
+        )
+    estimates = {
+        f"{name}_{estimate}": float(row[estimate])
+        for name, row in without_graphs(fit.summary()).iterrows()
+        for estimate in ESTIMATES
+        if estimate in row
+    }
+    return {
+        "status": OK if diagnosis.converged else UNCONVERGED,
+        "message": " ".join(said),
+        "attempts": attempts,
+        "method": settings.method,
+        **estimates,
+        **_elpd(fit),
+        **{name: float(value) for name, value in diagnosis.measures.items()},
+    }
+
+
+def _elpd(fit: Fit) -> Row:
+    """Return PSIS-LOO by pair, so that all jobs on the same labels compare, from some draws."""
+    from ..workflow.cross_validation import quick_elpd
+
+    if not fit.target:
+        with suppress(InputError), diverted(on_warning=lambda _: None):
+            return dict(zip(("elpd", "elpd_se"), quick_elpd(fit), strict=True))
+    return {}

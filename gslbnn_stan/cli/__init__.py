@@ -1,5 +1,1 @@
 """The ``gslbnn`` command."""
-
-from .main import main
-
-__all__ = ["main"]

@@ -9,34 +9,17 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from .. import __version__
-from ..cmdstan.processes import sigterm_unwinds
+from ..options import add_sections
 from ..support.errors import GslWarning, InputError, RunError
-
-DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
-
-#: Each command is the module ``cli/<name>.py``, with ``configure(parser)`` and ``run(args)``.
-COMMANDS = {
-    "demo": "fit and predict simulated graphs, and draw the result",
-    "inspect": "show what is understood of the input, without fitting",
-    "fit": "learn which pairs are edges, from labels or from the signals alone",
-    "summary": "show a fit's convergence verdict and parameters",
-    "predict": "write each pair's edge probability and its uncertainty",
-    "evaluate": "score a fit on labelled graphs",
-    "study": "pool graphs on the same nodes, and contrast two groups of them",
-    "learn": "estimate a weighted graph without any labels",
-    "report": "write a fit's checks and pictures as one HTML page",
-    "export": "write a fit's Stan program and data for other Stan interfaces",
-    "batch": "run, or resume, the many fits of a manifest",
-    "doctor": "report on CmdStan and the cache, and how to mend them",
-}
+from ..support.parallel import sigterm_unwinds
+from .commands import BAD_INPUT, COMMANDS, DONE, FAILED, INTERRUPTED
 
 
-def build_parser(command: str | None) -> argparse.ArgumentParser:
-    """Return the parser, with the options of the one command that is about to run."""
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser."""
     parser = argparse.ArgumentParser(
         prog="gslbnn",
         description="Infer which nodes of a graph are connected, and how sure that is.",
@@ -45,18 +28,14 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"gslbnn {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, purpose in COMMANDS.items():
+    for name, command in COMMANDS.items():
         # Abbreviations are off: a later flag could make a script's abbreviation ambiguous.
-        subparser = commands.add_parser(
-            name,
-            help=purpose,
-            description=f"{purpose[0].upper()}{purpose[1:]}.",
-            allow_abbrev=False,
+        own = commands.add_parser(
+            name, help=command.purpose, description=command.purpose, allow_abbrev=False
         )
-        if name == command:
-            module = import_module(f".{name}", __package__)
-            module.configure(subparser)
-            subparser.set_defaults(run=module.run)
+        if command.first:
+            own.add_argument(command.first[0], metavar=command.first[1])
+        add_sections(own, command.sections)
     return parser
 
 
@@ -66,13 +45,12 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings(), sigterm_unwinds():
             warnings.simplefilter("always", GslWarning)
             warnings.showwarning = _show_warning
-            args = build_parser(words[0] if words else None).parse_args(words)
-            status = args.run(args)
+            args = build_parser().parse_args(argv)
+            status = COMMANDS[args.command].run(args) or DONE
             sys.stdout.flush()
             return status
     except (InputError, RunError) as error:

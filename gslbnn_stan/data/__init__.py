@@ -1,1 +1,1 @@
-"""`GraphData`, read or simulated."""
+"""`GraphData`: graphs as arrays, from what was read or simulated."""

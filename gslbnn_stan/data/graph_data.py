@@ -1,18 +1,36 @@
-"""`GraphData`: the graphs that a model is fitted to or predicts."""
+"""`GraphData`: the graphs that a model is fitted to or predicts, and how they are built."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graphs.graph import Graph, Preprocessing
-from ..graphs.pairs import Floats, Ints, end_to_end, pair_count, pair_ends
-from ..graphs.reading import Layout, Reading, counted, listing
-from ..support.errors import InputError
+from ..io.cells import as_names, blank_codes, check_unique, is_numbering, name_text
+from ..io.reading import Layout, Reading, check_pairs
+from ..io.records import long_table
+from ..io.sources import (
+    Source,
+    deeper_than,
+    depth,
+    flat_sources,
+    is_sparse,
+    split,
+    to_floats,
+    to_table,
+)
+from ..support import Floats, Ints
+from ..support.errors import InputError, check_choice, check_count, counted, listing
+from .checks import NodeSet, check_distances, check_size, matrix_distances
+from .columns import Dropper, Grid, signal_grid, square_grid, warn_of_codes
+from .covariates import read_covariates
+from .graph import Graph, Preprocessing, end_to_end, pair_count, pair_ends
+from .labels import label_sources, mentioned, read_labels
+from .signals import check_preprocessing, is_flat, signal_distances
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +82,6 @@ class GraphData:
         long: Sequence[str] = (),
         field: str | None = None,
         drop_empty: bool = False,
-        transform: str | Sequence[str] = (),
     ) -> GraphData:
         """Compute distances from observations of each node.
 
@@ -113,8 +130,6 @@ class GraphData:
             The one field, such as ``Close``, to take from under a header of several levels.
         drop_empty : bool
             Leave a node out of each graph in which it is empty or constant.
-        transform
-            The same as `transforms`, spelt as the command's flag is.
 
         Returns
         -------
@@ -132,14 +147,7 @@ class GraphData:
         >>> data.distances.tolist(), data.labels.tolist()
         ([1.0, 10.0, 9.0], [1.0, 0.0, 0.0])
         """
-        from ..graphs.signals import check_preprocessing
-        from ..io.build import Request, graphs_from_signals
-
         preprocessing = check_preprocessing(transforms, metric)
-        if transform:
-            if preprocessing.transforms:
-                raise InputError("transform= and transforms= mean the same. Give one of them.")
-            preprocessing = check_preprocessing(transform, metric)
         layout = Layout(missing, id_column, keep, long, field, drop_empty)  # type: ignore[arg-type]
         reading = Reading(decimal=decimal, header=header, layout=layout)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
@@ -177,8 +185,6 @@ class GraphData:
         -------
         GraphData
         """
-        from ..io.build import Request, graphs_from_distances
-
         reading = Reading(decimal=decimal, header=header, layout=Layout(missing))
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
@@ -214,8 +220,6 @@ class GraphData:
         -------
         GraphData
         """
-        from ..io.build import Request, graphs_from_pairs
-
         reading = Reading()
         given = {"labels": labels, "adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, given, covariates, nodes, names)
@@ -268,8 +272,6 @@ class GraphData:
 
     def with_labels(self, labels: np.ndarray) -> GraphData:
         """Return a copy with other labels, given like `labels`: one per pair, NaN for unknown."""
-        from ..io.tables import to_floats
-
         values = to_floats(labels, "labels").copy()
         if values.shape != (self.offsets[-1],):
             raise InputError(
@@ -309,12 +311,7 @@ class GraphData:
         """
         import pandas as pd
 
-        codes: dict[str | int, int] = {}
-        node_codes = np.array(
-            [codes.setdefault(node, len(codes)) for graph in self for node in graph.nodes],
-            dtype=np.int32,
-        )
-        ends, nodes = pair_ends(self.sizes, pairs), pd.Index(list(codes))
+        ends, (nodes, node_codes) = pair_ends(self.sizes, pairs), self._node_codes
         names = [graph.name for graph in self]
         graphs = pd.Categorical(names, categories=list(dict.fromkeys(names)))
         return pd.DataFrame(
@@ -326,7 +323,251 @@ class GraphData:
             index=pairs,
         )
 
+    def _graph_of(self, pairs: Ints) -> Ints:
+        """Return the position of the graph that each of these pairs belongs to."""
+        return np.searchsorted(self.offsets, pairs, side="right") - 1
+
+    @property
+    def labelled_pairs(self) -> Ints:
+        """The positions of the pairs whose label is known."""
+        return np.flatnonzero(~np.isnan(self.labels))
+
+    @property
+    def labelled_graphs(self) -> list[int]:
+        """The positions of the graphs that have any label."""
+        return [index for index, graph in enumerate(self) if not np.isnan(graph.labels).all()]
+
+    @cached_property
+    def _node_codes(self) -> tuple[list[Any], Ints]:
+        """The distinct names of all the graphs' nodes, and each node's place among them."""
+        codes: dict[str | int, int] = {}
+        places = [codes.setdefault(node, len(codes)) for graph in self for node in graph.nodes]
+        return list(codes), np.array(places, dtype=np.int32)
+
+    def _locate(self, graph: int | str | None) -> tuple[Graph, slice]:
+        """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
+        names = [each.name for each in self]
+        if graph is None and len(names) > 1:
+            raise InputError(f"There are {len(names)} graphs. Choose one: graph=0, or its name.")
+        if isinstance(graph, str):
+            check_choice("graph", graph, names)
+            graph = names.index(graph)
+        index = check_count("graph", graph or 0, -len(names), len(names) - 1) % len(names)
+        return self.graphs[index], slice(*self.offsets[index : index + 2])
+
 
 def _span(counts: Sequence[int], noun: str) -> str:
     least, most = min(counts), max(counts)
     return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"
+
+
+def check_graph_data(data: object) -> GraphData:
+    """Return the data, or refuse anything but a `GraphData` with at least one graph."""
+    if not isinstance(data, GraphData):
+        raise InputError(
+            f"Expected a GraphData, not {type(data).__name__}. Wrap the input with "
+            "GraphData.from_signals, from_distances or from_pairs."
+        )
+    if not len(data):
+        raise InputError("The GraphData holds no graphs. Select at least one.")
+    return data
+
+
+@dataclass
+class Request:
+    """The arguments that the constructors share."""
+
+    reading: Reading
+    labels: Mapping[str, Any]
+    covariates: Any = None
+    nodes: Any = None
+    names: Sequence[str] | None = None
+    drop: str | Iterable[str | int] = ()
+
+
+# Overflow and NaN are looked for and named, so NumPy need not warn of them as well.
+@np.errstate(all="ignore")
+def graphs_from_signals(
+    signals: Any, preprocessing: Preprocessing, nodes_in_rows: bool, request: Request
+) -> tuple[Graph, ...]:
+    """Return the graphs of `GraphData.from_signals`."""
+    reading = request.reading
+    builder = _Builder(split(signals, "signals", deeper_than(2)), request)
+    tables = []
+    for source in builder.sources:
+        table = long_table(source, reading.layout.long, reading) if reading.layout.long else None
+        table = table or to_table(source, reading, header=reading.header, long_rows=nodes_in_rows)
+        grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
+        nodes, kept = builder.add_nodes(grid, reading.layout.drop_empty)
+        values = grid.values if kept.all() else grid.values[:, kept]
+        warn_of_codes(values, nodes.names, nodes.origin, reading)
+        tables.append((values, nodes))
+    # Labels come before distances: a mismatch of names is quick to find, and explains the most.
+    graphs = []
+    for graph, (values, nodes) in zip(builder.labelled_graphs(), tables, strict=True):
+        transformed, distances = signal_distances(values, nodes, preprocessing, reading)
+        graphs.append(
+            replace(
+                _with_distances(graph, distances, nodes, reading),
+                n_observations=len(values),
+                n_missing=int(np.isnan(values).sum()),
+                signals=transformed,
+            )
+        )
+    return tuple(graphs)
+
+
+@np.errstate(all="ignore")
+def graphs_from_distances(matrices: Any, request: Request) -> tuple[Graph, ...]:
+    """Return the graphs of `GraphData.from_distances`."""
+    reading = request.reading
+    builder = _Builder(split(matrices, "distances", deeper_than(2)), request)
+    shapes = (getattr(source.content, "shape", ()) for source in builder.sources)
+    check_pairs("The input", sum(pair_count(min(shape, default=0)) for shape in shapes))
+    distances = []
+    for source in builder.sources:
+        table = to_table(source, reading, header=reading.header, square=True)
+        _check_all_stored(source)
+        table.values = blank_codes(table.values, reading.layout.missing)
+        grid = square_grid(table, reading, builder.dropper)
+        nodes, kept = builder.add_nodes(grid)
+        matrix = grid.values if kept.all() else grid.values[np.ix_(kept, kept)]
+        distances.append(matrix_distances(matrix, nodes, reading))
+    return builder.graphs_with(distances)
+
+
+@np.errstate(all="ignore")
+def graphs_from_pairs(pairs: Any, request: Request) -> tuple[Graph, ...]:
+    """Return the graphs of `GraphData.from_pairs`."""
+    builder = _Builder(flat_sources(pairs, "pairs", request.reading), request)
+    for source in builder.sources:
+        count = len(source.content)
+        size = (1 + math.isqrt(1 + 8 * count)) // 2
+        if pair_count(size) != count:
+            raise InputError(
+                f"There are {count:,} values in {source.origin}, but {size} nodes have "
+                f"{pair_count(size):,} pairs and {size + 1} have {pair_count(size + 1):,}. Give "
+                "the upper triangle without its diagonal, or a matrix to from_distances."
+            )
+        builder.add_nodes(Grid(source.origin, np.empty((0, size))))
+    return builder.graphs_with([source.content.copy() for source in builder.sources])
+
+
+def _check_all_stored(source: Source) -> None:
+    """Refuse a sparse matrix of distances: it would put the pairs that it lacks closest of all."""
+    if not is_sparse(source.content) or len(set(source.content.shape)) > 1:
+        return
+    stored, lacking = source.content.tocoo(), ~np.eye(source.content.shape[0], dtype=bool)
+    lacking[stored.row, stored.col] = lacking[stored.col, stored.row] = False
+    if lacking.any():
+        raise InputError(
+            f"{source.origin} is a sparse matrix with no distance for "
+            f"{counted(int(lacking.sum()) // 2, 'pair')}, and a zero would make those the closest. "
+            "Give every pair's distance, or a dense matrix with a large one for those pairs."
+        )
+
+
+def _with_distances(graph: Graph, distances: Floats, nodes: NodeSet, reading: Reading) -> Graph:
+    check_distances(distances, nodes, reading)
+    return replace(graph, distances=distances)
+
+
+@dataclass
+class _Builder:
+    """Gathers each graph's nodes, then attaches labels and covariates to all at once."""
+
+    sources: list[Source]
+    request: Request
+    node_sets: list[NodeSet] = field(default_factory=list)
+    left_out: list[tuple[str, ...]] = field(default_factory=list)
+    pairs: int = 0
+
+    def __post_init__(self) -> None:
+        self.dropper = Dropper(self.request.drop)
+        self._mentions: dict[Source, set[str]] = {}
+        given = self.request.names
+        if given is None:
+            given = [source.name for source in self.sources]
+        self.names = [name_text(name) for name in (given if depth(given) else [given])]
+        if len(self.names) != len(self.sources):
+            raise InputError(
+                f"names= has {counted(len(self.names), 'name')} for "
+                f"{counted(len(self.sources), 'graph')}. It names graphs; nodes= names nodes."
+            )
+        check_unique("The input", "graph", self.names)
+
+    @cached_property
+    def _labels(self) -> tuple[str | None, Any]:
+        return label_sources(self.request.labels, self.names)
+
+    def mentioned(self, known: Collection[str]) -> set[str]:
+        """Return the names that the next graph's labels use."""
+        kind, sources = self._labels
+        if kind is None:
+            return set()
+        source = sources[len(self.node_sets)]
+        if source not in self._mentions:
+            self._mentions[source] = mentioned(kind, source, known, self.request.reading)
+        return self._mentions[source]
+
+    def add_nodes(self, grid: Grid, drop_empty: bool = False) -> tuple[NodeSet, Any]:
+        """Name the next graph's nodes, and return them with a mask of those that are kept."""
+        given = self._given_nodes(grid)
+        listed = as_names(given or grid.names or range(grid.values.shape[1]))
+        kept = np.array([not self.dropper.wants(name) for name in listed], dtype=bool)
+        if drop_empty and (empty := kept & is_flat(grid.values)).any():
+            names = listing(listed[at] for at in np.flatnonzero(empty))
+            self.request.reading.note("empty", f"Left out of {grid.origin}, as empty: {names}.")
+            kept &= ~empty
+        dropped = [name for name, keep in zip(listed, kept, strict=True) if not keep]
+        named = list(map(str, listed)) != list(map(str, range(len(listed))))
+        nodes = NodeSet(grid.origin, listed, frozenset(dropped), named, grid.transposed)
+        check_size(nodes)
+        check_unique(grid.origin, "node", nodes.names)
+        self.pairs += pair_count(len(nodes))
+        check_pairs("The input", self.pairs)
+        self.node_sets.append(nodes)
+        self.left_out.append((*grid.dropped, *map(str, dropped)))
+        return nodes, kept
+
+    def _given_nodes(self, grid: Grid) -> Sequence[Any] | None:
+        given, at = self.request.nodes, len(self.node_sets)
+        if given is None:
+            return None
+        if isinstance(given, dict):
+            given = {name_text(key): nodes for key, nodes in given.items()}.get(self.names[at])
+        elif isinstance(given, list | tuple | np.ndarray) and depth(given) > 1:
+            # Otherwise they are tuples that name nodes, as in networkx's grids.
+            given = given[at] if len(given) == len(self.sources) else given
+        size = grid.values.shape[1]
+        names = as_names(given) if isinstance(given, Iterable) else ()
+        if len(names) != size or isinstance(given, set | frozenset):
+            raise InputError(
+                f"nodes= must list the {size:,} nodes of {grid.origin} in order, as one sequence "
+                "for all the graphs or one for each."
+            )
+        own = grid.names
+        if own and not is_numbering(own) and list(map(str, own)) != list(map(str, names)):
+            raise InputError(
+                f"The nodes of {grid.origin} already have other names ({listing(own)}). Leave "
+                "out nodes=, or rename or reorder the table itself."
+            )
+        return names
+
+    def labelled_graphs(self) -> list[Graph]:
+        """Return the graphs, complete but for their distances."""
+        self.dropper.check_all_found()
+        request, graphs = self.request, dict(zip(self.names, self.node_sets, strict=True))
+        labels = read_labels(*self._labels, graphs, request.reading)
+        covariates = read_covariates(request.covariates, graphs, request.reading)
+        return [
+            Graph(name, nodes.names, np.empty(0), *labelled, covariates=own, dropped=dropped)
+            for (name, nodes), labelled, own, dropped in zip(
+                graphs.items(), labels, covariates, self.left_out, strict=True
+            )
+        ]
+
+    def graphs_with(self, distances: Sequence[Floats]) -> tuple[Graph, ...]:
+        """Return the complete graphs."""
+        parts = zip(self.labelled_graphs(), distances, self.node_sets, strict=True)
+        return tuple(_with_distances(*part, self.request.reading) for part in parts)

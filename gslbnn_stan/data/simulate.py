@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..graphs.graph import Graph, Preprocessing
-from ..graphs.pairs import Floats, flatten
+from ..support import Floats
 from ..support.errors import InputError, check_between, check_choice, check_count
+from .graph import Graph, Preprocessing, flatten
 from .graph_data import GraphData
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""The scan of theta, the run of Stan, the audit and the verdict."""
+"""Sampling and its diagnostics, and the accelerator of the pooled model."""

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..dpg.network import Network, condense
-from ..graphs.pairs import Floats, Ints
-from ..spec.prior import Prior
-from ..spec.prior_density import PriorDensity
-from .rows import Rows
+from ..network.layers import PairList
+from ..network.network import Network, condense
+from ..network.parameters import log_likelihoods, log_odds
+from ..network.prior import Prior, PriorDensity
+from ..support import Floats, Ints
 
 _BINS = 256
 # Newton stops where a further step would gain under half this many nats.
@@ -21,7 +21,44 @@ _FLAT = 1e-4
 
 
 @dataclass(frozen=True)
-class Slice:
+class Rows:
+    """Labelled pairs, and a count of the others, which have no weight and so share the logit -b.
+
+    Attributes
+    ----------
+    design : ndarray
+        The covariates, as (covariates, pairs).
+    pruned : ndarray
+        How many of the others are labelled 0, and how many 1.
+    """
+
+    network: Network
+    pairs: Ints
+    labels: Floats
+    design: Floats
+    pruned: Floats
+
+    @cached_property
+    def listed(self) -> PairList:
+        """The pairs' nodes and distances."""
+        return self.network.listed(self.pairs)
+
+    def weights(self, log_theta: float) -> Floats:
+        """Return the pairs' edge weights."""
+        return self.listed.weights(self.network.duals([log_theta])[0], np.exp(log_theta))
+
+    def logits(self, weights: Floats, coefficients: Floats) -> Floats:
+        """Return the pairs' logits at (delta, b, beta)."""
+        return log_odds(weights, self.design, coefficients[0], coefficients[1], coefficients[2:])
+
+    def log_lik(self, logits: Floats, b: float) -> float:
+        """Return the log likelihood of all the labels, the pruned pairs' included."""
+        of_pruned = self.pruned @ log_likelihoods(np.arange(2.0), np.full(2, -b))
+        return float(log_likelihoods(self.labels, logits).sum() + of_pruned)
+
+
+@dataclass(frozen=True)
+class Conditional:
     """The posterior at one log theta.
 
     Attributes
@@ -97,7 +134,7 @@ class Posterior:
 
     @property
     def threads(self) -> int:
-        """How many threads to share slices among. Small ones would only wait for the GIL."""
+        """How many threads to share conditionals among. Small ones would only wait for the GIL."""
         return 8 if self.design.size > 100_000 else 1
 
     def coefficients(self, coordinates: Floats) -> Floats:
@@ -109,13 +146,15 @@ class Posterior:
         rows, weights = self.at(float(np.log(point[0])))
         return rows.log_lik(rows.logits(weights, point[1:]), point[2])
 
-    def slice_at(self, log_theta: float, near: Sequence[Floats], *, trusted: bool) -> Slice:
-        """Return the slice at log theta. The arguments are those of `regress`."""
+    def conditional_at(
+        self, log_theta: float, near: Sequence[Floats], *, trusted: bool
+    ) -> Conditional:
+        """Return the conditional at log theta. The arguments are those of `regress`."""
         mean, sd = self.prior.theta.mu, self.prior.theta.sigma
         found = self.regress(*self.at(log_theta), near, trusted=trusted)
         mode, covariance, log_evidence, log_lik = found
         log_prior = -0.5 * ((log_theta - mean) / sd) ** 2
-        return Slice(log_theta, mode, covariance, log_evidence + log_prior, log_lik)
+        return Conditional(log_theta, mode, covariance, log_evidence + log_prior, log_lik)
 
     def regress(
         self, rows: Rows, weights: Floats, near: Sequence[Floats], *, trusted: bool = False

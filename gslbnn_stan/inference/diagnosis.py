@@ -1,28 +1,114 @@
-"""One verdict on whether a fit's draws can be trusted, in plain words."""
+"""What a fit measures about itself, and the verdict on whether its draws can be trusted."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graphs.pairs import Floats
-from ..spec.settings import Settings, raised_adapt_delta
-from ..support import arviz_compat
+from ..backend.methods import Settings, raised_adapt_delta
+from ..support import Floats, arviz_compat
 from ..support.errors import check_between
-from .audit import TABLE_TOLERANCE, Audit
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+#: The table passes if its log density is within this many nats of the exact one at each test.
+TABLE_TOLERANCE = 0.1
+#: ... and no more posterior mass than this, and no draw, lies beyond its knots.
+MASS_TOLERANCE = 1e-4
 # Stan's and Vehtari et al.'s (2021, 2024) thresholds.
 MAX_R_HAT, MIN_ESS, MIN_BFMI, MAX_PARETO_K = 1.01, 400, 0.3, 0.7
 _MAX_SATURATED = 0.01
-# The scan's masses are themselves approximate, so only a gross mismatch counts.
+# The marginal's masses are themselves approximate, so only a gross mismatch counts.
 _MODE_MISMATCH = 4.0
+
+
+@dataclass(frozen=True)
+class TableCheck:
+    """How the table compared with the exact log density.
+
+    Attributes
+    ----------
+    knots, refinements, checked_draws, draws_outside : int
+    max_error : float
+        The largest absolute difference in nats, over the checked draws.
+    mass_outside : float
+        The posterior mass beyond the end knots, according to the global marginal.
+    log_theta : tuple of float
+        Where the knots are. Empty in fits of format 1, and where each graph has points instead.
+    tolerance : float
+        The `max_error` that is allowed.
+    """
+
+    knots: int
+    refinements: int
+    checked_draws: int
+    max_error: float
+    mass_outside: float
+    draws_outside: int
+    log_theta: tuple[float, ...] = ()
+    tolerance: float = TABLE_TOLERANCE
+
+    @property
+    def passed(self) -> bool:
+        """Whether the table may stand in for the exact density."""
+        covers = self.mass_outside <= MASS_TOLERANCE and not self.draws_outside
+        return covers and self.max_error <= self.tolerance
+
+
+@dataclass(frozen=True)
+class ModeCheck:
+    """One mode of theta: its share of the mass in the global marginal, and of the draws."""
+
+    theta: float
+    mass: float
+    share_of_draws: float
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The measurements that a fit keeps about itself.
+
+    Attributes
+    ----------
+    table : TableCheck or None
+        None for the exact evaluation, and where theta is not sampled.
+    modes : tuple of ModeCheck
+        Heaviest first.
+    layer_gap : float or None
+        The distance from the last layer's weights to the converged ones, relative to those,
+        at the most probable theta. None where theta is not sampled.
+    pareto_k : float or None
+        For approximations only.
+    warnings : tuple of str
+        About the data and the model, not about convergence.
+    """
+
+    table: TableCheck | None
+    modes: tuple[ModeCheck, ...]
+    layer_gap: float | None
+    pareto_k: float | None
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values that JSON can hold."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Audit:
+        """Undo `to_dict`."""
+        table = values["table"]
+        return cls(
+            table=table and TableCheck(**table | {"log_theta": tuple(table.get("log_theta", ()))}),
+            modes=tuple(ModeCheck(**mode) for mode in values["modes"]),
+            layer_gap=values["layer_gap"],
+            pareto_k=values["pareto_k"],
+            warnings=tuple(values["warnings"]),
+        )
 
 
 @dataclass(frozen=True)
@@ -128,7 +214,7 @@ def _nuts_measures(
         "max_treedepth_hits": int(
             (statistics["tree_depth"].values >= settings.max_treedepth).sum()
         ),
-        "min_bfmi": float(arviz_compat.energy_fractions(statistics["energy"].values).min()),
+        "min_bfmi": float(arviz_compat.bfmi(statistics["energy"].values).min()),
     }
 
 
@@ -178,7 +264,7 @@ def _table_problems(audit: Audit) -> list[str]:
         return []
     return [
         f"Even after {table.refinements} refinements, the table over theta is off by "
-        f"{table.max_error:.2g} nats (at most {TABLE_TOLERANCE} is allowed), with "
+        f"{table.max_error:.2g} nats (at most {table.tolerance} is allowed), with "
         f"{table.draws_outside} draws beyond its knots. Use the exact evaluation."
     ]
 
@@ -187,7 +273,7 @@ def _mode_messages(audit: Audit, settings: Settings) -> tuple[list[str], list[st
     if len(audit.modes) < 2:
         return [], []
     listed = " and ".join(f"{mode.theta:.3g} ({mode.mass:.0%} of the mass)" for mode in audit.modes)
-    found = f"The posterior has rival modes, at theta = {listed}."
+    found = f"The posterior has several modes, at theta = {listed}."
     if settings.method != "nuts":
         return [f"{found} The {settings.method} method describes only one. Use NUTS."], []
     if any(mode.share_of_draws < mode.mass / _MODE_MISMATCH for mode in audit.modes):

@@ -11,17 +11,16 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graphs.names import escape_formula, is_blank, unescape_formula
 from ..support.errors import InputError
 from ..support.files import PathLike, atomic_path, check_writable
-from .readers.parts import require
+from .cells import escape_formula, is_blank, unescape_formula
+from .reading import require
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".graphml")
 KEYS = ("graph", "source", "target")
-
 _ROWS_PER_BLOCK = 50_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -147,6 +146,7 @@ def _graphml(frame: pd.DataFrame, nodes: Mapping[str, Sequence[Any]]) -> Iterato
     ids ``graph/node`` and the attributes ``graph`` and ``name``.
     """
     values = [title for title in frame.columns if title not in KEYS]
+    frame = frame if "graph" in frame else frame.assign(graph=next(iter(nodes)))
     parts = {str(name): part for name, part in frame.groupby("graph", observed=True, sort=False)}
     listed = {str(name): own for name, own in nodes.items()}
     graphs = list(dict.fromkeys([*listed, *parts]))
@@ -183,7 +183,7 @@ def read_edge_table(path: PathLike) -> pd.DataFrame:
     """Return what `write_edges` wrote, with ``graph``, ``source`` and ``target`` as text."""
     import pandas as pd
 
-    from .readers.formats import load, reading_errors
+    from .formats import load, reading_errors
 
     suffix, content = _suffix(path), load(path)
     with reading_errors(str(path)):

@@ -12,26 +12,27 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..dpg.covariates import design_matrix
-from ..dpg.network import Network
-from ..graphs.graph import Graph
-from ..graphs.metrics import partial_correlations
-from ..graphs.pairs import Floats
-from ..predictive.graphwise import GraphwiseLogits
-from ..predictive.likelihood import Likelihood
-from ..predictive.logits import Logits, NetworkLogits
-from ..predictive.shift import check_comparable
-from ..predictive.transfer import intercepts, spread_over
-from ..spec.parameters import PER_GRAPH, Draws
+from ..data.signals import partial_correlations
+from ..network.network import Network
+from ..network.parameters import PER_GRAPH, Draws
+from ..predictive.logits import GraphwiseLogits, Likelihood, Logits, NetworkLogits
+from ..predictive.specification import design_matrix
+from ..predictive.transfer import check_comparable, intercepts, spread_over
+from ..support import Floats
 from ..support.errors import InputError
-from .kind import own_graph
-from .network import NetworkModel
+from .kind import Kind, own_graph
+from .pooled import PooledModel
+from .signals import SignalsModel
 
 _REFIT = "Fit again with this release, which takes seconds."
 
 
-class _Recorded(NetworkModel):
+class _Recorded(PooledModel):
+    sections = SignalsModel.sections
+    check_depth_matters = Kind.check_depth_matters
+
     @property
     def _record(self) -> dict[str, Any]:
         assert self.specification.record

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from ..backend.build import Program, describe, get_program, stan_code
+from ..backend.methods import Settings
+from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..graphs.graph import Graph
-from ..graphs.pairs import Floats
-from ..inference.audit import Audit
-from ..inference.result import Result
-from ..predictive.likelihood import Likelihood
-from ..predictive.logits import Logits
-from ..spec.parameters import Draws
-from ..spec.prior import Belief, Prior
-from ..spec.settings import Settings
-from ..spec.specification import Specification
+from ..inference.diagnosis import Audit
+from ..inference.sampling import Run
+from ..network.parameters import Dimensions, Draws
+from ..network.prior import Belief, Prior, PriorDensity
+from ..predictive.logits import Likelihood, Logits
+from ..predictive.specification import Specification, UserProgram
+from ..support import Floats
+from ..support.errors import InputError, check_choice
 from ..support.files import PathLike
 
 if TYPE_CHECKING:
@@ -62,11 +63,15 @@ class Kind(ABC):
     reading: ClassVar[str]
     #: What a predictive check compares with its replicates.
     observations: ClassVar[str] = "labels"
-
-    @property
-    @abstractmethod
-    def parameters(self) -> tuple[str, ...]:
-        """The few scalars that a plot of the chains shows."""
+    #: The built-in program that states it, and the few scalars that a plot of the chains shows.
+    program: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]]
+    #: What importance sampling can leave out, with the default first.
+    loo_units: ClassVar[tuple[str, ...]] = ("graph", "pair")
+    #: Whether a refit may do without the graphs whose labels are all hidden.
+    graphs_are_optional: ClassVar[bool] = True
+    #: The sections of its report, in order.
+    sections: ClassVar[tuple[str, ...]]
 
     @property
     @abstractmethod
@@ -74,19 +79,20 @@ class Kind(ABC):
         """The default number of warm-up iterations."""
 
     @abstractmethod
-    def infer(self, settings: Settings) -> tuple[Result, Specification]:
+    def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Run Stan. The specification comes back with what was found out about the program."""
 
     @abstractmethod
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
         """Return a line about the model of a fit, and one about how Stan evaluated it."""
 
-    @abstractmethod
     def stan_code(self) -> str:
-        """Return the built-in program."""
+        """Return the program that states the model: the user's, or else ours."""
+        user = self.specification.program
+        return user.code if user else stan_code(self.program)
 
     @abstractmethod
-    def stan_data(self, exact: bool, refinement: int) -> dict[str, Any]:
+    def stan_data(self, exact: bool) -> dict[str, Any]:
         """Return the program's data."""
 
     @abstractmethod
@@ -126,10 +132,6 @@ class Kind(ABC):
         """Return the same model for other labels. Only one that samples theta has a depth."""
         return replace(self, data=data)
 
-    @abstractmethod
-    def loo_units(self) -> tuple[str, ...]:
-        """Return what importance sampling can leave out, with the default first."""
-
     @property
     def observed(self) -> GraphData:
         """The training graphs, with a label wherever the likelihood has a term."""
@@ -143,9 +145,95 @@ class Kind(ABC):
         """Return graphs whose labels came from a list of edges, as this model reads such a list."""
         return data
 
+    def check_depth_matters(self) -> None:
+        """Refuse a model that cannot compare depths."""
+        raise InputError(
+            "Depth is judged on true edges and non-edges, which this fit has not seen."
+        )
+
+    def prior_density(self) -> PriorDensity:
+        """Return the prior of theta, delta, b and beta, or refuse a model that has no such."""
+        raise InputError("Without non-edges, theta has no prior to draw. Use prior_check.")
+
+    def lacking_groups(self, settings: Settings) -> set[str]:
+        """Return those of ArviZ's optional groups that it cannot give."""
+        return set()
+
+    def loo_unit(self, by: str | None) -> str:
+        """Return what importance sampling leaves out, or refuse a graph where it cannot."""
+        units = ("pair",) if "known-edges" in self.specification.built_in_sets else self.loo_units
+        if by == "graph" and by not in units:
+            raise InputError(
+                "In this fit a graph's own labels shape its predictions, which importance sampling "
+                "cannot undo. Use kfold(fit, by='graph'), or by='pair'."
+            )
+        by = by or (None if units[0] == "graph" else "pair")
+        return choose_unit(self.observed, by, ("graph", "pair"))
+
+    @property
+    def graphs(self) -> GraphData:
+        """The user's own graphs, which it predicts by default."""
+        return self.target or self.data
+
+    @property
+    def dimensions(self) -> Dimensions:
+        """The names along its parameters that are vectors."""
+        return {"beta": ("covariate", self.specification.covariate_names)}
+
 
 def own_graph(graph: Graph, own: GraphData, values: Callable[[Graph], Floats]) -> Graph | None:
     """Return the one of a fit's own graphs that has the same values for its pairs, if any."""
     wanted = values(graph)
     alike = (each for each in own if each.size == graph.size)
     return next((each for each in alike if np.allclose(values(each), wanted, 1e-6, 1e-9)), None)
+
+
+def choose_unit(data: GraphData, by: str | None, units: tuple[str, ...]) -> str:
+    """Return what counts as one observation: by default a graph, if there are several."""
+    several = len(data.labelled_graphs) > 1
+    if by is None:
+        return "graph" if several else "pair"
+    check_choice("unit", by, units)
+    if by == "graph" and not several:
+        others = " or ".join(f"by={unit!r}" for unit in units if unit != "graph")
+        raise InputError(
+            f"Only one graph has labels, so leaving it out leaves nothing to fit. Use {others}."
+        )
+    return by
+
+
+def compile_program(
+    user: UserProgram,
+    ours: Mapping[str, Any],
+    path: PathLike | None,
+    kept: Sequence[str],
+    generates: Sequence[str] = (),
+) -> Program:
+    """Check that the program has these variables and takes these data, and only then compile it."""
+    declared = describe(user.code, path=path)
+    for names, found, block in (
+        (
+            kept,
+            declared.parameters | declared.transformed_parameters,
+            "parameters or transformed parameters",
+        ),
+        (generates, declared.generated_quantities, "generated quantities"),
+    ):
+        if lost := [name for name in names if name not in found]:
+            raise InputError(
+                f"{user.name} has no {', '.join(lost)} among its {block}. Start from the program "
+                "that `gslbnn export` writes for such a fit, and keep those."
+            )
+    if clashes := [name for name in user.data if name in ours]:
+        raise InputError(
+            f"The extra Stan data name {', '.join(clashes)}, which the package supplies. Leave "
+            "them out, or rename them in the program too."
+        )
+    if unused := [name for name in user.data if name not in declared.data]:
+        raise InputError(f"{user.name} declares no data {', '.join(unused)}. Check the spelling.")
+    if missing := [name for name in declared.data if name not in {*ours, *user.data}]:
+        raise InputError(
+            f"{user.name} needs the data {', '.join(missing)}. Give them with --stan-data "
+            f"FILE.json (extra_data=){', or fit with --varying' * ('guess' in missing)}."
+        )
+    return get_program(user.code, path=path)

@@ -4,37 +4,28 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, logit
 
-from ..cmdstan.build import Program, builtin_program
-from ..cmdstan.evaluate import nearest_modes
-from ..cmdstan.methods import Start
-from ..cmdstan.run import run_program, variables_of
-from ..cmdstan.sources import stan_code
+from ..backend.build import Program, builtin_program
+from ..backend.methods import Settings, Start, make_settings
+from ..backend.run import nearest_modes
+from ..data.evidence import normal_scores, with_evidence
 from ..data.graph_data import GraphData
-from ..evidence.mixture import STANDS_OUT
-from ..evidence.scores import with_evidence
-from ..graphs.memory import normal_scores
-from ..graphs.pairs import Floats, Ints
-from ..inference.attempts import Attempt, persist
-from ..inference.audit import Audit
-from ..inference.own_program import compile_program
-from ..inference.result import Result, weigh
-from ..inference.tuning import STEP_SIZE_WARMUP
-from ..predictive.inputs import Inputs
-from ..predictive.likelihood import Likelihood
-from ..predictive.mixture import EditedLogits, MixtureLogits
-from ..predictive.shift import shift_warnings
-from ..spec.parameters import Draws
-from ..spec.prior import Belief
-from ..spec.settings import Settings, make_settings
-from ..spec.specification import Specification
-from ..support import arviz_compat
+from ..inference.accelerator import STEP_SIZE_WARMUP
+from ..inference.diagnosis import Audit
+from ..inference.sampling import Run, run_once, sample
+from ..network.parameters import Dimensions, Draws
+from ..network.prior import Belief
+from ..predictive.logits import Likelihood
+from ..predictive.mixture import CONTEXT, STANDS_OUT, EditedLogits, Inputs, MixtureLogits
+from ..predictive.specification import Specification
+from ..predictive.transfer import shift_warnings
+from ..support import Floats, Ints
 from ..support.errors import InputError, warn
-from .kind import Exported, Kind
+from .kind import Exported, Kind, compile_program
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,7 +52,6 @@ class SignalsModel(Kind):
     """Without labels: each z score comes from the null or from the slab."""
 
     prior: Belief
-    warmup = STEP_SIZE_WARMUP
     observations = f"pairs with |z| over {STANDS_OUT}"
     reading = (
         "Edge_share is the share of pairs that are edges, and density that of the edges which show "
@@ -70,7 +60,15 @@ class SignalsModel(Kind):
     )
     #: Stan is given at least so many pairs, and a few more of a large graph.
     sample_size = 300
-    adapt_deltas = (0.8, 0.95, 0.99)
+    adapt_delta = 0.8
+    program = "mixture"
+    parameters: ClassVar[tuple[str, ...]] = ("edge_share", "spread", "size")
+    # A whole graph sways the parameters too much.
+    loo_units = ("pair", "graph")
+    sections = (
+        *("Strongest edges", "Predictions", "Z scores", "Parameters", "Scores", "Posterior check"),
+        *("Cross-validation", "Sensitivity to the prior", "Chains", "How it was fitted"),
+    )
     #: Whether its inputs are the same whatever the signals' units.
     scale_free = True
 
@@ -79,11 +77,6 @@ class SignalsModel(Kind):
         """Score the signals."""
         data = with_evidence(data)
         return cls(data, data, belief, replace(outline, supervision="signals", uses_signals=True))
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        """The few scalars that a plot of the chains shows."""
-        return "edge_share", "spread", "size"
 
     @property
     def _sampled(self) -> tuple[str, ...]:
@@ -117,11 +110,7 @@ class SignalsModel(Kind):
         sample = f"a weighted sample of {size:,} of the {total:,} pairs"
         return str(self.specification), "every pair" if total <= size else sample
 
-    def stan_code(self) -> str:
-        """Return the built-in program."""
-        return stan_code("mixture")
-
-    def stan_data(self, exact: bool, refinement: int = 0) -> dict[str, Any]:
+    def stan_data(self, exact: bool) -> dict[str, Any]:
         """Return the program's data: of every pair if `exact`, and otherwise of a sample."""
         user = self.specification.program
         data = self.inputs.stan_data(*self._rows(exact), self._labels, self.prior)
@@ -163,38 +152,31 @@ class SignalsModel(Kind):
     def _program(self, data: dict[str, Any]) -> Program:
         user = self.specification.program
         if user is None:
-            return builtin_program("mixture")
+            return builtin_program(self.program)
         ours = {name: value for name, value in data.items() if name not in user.data}
         return compile_program(user, ours, self.stan_file, self.parameters, _GENERATED)
 
-    def _run(self, data: dict[str, Any], settings: Settings, *, repeated: bool = False) -> Attempt:
-        program = self._program(data)
+    def _run(self, data: dict[str, Any], settings: Settings, *, is_retry: bool = False) -> Run:
+        program, user = self._program(data), self.specification.program
         # Warm-up would spend most of the run in finding scales that differ a thousandfold.
         modes = nearest_modes(program, data, self.stan_inits(settings.chains or 1, settings.seed))
-        keep_metric = not (repeated or self.specification.program)
-        starts = [Start(mode, covariance, keep_metric) for mode, covariance in modes]
-        columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
-        columns, pareto_k = weigh(columns, settings)
+        starts = [Start(mode, covariance, not (is_retry or user)) for mode, covariance in modes]
+        run = run_once(program, data, settings, starts)
+        share_first = {"edge_share": run.draws["edge_share"], **run.draws.variables}
         # A user's program is run again to predict, and then needs all of its parameters.
-        idle = () if self.specification.program else {*OF_SIGNALS, *_OF_LABELS} - {*self._sampled}
-        found = variables_of(columns)
-        kept = {
-            name: found[name]
-            for name in ("edge_share", *found)
-            if not (name.endswith("__") or name in ("log_lik", "log_ratio", *idle))
-        }
-        return Attempt(program, settings, columns, Draws.from_variables(kept), pareto_k)
+        idle = () if user else {*OF_SIGNALS, *_OF_LABELS} - {*self._sampled, "beta"}
+        return replace(run, draws=Draws(share_first, run.draws.chains).without(idle))
 
-    def infer(self, settings: Settings) -> tuple[Result, Specification]:
-        """Run Stan, again with shorter steps if NUTS struggles."""
+    def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
+        """Run Stan, and say what the signals lack."""
         data = self.stan_data(settings.exact)
-        run = persist(
-            lambda tried, _, last: self._run(data, tried, repeated=bool(last)),
+        run = sample(
+            lambda tried, _, last: self._run(data, tried, is_retry=bool(last)),
             settings,
-            self.adapt_deltas,
+            self.adapt_delta,
         )
         audit = Audit(None, (), None, run.pareto_k, tuple(self._findings(run.draws)))
-        return Result.of(run, audit), self.specification
+        return run, audit, self.specification
 
     def _findings(self, draws: Draws) -> list[str]:
         """Return what the user must know before reading the probabilities."""
@@ -279,6 +261,18 @@ class SignalsModel(Kind):
         """Refuse: there are no labels to hide."""
         raise InputError("A fit without labels has none to hide. Use loo(fit) instead.")
 
-    def loo_units(self) -> tuple[str, ...]:
-        """Return pairs first: a whole graph sways the parameters too much."""
-        return ("pair",) if "known-edges" in self.specification.built_in_sets else ("pair", "graph")
+    @property
+    def dimensions(self) -> Dimensions:
+        """The names along its vectors."""
+        return {**super().dimensions, "gamma": ("context", CONTEXT)}
+
+    def lacking_groups(self, settings: Settings) -> set[str]:
+        """Return the groups that need NUTS, or the built-in program."""
+        if self.specification.program:
+            return {"prior", "prior_predictive", "log_prior", "posterior_predictive"}
+        return set() if settings.method == "nuts" else {"log_prior"}
+
+    @property
+    def warmup(self) -> int:
+        """The default number of warm-up iterations. An edit must learn its metric."""
+        return 500 if self.specification.program else STEP_SIZE_WARMUP

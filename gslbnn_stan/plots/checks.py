@@ -1,4 +1,4 @@
-"""Pictures of the prior, of predictive checks, and of the chains."""
+"""Pictures of the prior, of predictive checks, and of the parameters."""
 
 from __future__ import annotations
 
@@ -7,23 +7,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..dpg.network import Network
-from ..graphs.pairs import Floats
-from ..models.network import NetworkModel
-from ..spec.parameters import sample_dataset, scalars_of
-from ..spec.sparsity import SparsityCurve
-from ..support import arviz_compat
+from ..network.calibration import SparsityCurve
+from ..network.network import Network
+from ..network.parameters import PARAMETERS, PER_GRAPH, sample_dataset, scalars_of
+from ..support import Floats, arviz_compat
 from ..support.errors import InputError, check_choice
-from ..workflow.checks import STATISTICS, PredictiveCheck
-from ..workflow.draws import check_kind, check_model_or_fit, check_posterior
-from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, panels, short_name
+from ..workflow.checks import (
+    STATISTICS,
+    PredictiveCheck,
+    check_fit,
+    check_kind,
+    check_model_or_fit,
+    check_posterior,
+)
+from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, drawable, literal, panels, short_name
+from .network import MOST_TICKS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from ..fit import Fit
-    from ..model import Model
+    from ..models.fit import Fit
+    from ..models.model import Model
 
 _BINS = 30
 
@@ -45,13 +50,10 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     -------
     list of Axes
     """
-    from ..fit import Fit
+    from ..models.fit import Fit
 
     model = check_model_or_fit(model)
-    if not isinstance(model._kind, NetworkModel):
-        raise InputError("Without non-edges, theta has no prior to draw. Use prior_check.")
-    model._kind.prior_density()
-    specification, prior = model.specification, model._kind.prior
+    specification, prior = model.specification, model._kind.prior_density().prior
     curve = SparsityCurve.of(Network.of(model.data, specification.depth, specification.layers))
     theta = np.exp(curve.log_theta)
     density, weight = axes = panels(ax, 2, (5.2, 4))
@@ -211,3 +213,32 @@ def plot_chains(
         groups["sample_stats"] = arviz_compat.groups_of(fit.idata)["sample_stats"][["diverging"]]
     with rc_context({"axes.prop_cycle": rcsetup.cycler(color=[BLUE, *PALETTE[:-1]])}):
         return arviz_compat.chain_figure(groups, kind)
+
+
+def plot_spread(fit: Fit, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
+    """Draw each graph's own theta, delta and b, with 90% intervals, beside the population's median.
+
+    Parameters
+    ----------
+    fit : Fit
+        With ``varying=True``.
+    ax : sequence of three Axes, optional
+
+    Returns
+    -------
+    list of Axes
+    """
+    if PER_GRAPH[0] not in check_fit(fit).draws.variables:
+        raise InputError("This fit has one theta, delta and b for all graphs. Fit with --varying.")
+    axes, variables = panels(ax, 3, (3.8, 5)), fit.draws.variables
+    order, rows = np.argsort(np.median(variables[PER_GRAPH[0]], axis=0)), np.arange(len(fit.data))
+    for panel, name, own in zip(axes, PARAMETERS, PER_GRAPH, strict=True):
+        low, middle, high = np.quantile(variables[own][:, order], [0.05, 0.5, 0.95], axis=0)
+        panel.errorbar(middle, rows, xerr=[middle - low, high - middle], fmt="o", ms=3, color=BLUE)
+        panel.axvline(np.median(variables[name]), color=VERMILION, label="Population's median")
+        panel.set(xlabel=name, xlim=(0, None), yticks=[])
+    axes[0].legend(loc="lower right", fontsize=8)
+    if len(rows) <= MOST_TICKS:
+        names = drawable(fit.data.graphs[index].name for index in order)
+        axes[0].set_yticks(rows, names, fontsize=min(9.0, 280 / len(rows)), **literal(names))
+    return axes

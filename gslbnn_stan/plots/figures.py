@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graphs.graph import Graph
+from ..data.graph import Graph
 from ..support.errors import InputError, check_choice, warn
 from ..support.files import PathLike, atomic_path, check_writable
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PALETTE = (ORANGE, "#56B4E9", GREEN, "#CC79A7", "#F0E442", VERMILION, BLUE)
 GREY = "#BBBBBB"
-
 _SUFFIXES = (".png", ".pdf", ".svg")
 _LONGEST_NAME = 28
 _REGULAR = (400, "normal", "normal")
@@ -135,3 +134,10 @@ def save_figure(draw: Callable[[Figure], object], path: PathLike) -> None:
     draw(figure)
     with atomic_path(path) as partial:
         figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=130, bbox_inches="tight")
+
+
+def check_report_path(path: PathLike) -> None:
+    """Refuse a path that is not an HTML file's, or cannot be written."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is an HTML page. End {path} in .html.")
+    check_writable(path)

@@ -1,4 +1,4 @@
-"""A predicted graph as a network, with edges shaded by probability."""
+"""A predicted graph or a study's population as a network, and a contrast as a matrix."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graphs.graph import Graph
-from ..graphs.pairs import Floats, pair_ends, to_square
-from ..prediction import Prediction, locate_graph
+from ..data.graph import Graph, pair_ends, to_square
+from ..predictive.prediction import Prediction
+from ..support import Floats
 from ..support.errors import InputError, check_between
+from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
 from ..workflow.learn import LearnedGraph
+from ..workflow.study import Study
 from .figures import GREY, PALETTE, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:
@@ -20,11 +22,13 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
+
 _MOST_NAMES, _MOST_GROUPS, _MOST_EDGES = 60, 14, 20_000
 # Each step of the force layout visits every pair.
 _MOST_NODES_FOR_FORCES = 499
 _MARKERS = "os^Dv"
 _BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+MOST_TICKS = 70
 
 
 def plot_network(
@@ -55,7 +59,7 @@ def plot_network(
     Axes
     """
     if isinstance(prediction, LearnedGraph):
-        chosen, pairs = locate_graph(prediction.data, graph)
+        chosen, pairs = prediction.data._locate(graph)
         values, title = prediction.weight[pairs] / prediction.weight[pairs].max(), "Relative weight"
     else:
         chosen, pairs = check_prediction(prediction).locate(graph)
@@ -162,3 +166,55 @@ def _draw_nodes(ax: Axes, graph: Graph, places: Floats) -> None:
             offset: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points"}
             look = {"ha": "center", "fontsize": 7, "bbox": _BACKING, **offset, **literal(names)}
             ax.annotate(name, (x, y), **look)
+
+
+def plot_population(study: Study, *, threshold: float = 0.1, ax: Axes | None = None) -> Axes:
+    """Draw the population network, with edges shaded by prevalence.
+
+    Parameters
+    ----------
+    study : Study
+    threshold : float
+        Less prevalent pairs are left out.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    prevalence = check_kind(study, Study, "study(fit, data)").prevalence
+    return draw_network(study.data.graphs[0], prevalence, "Prevalence", threshold, None, ax)
+
+
+def plot_contrast(study: Study, *, ax: Axes | None = None) -> Axes:
+    """Draw each pair's difference in prevalence as a matrix, with a dot on those selected.
+
+    Parameters
+    ----------
+    study : Study
+        With a contrast.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if not check_kind(study, Study, "study(fit, data)").groups:
+        raise InputError("This study has no contrast. Give subjects= and contrast=.")
+    [ax], levels = panels(ax, 1, (8, 7)), drawable(study.groups)
+    image = ax.imshow(
+        study.to_matrix("difference"), cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest"
+    )
+    bar = ax.figure.colorbar(image, ax=ax, shrink=0.7)
+    bar.set_label(f"Prevalence in {levels[1]} less that in {levels[0]}", **literal(levels))
+    rows, columns = np.nonzero(study.to_matrix("selected").to_numpy())
+    ax.scatter(rows, columns, s=200 / len(study.nodes), c="k")
+    ax.set_title(
+        f"{study.selected.sum():,} pairs selected at a false discovery rate of {study.fdr:g}"
+    )
+    if len(study.nodes) <= MOST_TICKS:
+        names = drawable(study.nodes)
+        style = {"fontsize": min(9.0, 380 / len(names)), **literal(names)}
+        ax.set_xticks(range(len(names)), names, rotation=90, **style)
+        ax.set_yticks(range(len(names)), names, **style)
+    return ax

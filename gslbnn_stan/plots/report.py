@@ -1,43 +1,46 @@
-"""One self-contained HTML page about a fit, with the verdict first."""
+"""One self-contained HTML page about a fit or a study, with the verdict first."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+import base64
+import io
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data.graph_data import GraphData
-from ..prediction import Prediction, locate_graph
-from ..spec.parameters import PARAMETERS, without_graphs
-from ..studies.study import Study
-from ..support.errors import InputError, diverted
-from ..support.files import PathLike, check_writable
-from ..support.progress import tracked
-from ..workflow.checks import STATISTICS, PredictiveCheck, posterior_check, prior_check
-from ..workflow.cross_validation import loo, loo_unit
+from ..network.parameters import PARAMETERS, without_graphs
+from ..predictive.prediction import Prediction
+from ..support.errors import InputError, diverted, muted
+from ..support.files import PathLike, atomic_path
+from ..support.parallel import tracked
+from ..workflow.checks import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
+from ..workflow.cross_validation import loo
 from ..workflow.decisions import rank_unknown_pairs, select_edges
-from ..workflow.draws import check_fit, labelled_graphs, labelled_pairs
 from ..workflow.sensitivity import prior_sensitivity
-from . import markup
-from .checks import plot_chains, plot_check, plot_prior
-from .matrices import plot_prediction
-from .network import plot_network
-from .scores import plot_reliability, plot_uncertainty
-from .studies import plot_spread
-from .study_report import write_study_report
-from .z_scores import plot_z_scores
+from ..workflow.study import Study
+from .checks import plot_chains, plot_check, plot_prior, plot_spread
+from .figures import check_report_path
+from .network import plot_contrast, plot_network, plot_population
+from .predictions import plot_prediction, plot_reliability, plot_uncertainty, plot_z_scores
 
 if TYPE_CHECKING:
-    from ..fit import Fit
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from ..inference.diagnosis import Diagnosis
+    from ..models.fit import Fit
 
 _ROWS, _FDR = 10, 0.1
 _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
 _MOST_SIMULATED_PAIRS = 5_000_000
+_STUDY_ROWS = 20
 
 
 def write_report(
@@ -67,13 +70,17 @@ def write_report(
         write_study_report(fit, path)
         return
     report = _Report(check_fit(fit), data, graph)
-    own = fit.target or fit.data
-    locate_graph(data or own, graph or 0)
+    own = fit._kind.graphs
+    (data or own)._locate(graph or 0)
     if data is not None:  # Graphs that cannot be predicted are an error, not a missing part.
         _ = report.prediction
     parts = {
+        "Strongest edges": report.strongest,
+        "Z scores": report.z_scores,
         "Parameters": report.parameters,
+        "Each graph's parameters": report.spread,
         "Predictions": report.predictions,
+        "Pairs to label next": report.to_label,
         "Scores": report.scores,
         "Posterior check": report.posterior,
         "Cross-validation": report.cross_validation,
@@ -82,24 +89,10 @@ def write_report(
         "Chains": report.chains,
         "How it was fitted": report.provenance,
     }
-    if fit.target:  # It has seen no non-edge of the user's, and its prior has no theta to draw.
-        lead = {"Strongest edges": report.strongest, "Predictions": parts.pop("Predictions")}
-        if fit.specification.uses_signals:
-            lead["Z scores"] = report.z_scores
-        if not ((data or own).labels == 0).any():
-            del parts["Scores"]
-        del parts["Prior"]
-        parts = lead | parts
-    sections = {title: _section(parts[title]) for title in tracked(parts, "Writing the report")}
+    titles = tracked(fit._kind.sections, "Writing the report")
+    sections = {title: section for title in titles if (section := _section(parts[title]))}
     cautions = (*own.warnings, *report.findings)
-    markup.write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
-
-
-def check_report_path(path: PathLike) -> None:
-    """Refuse a path that is not an HTML file's, or cannot be written."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is an HTML page. End {path} in .html.")
-    check_writable(path)
+    write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
 
 
 def _section(write: Callable[[], Iterator[str]]) -> list[str]:
@@ -111,7 +104,7 @@ def _section(write: Callable[[], Iterator[str]]) -> list[str]:
             for part in write():
                 parts.append(part)
         except InputError as error:
-            parts.append(markup.paragraph(f"Not shown: {error}"))
+            parts.append(paragraph(f"Not shown: {error}"))
     return parts
 
 
@@ -128,19 +121,14 @@ class _Report:
         with diverted(on_warning=self.findings.append):
             return self.fit.predict(self.given)
 
-    @cached_property
+    @property
     def _whose(self) -> str:
-        return (
-            "fitted graphs"
-            if self.fit.target and self.given is None
-            else "training graphs"
-            if self.given is None
-            else "graphs given for this report"
-        )
+        own = "training graphs" if self._is_training else "fitted graphs"
+        return own if self.given is None else "graphs given for this report"
 
     def _flag(self, text: str) -> str:
         self.findings.append(text)
-        return markup.warning(text)
+        return _markup().warning(text)
 
     def _replicates(self, budget: int, data: GraphData, function: str) -> int:
         if len(data.distances) > _MOST_SIMULATED_PAIRS:
@@ -150,30 +138,31 @@ class _Report:
         return int(np.clip(budget // len(data.distances), 40, 500))
 
     def _check(self, check: PredictiveCheck) -> Iterator[str]:
-        yield markup.picture(
+        yield picture(
             lambda figure: plot_check(check, ax=figure.subplots(1, 3)),
             (11, 3.2),
             f"Density, degrees and triangles of {check.kind} replicates and of the labels",
         )
-        yield markup.table(check.summary().rename(index=STATISTICS))
+        yield table(check.summary().rename(index=STATISTICS))
 
     def parameters(self) -> Iterator[str]:
         interval = "" if self.fit.settings.method == "map" else " Low to high is a 95% interval."
-        yield markup.paragraph(f"{self.fit._kind.reading}{interval}")
-        yield markup.table(without_graphs(self.fit.summary()))
-        if self.fit.specification.varying:
-            yield markup.picture(
-                lambda figure: plot_spread(self.fit, ax=figure.subplots(1, 3)),
-                (11, 5),
-                "Each graph's own theta, delta and b",
-                names=True,
-            )
+        yield paragraph(f"{self.fit._kind.reading}{interval}")
+        yield table(without_graphs(self.fit.summary()))
+
+    def spread(self) -> Iterator[str]:
+        yield picture(
+            lambda figure: plot_spread(self.fit, ax=figure.subplots(1, 3)),
+            (11, 5),
+            "Each graph's own theta, delta and b",
+            names=True,
+        )
 
     def strongest(self) -> Iterator[str]:
         prediction = self.prediction
         unknown = (prediction.data.labels != 1) | (prediction.data.labels == 0).any()
         selected = select_edges(prediction, fdr=_FDR)
-        yield markup.paragraph(
+        yield paragraph(
             f"At a false discovery rate of {_FDR}, {selected.sum():,} of {len(selected):,} pairs "
             f"are selected. These are the likeliest edges{'' if unknown.all() else ' not listed'}:"
         )
@@ -182,14 +171,16 @@ class _Report:
         best = np.lexsort((-evidence, -prediction.probability.round(6) * unknown))[: 2 * _ROWS]
         shown = {"probability": prediction.probability} | prediction.columns
         rows = prediction.data.pair_frame(best).assign(**{n: v[best] for n, v in shown.items()})
-        yield markup.table(rows, index=False)
+        yield table(rows, index=False)
 
     def z_scores(self) -> Iterator[str]:
-        yield markup.paragraph(
+        if "z" not in self.prediction.columns:
+            return
+        yield paragraph(
             "Each pair's z score is that of its partial correlation, given the likely neighbours "
             "of its ends. The fitted null and slab together should follow the histogram."
         )
-        yield markup.picture(
+        yield picture(
             lambda figure: plot_z_scores(self.prediction, ax=figure.subplots(1, 2)),
             (11, 3.9),
             "The z scores against the fitted null and slab, and the probability at each",
@@ -197,38 +188,40 @@ class _Report:
 
     def predictions(self) -> Iterator[str]:
         prediction, data = self.prediction, self.prediction.data
-        index = next(iter(labelled_graphs(data)), 0) if self.graph is None else self.graph
-        yield markup.paragraph(
+        index = next(iter(data.labelled_graphs), 0) if self.graph is None else self.graph
+        yield paragraph(
             f"The pictures show graph {prediction.locate(index)[0].name!r}, of the {self._whose}."
         )
-        yield markup.picture(
+        yield picture(
             lambda figure: plot_prediction(prediction, index, ax=figure.subplots(1, 3)),
             (13, 4.8),
             "Matrices of the labels, the predictive mean and the predictive standard deviation",
             names=True,
         )
-        yield markup.picture(
+        yield picture(
             lambda figure: plot_network(prediction, index, ax=figure.subplots()),
             (8, 6),
             "The network, with edges shaded by probability",
             names=True,
         )
-        if np.isnan(data.labels).any() and not self.fit.target:
+
+    def to_label(self) -> Iterator[str]:
+        if np.isnan((prediction := self.prediction).data.labels).any():
             by = "entropy" if self.fit.settings.method == "map" else "information"
-            yield markup.paragraph(f"The unknown pairs most worth labelling next, by {by}:")
-            yield markup.table(rank_unknown_pairs(prediction, by=by, top=_ROWS), index=False)
+            yield paragraph(f"The unknown pairs most worth labelling next, by {by}:")
+            yield table(rank_unknown_pairs(prediction, by=by, top=_ROWS), index=False)
 
     def scores(self) -> Iterator[str]:
         import pandas as pd
 
         prediction, data = self.prediction, self.prediction.data
+        if not (data.labels == 0).any():
+            return
         scores = pd.DataFrame({"value": prediction.score()})
-        flatter = " The fit has seen these labels, so they flatter it." * (
-            self.given is None and not self.fit.target
-        )
-        yield markup.paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
-        yield markup.table(scores)
-        yield markup.picture(
+        flatter = " The fit has seen these labels, so they flatter it." * self._is_training
+        yield paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
+        yield table(scores)
+        yield picture(
             lambda figure: (
                 plot_reliability(prediction, ax=figure.add_subplot(121)),
                 plot_uncertainty(prediction, ax=figure.add_subplot(122)),
@@ -246,20 +239,20 @@ class _Report:
         ties = (
             f" ({tied:,} labels tie with the last one shown, so the choice among them is arbitrary)"
         )
-        yield markup.paragraph(
+        yield paragraph(
             "The labels that the fit expects least, which are worth a second look"
             f"{ties * (tied > 1)}:"
         )
-        yield markup.table(rows, index=False)
+        yield table(rows, index=False)
 
     def posterior(self) -> Iterator[str]:
-        held_out = self.given if self.given and not self.fit.target else None
-        data = held_out if held_out and labelled_graphs(held_out) else self.fit.data
+        held_out = None if self.fit.target else self.given
+        data = held_out if held_out and held_out.labelled_graphs else self.fit.data
         draws = self._replicates(_REPLICATED_PAIRS, data, "posterior_check")
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
         whose = self._whose if data is self.given else "training graphs"
         observed = self.fit._kind.observations
-        yield markup.paragraph(
+        yield paragraph(
             f"The {observed} of the {whose}, against {draws} sets simulated from the fit. A "
             "p-value near 0 or 1 marks a feature that the model does not reproduce."
         )
@@ -274,32 +267,32 @@ class _Report:
         yield from self._check(check)
         if check.by_graph is not None and len(check.by_graph) > 1:
             oddest = (check.by_graph["p_value"] - 0.5).abs().nlargest(_ROWS // 2).index
-            yield markup.paragraph(f"{str(check).splitlines()[-1]} These fit worst:")
-            yield markup.table(check.by_graph.loc[oddest])
+            yield paragraph(f"{str(check).splitlines()[-1]} These fit worst:")
+            yield table(check.by_graph.loc[oddest])
 
     def cross_validation(self) -> Iterator[str]:
         data = self.fit._kind.observed
-        if loo_unit(self.fit, None) == "pair" and len(labelled_pairs(data)) > _MOST_LOO_PAIRS:
+        if self.fit._kind.loo_unit(None) == "pair" and len(data.labelled_pairs) > _MOST_LOO_PAIRS:
             raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
         result = loo(self.fit)
-        yield markup.paragraph(
+        yield paragraph(
             f"{str(result).splitlines()[0]}. The elpd is the log probability of observations that "
             "were left out: among fits to the same ones, higher is better."
         )
-        yield from map(markup.warning, result.warnings)
-        yield markup.paragraph(f"The {result.by}s that are predicted worst:")
-        yield markup.table(result.pointwise.nsmallest(_ROWS // 2, "elpd"), index=False)
+        yield from map(_markup().warning, result.warnings)
+        yield paragraph(f"The {result.by}s that are predicted worst:")
+        yield table(result.pointwise.nsmallest(_ROWS // 2, "elpd"), index=False)
 
     def prior(self) -> Iterator[str]:
         fit = self.fit
         draws = self._replicates(_PRIOR_REPLICATED_PAIRS, fit.data, "prior_check")
-        picture = markup.picture(
+        drawn = picture(
             lambda figure: plot_prior(fit, ax=figure.subplots(1, 2)),
             (11, 3.9),
             "Density and edge weights against theta, with the belief and the prior",
         )
-        yield markup.paragraph(f"{fit.prior}.") + picture
-        yield markup.paragraph(
+        yield paragraph(f"{fit.prior}.") + drawn
+        yield paragraph(
             f"The training labels, against {draws} sets simulated from the prior alone. These "
             "should cover all that was plausible beforehand."
         )
@@ -307,7 +300,7 @@ class _Report:
 
     def sensitivity(self) -> Iterator[str]:
         sensitivity = prior_sensitivity(self.fit)
-        yield markup.paragraph(
+        yield paragraph(
             "How far each parameter moves when the prior or the likelihood is given a little more "
             "or less weight. Below 0.05 is negligible."
         )
@@ -315,7 +308,7 @@ class _Report:
         verdicts = sensitivity["diagnosis"]
         if led := [name for name in PARAMETERS if verdicts.get(name) == "prior dominates"]:
             yield self._flag(f"The prior, more than the labels, determines {', '.join(led)}.")
-        yield markup.table(sensitivity)
+        yield table(sensitivity)
 
     def chains(self) -> Iterator[str]:
         import matplotlib.pyplot as plt
@@ -328,7 +321,7 @@ class _Report:
         for kind, reading in readings.items():
             figure = plot_chains(self.fit, kind=kind)
             try:
-                yield markup.paragraph(reading) + markup.image(figure, f"ArviZ's {kind} plot")
+                yield paragraph(reading) + image(figure, f"ArviZ's {kind} plot")
             finally:
                 plt.close(figure)
 
@@ -339,13 +332,123 @@ class _Report:
         )
         settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
         entries = {
-            "Data": (fit.target or fit.data).describe(),
-            "Distances": (fit.target or fit.data).preprocessing or "given ready-made",
+            "Data": fit._kind.graphs.describe(),
+            "Distances": fit._kind.graphs.preprocessing or "given ready-made",
             "Model": model,
             "Prior": fit.prior,
             "Evaluation": evaluation,
             "Settings": ", ".join(f"{name} {value}" for name, value in settings.items()),
             "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
         }
-        yield markup.definitions(entries)
-        yield from map(markup.paragraph, (fit.target or fit.data).notes)
+        yield _markup().definitions(entries)
+        yield from map(paragraph, fit._kind.graphs.notes)
+
+    @property
+    def _is_training(self) -> bool:
+        return self.given is None and not self.fit.target
+
+
+def write_study_report(study: Study, path: PathLike) -> None:
+    """Write the verdict, the population network and any contrast."""
+    pairs = study.to_frame()
+    sections = {
+        "Population network": [
+            paragraph(f"{study} A pair's prevalence is the share of subjects who have it."),
+            picture(
+                lambda figure: plot_population(study, ax=figure.subplots()),
+                (8, 6),
+                "The network, with edges shaded by prevalence",
+                names=True,
+            ),
+            table(pairs.nlargest(_STUDY_ROWS, "prevalence").iloc[:, :5], index=False),
+        ]
+    }
+    if study.groups:
+        sizes = " and ".join(f"{len(own)} of {level}" for level, own in study.groups.items())
+        likeliest = pairs.nlargest(_STUDY_ROWS, "probability_differs")
+        sections["Contrast"] = [
+            paragraph(f"The subjects are {sizes}. These pairs are the likeliest to differ:"),
+            table(likeliest.drop(columns=pairs.columns[2:5]), index=False),
+            picture(
+                lambda figure: plot_contrast(study, ax=figure.subplots()),
+                (8, 7),
+                "The matrix of differences in prevalence",
+                names=True,
+            ),
+        ]
+    sections["Parameters"] = [
+        paragraph("A small concentration means that subjects have much the same edges."),
+        table(study.summary()),
+        _markup().definitions({"Data": study.alone.data.describe(), "Seed": study.settings.seed}),
+    ]
+    title = f"gslbnn study: {study.alone.data.describe()}"
+    write_page(path, title, study.diagnose(), study.warnings, sections)
+
+
+@cache
+def _markup() -> Any:
+    from jinja2 import Environment, PackageLoader
+
+    loader = PackageLoader(__package__, ".")
+    return Environment(loader=loader, autoescape=True).get_template("page.html").module
+
+
+def write_page(
+    path: PathLike,
+    title: str,
+    diagnosis: Diagnosis,
+    cautions: Iterable[str],
+    sections: Mapping[str, list[str]],
+) -> None:
+    """Write the verdict, then each section's pieces under its title."""
+    details = [*diagnosis.problems, *(f"Warning: {t}" for t in (*diagnosis.warnings, *cautions))]
+    page = _markup().page(title, diagnosis.verdict, diagnosis.converged, details, sections)
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def table(frame: pd.DataFrame, *, index: bool = True) -> str:
+    """Return a table, with numbers to four digits."""
+    frame = frame.reset_index(names="") if index else frame
+    rows = (map(_cell, values) for values in frame.itertuples(index=False))
+    return _markup().table(frame.columns, rows, [dtype.kind in "fiu" for dtype in frame.dtypes])
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Real):
+        return str(value)
+    if np.isnan(number := float(value)):
+        return "–"
+    return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
+
+
+def picture(
+    draw: Callable[[Figure], object], size: tuple[float, float], about: str, *, names: bool = False
+) -> str:
+    """Draw on a new figure of this size in inches, and return it as `image` does."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=size, layout="constrained")
+    with rc_context({"svg.fonttype": "none"}):
+        draw(figure)
+    return image(figure, about, names=names)
+
+
+def image(figure: Figure, about: str, *, names: bool = False) -> str:
+    """Return an embedded figure. One with `names` is SVG, which uses the browser's own fonts."""
+    from matplotlib import rc_context
+
+    content, kind = io.BytesIO(), "svg" if names else "png"
+    # Matplotlib warns of the names' scripts that its own fonts lack.
+    quiet = muted("matplotlib|gslbnn_stan") if names else nullcontext()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gslbnn"}), quiet:
+        metadata = {"Date": None} if names else None
+        figure.savefig(content, format=kind, dpi=120, metadata=metadata, bbox_inches="tight")
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return _markup().image(about, "svg+xml" if names else "png", encoded)
+
+
+def paragraph(text: str) -> str:
+    """Return plain text."""
+    return _markup().paragraph(text)

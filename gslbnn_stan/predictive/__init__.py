@@ -1,1 +1,1 @@
-"""From draws to each pair's logit, and its scores."""
+"""From draws to each pair's probability."""

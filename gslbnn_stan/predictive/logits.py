@@ -1,21 +1,19 @@
-"""Every pair's logit under every draw, computed in blocks because the whole may not fit."""
+"""Every pair's log odds under every draw, in blocks, because the whole may not fit in memory."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from ..data.graph_data import GraphData
-from ..dpg.covariates import design_matrix
-from ..dpg.network import Network
-from ..dpg.table import DualTable
-from ..graphs.pairs import Floats
-from ..spec.likelihood import log_odds
-from ..spec.parameters import Draws
-from ..spec.specification import Specification
+from ..network.network import DualTable, Network
+from ..network.parameters import PARAMETERS, PER_GRAPH, Draws, log_likelihoods, log_odds
+from ..support import Floats
 from ..support.errors import InputError
 from ..support.parallel import serial_blas
+from .specification import Specification, design_matrix
 
 # Pairs times draws in a block: small enough to stay in the processor's cache.
 _BLOCK = 2**16
@@ -23,6 +21,7 @@ _BLOCK = 2**16
 MEMORY_LIMIT = 2**31
 #: The logit of a probability that is 1, or rounds to it.
 CERTAIN = 700.0
+_RANDOM_NUMBERS_AT_ONCE = 2**20
 
 
 class Logits:
@@ -123,3 +122,107 @@ def check_memory(pairs: int, draws: int) -> None:
             f"more than the limit of {MEMORY_LIMIT / 2**30:g} GiB. Ask for at most "
             f"draws={MEMORY_LIMIT // (8 * pairs)}, or for fewer graphs."
         )
+
+
+class GraphwiseLogits(Logits):
+    """Takes each graph's parameters from the draws' `PER_GRAPH` arrays."""
+
+    def __init__(self, data: GraphData, specification: Specification, draws: Draws) -> None:
+        super().__init__(data, specification, draws)
+        self._graphs: dict[int, Logits] = {}
+
+    def _split(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, int, Logits]]:
+        """Yield which of the pairs are in a graph, where its pairs start, and its logits."""
+        owners = self.data._graph_of(pairs)
+        for index in np.unique(owners).tolist():
+            if index not in self._graphs:
+                columns = [self.draws[name][:, index] for name in PER_GRAPH]
+                own = self.draws.including(**dict(zip(PARAMETERS, columns, strict=True)))
+                self._graphs[index] = NetworkLogits(self.data[index], self.specification, own)
+            yield owners == index, int(self.data.offsets[index]), self._graphs[index]
+
+    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        positions = (
+            np.arange(*pairs.indices(len(self.data.labels))) if isinstance(pairs, slice) else pairs
+        )
+        logits = np.empty((len(positions), len(self.draws)))
+        for members, first, graph in self._split(positions):
+            logits[members] = graph[positions[members] - first]
+        return logits
+
+    def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
+        """Yield some of these pairs and their logits until all are done."""
+        for members, first, graph in self._split(pairs):
+            for own, block in graph.blocks(pairs[members] - first):
+                yield own + first, block
+
+
+def with_own_parameters(draws: Draws, training: GraphData, data: GraphData, seed: int) -> Draws:
+    """Give training graphs their own parameters, and others a draw from the population."""
+    known = {graph.distances.tobytes(): index for index, graph in enumerate(training)}
+    own = np.stack([draws[name] for name in PER_GRAPH], axis=-1)
+    spread = draws["tau"][:, :, None] * draws["L_omega"]
+    chosen = []
+    for position, graph in enumerate(data):
+        index = position if data is training else known.get(graph.distances.tobytes())
+        if index is None:
+            normal = np.random.default_rng([seed, position]).standard_normal((len(draws), 3))
+            chosen.append(draws.points[:, :3] * np.exp(np.einsum("dij,dj->di", spread, normal)))
+        else:
+            chosen.append(own[:, index])
+    return draws.including(**dict(zip(PER_GRAPH, np.transpose(chosen), strict=True)))
+
+
+class Likelihood:
+    """Of labels, which are Bernoulli variables with these logits.
+
+    Attributes
+    ----------
+    data : GraphData
+        Its labels are NaN where nothing was observed, and otherwise the `links` of `observed`.
+    draws : Draws
+    observed : ndarray
+        One value per pair.
+    """
+
+    #: The name of what was observed in ArviZ's groups, and in a table of pairs.
+    variable, column = "edge", "label"
+    #: The type of an observation.
+    dtype: type = np.int8
+
+    def __init__(self, logits: Logits) -> None:
+        self.logits, self.data, self.draws = logits, logits.data, logits.draws
+        self.observed = self.data.labels
+
+    def terms(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
+        """Yield observed pairs and their log likelihoods, in blocks like `Logits.blocks`."""
+        labels = self.observed[pairs]
+        for label in (0, 1):
+            for own, block in self.logits.blocks(pairs[labels == label]):
+                yield own, log_likelihoods(label, block)
+
+    def replicate(self, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return one replicate of these ascending pairs under each draw, as (draws, pairs)."""
+        return replicate(self.logits, pairs, rng).view(np.int8)
+
+    def links(self, values: np.ndarray) -> np.ndarray:
+        """Return the graph that observations show, as booleans."""
+        return values.view(bool)
+
+
+def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return one 0/1 replicate of these ascending pairs under each draw, as (draws, pairs)."""
+    draws = len(logits.draws)
+    if draws * len(pairs) > MEMORY_LIMIT:
+        raise InputError(
+            f"{draws:,} replicates of {len(pairs):,} pairs would take more than the limit of "
+            f"{MEMORY_LIMIT / 2**30:g} GiB. Ask for at most draws={MEMORY_LIMIT // len(pairs)}."
+        )
+    edges = np.empty((draws, len(pairs)), dtype=bool)
+    rows = max(1, _RANDOM_NUMBERS_AT_ONCE // draws)
+    for own, block in logits.blocks(pairs):
+        probability, places = expit(block), np.searchsorted(pairs, own)
+        # Pruned pairs come in one row for all, but each needs random numbers of its own.
+        for part in np.array_split(places, -(-len(places) // rows) if len(block) == 1 else 1):
+            edges[:, part] = (rng.random((len(part), draws)) < probability).T
+    return edges

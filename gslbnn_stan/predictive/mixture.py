@@ -1,29 +1,228 @@
-"""Predictions and likelihoods under ``mixture.stan``, or under a user's edit of it."""
+"""``stan/mixture.stan`` in NumPy: its data, its null and slab, and the log odds that they give."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
-from ..cmdstan.build import get_program
-from ..cmdstan.evaluate import generated
+from ..backend.build import get_program
+from ..backend.run import generated
+from ..data.evidence import rough_chance, with_evidence
+from ..data.graph import Graph, end_to_end, flatten, to_square
 from ..data.graph_data import GraphData
-from ..evidence.mixture import STANDS_OUT, Mixture
-from ..graphs.pairs import Floats, end_to_end
-from ..spec.parameters import Draws
-from ..spec.prior import Belief
+from ..network.network import Network
+from ..network.parameters import Draws, softplus
+from ..network.prior import Belief
+from ..support import Floats, Ints
 from ..support.errors import InputError, RunError
-from .inputs import Inputs
-from .likelihood import Likelihood
-from .logits import CERTAIN, Logits, check_memory, in_blocks
+from .logits import CERTAIN, Likelihood, Logits, check_memory, in_blocks
+from .specification import Specification, design_matrix
 from .transfer import spread_over
 
+#: From about this z score on, a pair stands out from chance.
+STANDS_OUT = 2.8
+# A logistic's scale, for a standard deviation of 1.
+_LOGISTIC = np.sqrt(3) / np.pi
 # A mean over so many draws is close enough for a Bayes factor.
 _DRAWS_AVERAGED = 64
+#: What the columns of `Pairs.context` hold.
+CONTEXT = ("common_neighbours", "degrees")
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The data of ``mixture.stan`` that come from the signals, with a row for each pair."""
+
+    nodes: Floats
+    z: Floats
+    observations: Floats
+    factor_z: Floats
+    context: Floats
+
+    @classmethod
+    def of(cls, data: GraphData) -> Pairs:
+        """Gather the graphs' evidence. A graph without any gives zeros."""
+        return cls(*map(np.concatenate, zip(*map(_columns, data), strict=True)))
+
+    def __getitem__(self, rows: slice | Ints) -> Pairs:
+        return Pairs(*(column[rows] for column in vars(self).values()))
+
+
+def _columns(graph: Graph) -> tuple[Floats, ...]:
+    count, evidence = len(graph.distances), graph.evidence
+    nodes = np.full(count, float(graph.size))
+    if evidence is None:
+        return nodes, *np.zeros((3, count)), np.zeros((count, len(CONTEXT)))
+    # Neither column uses the pair's own z. Both level off, or a smooth field would feed on itself.
+    links = to_square(rough_chance(evidence.z - evidence.factor_z, 1 / graph.size), graph.size)
+    degrees = np.log1p(links.sum(axis=1)[:, None] - links)
+    context = np.column_stack([np.tanh(flatten(links @ links)), flatten(degrees + degrees.T)])
+    context -= context.mean(axis=0)
+    z, factor_z = evidence.orientation * [evidence.z, evidence.factor_z]
+    return nodes, z, evidence.observations, factor_z, context
+
+
+class Mixture:
+    """Some pairs under some draws of the parameters. Its arrays are (pairs, draws)."""
+
+    def __init__(self, pairs: Pairs, draws: Mapping[str, Floats]) -> None:
+        self._pairs, self._draws = pairs, draws
+        #: The prior probability of an edge that shows in the signals.
+        self.visible = 0.5 * expit(pairs.context @ draws["gamma"].T + logit(2 * draws["density"]))
+        self._from_factor = pairs.factor_z[:, None] * draws["factor"]
+        self._centre = self._from_factor + draws["centre"]
+        typical, spread = np.sqrt(pairs.observations)[:, None] * draws["size"], draws["spread"]
+        self._location = np.sqrt(typical**2 + (2.5 * spread) ** 2)
+        self._scale = _LOGISTIC * np.sqrt((draws["size_spread"] * typical) ** 2 + spread**2)
+
+    def densities(self, z: Floats | float) -> tuple[Floats, Floats]:
+        """Return the log density of the null, and the density of the slab."""
+        excess, spread, positive = z - self._centre, self._draws["spread"], self._draws["positive"]
+        slab = 0
+        for sign, share in ((1, positive), (-1, 1 - positive)):
+            tail = np.exp(-np.abs(excess - sign * self._location) / self._scale)
+            slab += share * tail / (1 + tail) ** 2
+        log_null = -0.5 * (excess / spread) ** 2 - np.log(spread * np.sqrt(2 * np.pi))
+        return log_null, np.maximum(slab / self._scale, 1e-300)
+
+    @cached_property
+    def _observed(self) -> tuple[Floats, Floats]:
+        return self.densities(self._pairs.z[:, None])
+
+    @cached_property
+    def _prior_odds(self) -> tuple[Floats, Floats]:
+        """Of an edge that shows, and of a silent one, against no edge."""
+        faint = (((2.5 * self._draws["spread"] / self._location) ** 2) ** 2) ** 2
+        hidden = self.visible + 10 * faint / self._pairs.nodes[:, None]
+        silent = self._draws["silent"] * (hidden + 0.4 * np.abs(self._from_factor))
+        return self.visible / (1 - self.visible) * (1 + silent), silent
+
+    def log_likelihood(self) -> Floats:
+        """Return the log density of each z score."""
+        log_null, slab = self._observed
+        return np.log(self.visible * slab + (1 - self.visible) * np.exp(log_null))
+
+    def log_odds(self) -> Floats:
+        """Return the log odds of an edge, given the signals."""
+        (log_null, slab), (visible, silent) = self._observed, self._prior_odds
+        return np.log(visible * slab + silent * np.exp(log_null)) - log_null
+
+    def log_bayes_factor(self) -> Floats:
+        """Return the evidence for an edge, silent or not."""
+        return self.log_odds() - np.log(np.add(*self._prior_odds))
+
+    def log_ratio(self) -> Floats:
+        """Return the evidence for an edge that shows: the slab against the null."""
+        log_null, slab = self._observed
+        return np.log(slab) - log_null
+
+    def replicate(self, rng: np.random.Generator) -> Floats:
+        """Return new z scores."""
+        shape = self.visible.shape
+        signs = np.where(rng.random(shape) < self._draws["positive"], 1, -1)
+        slab = rng.logistic(signs * self._location, self._scale)
+        null = self._draws["spread"] * rng.standard_normal(shape)
+        return self._centre + np.where(rng.random(shape) < self.visible, slab, null)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the program is told of some graphs' pairs, but for their labels."""
+
+    data: GraphData
+    specification: Specification
+    pairs: Pairs
+    x: Floats
+
+    @classmethod
+    def of(cls, data: GraphData, specification: Specification) -> Inputs:
+        """Score the signals, and run the network, as far as the model uses them."""
+        data = with_evidence(data) if specification.uses_signals else data
+        x = np.empty((len(data.distances), 0))
+        if specification.theta is not None:
+            scaling, *others = specification.covariates
+            network = Network.of(data, specification.depth, specification.layers)
+            weights = network.weights(np.log(specification.theta))
+            rows = (weights - scaling.centre) / scaling.scale, design_matrix(data, tuple(others))
+            x = np.vstack(rows).T
+        return cls(data, specification, Pairs.of(data), x)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the model has a part for labels, or for a list."""
+        return self.specification.theta is not None
+
+    def mixture(self, rows: slice | Ints, draws: Draws) -> Mixture:
+        """Return the null and the slab of these pairs."""
+        return Mixture(self.pairs[rows], draws.variables)
+
+    def log_odds(self, rows: slice | Ints, draws: Draws) -> Floats:
+        """Return the log odds of an edge before any list is read, as (pairs, draws)."""
+        if not self.has_labels:
+            return self.mixture(rows, draws).log_odds()
+        odds = self.x[rows] @ draws.beta.T + draws["intercept"]
+        if self.specification.uses_signals:
+            odds += draws["beta_evidence"] * _damped(self.mixture(rows, draws).log_odds(), 4)
+        return _damped(odds, 1.7)
+
+    def sample(self, size: int, labels: Floats) -> tuple[Ints, Floats]:
+        """Return about so many pairs to stand for all, and how many each stands for.
+
+        Pairs that may be edges are the likeliest to be taken. The sample is systematic, along the
+        order of the inputs, so it is balanced in them and needs no seed.
+        """
+        z, x = self.pairs.z, self.x
+        if len(z) <= size:
+            return np.arange(len(z)), np.ones(len(z))
+        rare = np.maximum(
+            rough_chance(z, 1 / self.pairs.nodes),
+            np.tanh(np.abs(x).max(axis=1, initial=0) ** 2 / 16) ** 2,
+        )
+        rare = np.where(labels == 1, 4, rare)
+        wish = rare / rare.sum() + 1 / len(z)
+        for _ in range(30):
+            wish = np.minimum(1, wish * size / wish.sum())
+        strata = np.unique(np.round(2 * z) + 0.5 * (labels == 1), return_inverse=True)[1]
+        order = np.lexsort((z, self.pairs.context.sum(axis=1) + x.sum(axis=1), strata))
+        taken = np.sort(order[np.diff(np.floor(wish[order].cumsum() + 0.5), prepend=0) > 0])
+        # Each stratum keeps its true number of pairs, on which the density rests.
+        sampled = np.bincount(strata[taken], 1 / wish[taken])
+        return taken, np.bincount(strata)[strata[taken]] / sampled[strata[taken]] / wish[taken]
+
+    def stan_data(
+        self, rows: Ints, count: Floats, labels: Floats, belief: Belief
+    ) -> dict[str, Any]:
+        """Return the data of ``mixture.stan`` for these pairs, given all pairs' labels."""
+        low, high = logit(belief.density or (0.5, 0.5))
+        return {
+            "P": len(rows),
+            "count": count,
+            "has_signals": int(self.specification.uses_signals),
+            **vars(self.pairs[rows]),
+            "has_labels": int(self.has_labels),
+            "positives_only": int(self.specification.supervision == "positives"),
+            "known": 1.0 * ~np.isnan(labels[rows]),
+            "label": np.nan_to_num(labels[rows]),
+            "J": self.x.shape[1],
+            "x": self.x[rows] if self.has_labels else [],
+            # A mean degree of about 3.
+            "prior_density": (1, np.mean(self.data.sizes) / 3),
+            "has_belief": int(belief.density is not None),
+            "belief": ((low + high) / 2, max((high - low) / 4, 0.05)),
+            "prior_only": 0,
+            "pointwise": 0,
+        }
+
+
+def _damped(log_odds: Floats, knee: float) -> Floats:
+    above = softplus(log_odds)
+    return log_odds - above + knee * np.arcsinh(above / knee)
 
 
 class MixtureLogits(Logits):
@@ -159,6 +358,10 @@ class EditedLogits(MixtureLogits):
     def carried_over(self, belief: tuple[float, float]) -> MixtureLogits:
         """Refuse: the program may give its parameters other meanings."""
         raise InputError("With your own program, give the belief to the fit instead.")
+
+    def for_signals(self, data: GraphData, draws: Draws) -> Logits:
+        """Refuse: each recording would need a run of Stan."""
+        raise InputError("Resampling needs the built-in likelihood. Leave it out.")
 
 
 class _GivenLogits(Logits):

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import Floats
 from .errors import muted
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
-    from numpy.typing import NDArray
-
-    Floats = NDArray[np.float64]
 
 
 @cache
@@ -86,7 +84,7 @@ def _chain_statistics(content: bytes, count: int) -> dict[str, float]:
         }
 
 
-def energy_fractions(energy: Floats) -> Floats:
+def bfmi(energy: Floats) -> Floats:
     """Return each chain's E-BFMI."""
     with np.errstate(all="ignore"):
         return np.atleast_1d(array_stats().bfmi(energy))
@@ -132,7 +130,7 @@ def relative_efficiency(draws: Floats) -> float:
     return float(ess / draws[0].size) if ess > 0 else 1.0
 
 
-def leave_out_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
+def psis_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
     """Return one observation's smoothed log weights, and Pareto's k: infinite if no tail fits."""
     with _quietly():
         if is_legacy():

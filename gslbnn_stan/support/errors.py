@@ -8,10 +8,19 @@ import numbers
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+logger = logging.getLogger("gslbnn_stan")
+# Python's warning filters belong to the whole process, and some libraries swap them for a moment.
+# Calls into those, and our own warnings, take turns so that no thread's warning is lost.
+_filters_in_use = threading.RLock()
+Listener = Callable[[str], object]
+_listeners: ContextVar[tuple[Listener | None, Listener | None]] = ContextVar(
+    "listeners", default=(None, None)
+)
 
 
 class InputError(ValueError):
@@ -34,19 +43,9 @@ class _FallbackHandler(logging.Handler):
             print(self.format(record), file=sys.stderr)
 
 
-logger = logging.getLogger("gslbnn_stan")
 if not logger.level:  # The user may have set it before this import.
     logger.setLevel(logging.INFO)
 logger.addHandler(_FallbackHandler())
-
-# Python's warning filters belong to the whole process, and some libraries swap them for a moment.
-# Calls into those, and our own warnings, take turns so that no thread's warning is lost.
-_filters_in_use = threading.RLock()
-
-Listener = Callable[[str], object]
-_listeners: ContextVar[tuple[Listener | None, Listener | None]] = ContextVar(
-    "listeners", default=(None, None)
-)
 
 
 @contextmanager
@@ -108,3 +107,21 @@ def check_between(what: str, value: Any, low: float, high: float) -> float:
         return float(value)
     upper = "" if high == float("inf") else f" and below {high:g}"
     raise InputError(f"{what} must be a number above {low:g}{upper}, not {value!r}.")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return, for instance, "1 node" or "2,000 nodes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(name: object) -> str:
+    """Return a name or a cell as messages show it: short, and with control characters escaped."""
+    text = str(name)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """Return the first few names, quoted, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more

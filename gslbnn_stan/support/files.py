@@ -12,7 +12,6 @@ from pathlib import Path
 from .errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
-
 #: Every unfinished file's name starts with this, so that leftovers can be recognised.
 PARTIAL_PREFIX = ".gslbnn-partial-"
 

@@ -1,1 +1,1 @@
-"""Checks, cross-validation, sensitivity, decisions and export."""
+"""Checks, cross-validation, decisions, studies and export."""

@@ -1,31 +1,25 @@
-"""Prior and posterior predictive checks: do replicated graphs look like the labelled ones."""
+"""Predictive checks: whether replicated graphs look like the observed ones."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ..data.graph_data import GraphData
-from ..graphs.pairs import Floats, pair_ends
-from ..predictive.likelihood import Likelihood
-from ..spec.specification import check_graph_data
+from ..data.graph import pair_ends
+from ..data.graph_data import GraphData, check_graph_data
+from ..network.parameters import Draws
+from ..predictive.logits import Likelihood
+from ..support import Floats
 from ..support.errors import InputError, check_between, check_count
 from ..support.parallel import serial_blas
-from .draws import (
-    check_fit,
-    check_model_or_fit,
-    choose_draws,
-    labelled_graphs,
-    random_numbers,
-)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fit import Fit
-    from ..model import Model
+    from ..models.fit import Fit
+    from ..models.model import Model
 
 #: Each statistic's name, and its title in plots.
 STATISTICS = {
@@ -38,6 +32,7 @@ STATISTICS = {
 _CELLS_AT_ONCE = 2**20
 # Below this density, a sparse product counts a large graph's triangles faster than a dense one.
 _SPARSE = 0.04
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,7 +142,7 @@ def posterior_check(
     fit, rng = check_fit(fit), random_numbers(seed)
     drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
     likelihood = fit._likelihood(data if data is None else check_graph_data(data), drawn)
-    if not labelled_graphs(likelihood.data):
+    if not likelihood.data.labelled_graphs:
         raise InputError(
             "These graphs have no labels to check against. Give adjacency, edges or groups, or "
             "use graph_statistic for the predictive distribution alone."
@@ -160,7 +155,7 @@ def _check(
 ) -> PredictiveCheck:
     import pandas as pd
 
-    data, graphs = likelihood.data, labelled_graphs(likelihood.data)
+    data, graphs = likelihood.data, likelihood.data.labelled_graphs
     # Row 0 is the labels; the replicates follow.
     counts = np.zeros((1 + len(likelihood.draws), max(data.sizes)))
     triangles, pairs, edge_counts = np.zeros(len(counts)), 0, []
@@ -227,3 +222,58 @@ def degrees_and_triangles(
             closed = (upper @ upper * upper).sum(axis=2, dtype=float)
         triangles[part] = closed.reshape(copies, size).sum(axis=1)
     return degrees, triangles
+
+
+def check_kind(value: object, kind: type[Kind], source: str) -> Kind:
+    """Return the value, or refuse it unless it is of this kind, which `source` makes."""
+    if not isinstance(value, kind):
+        raise InputError(f"Expected a {kind.__name__}, not {type(value).__name__}. Use {source}.")
+    return value
+
+
+def check_fit(value: object) -> Fit:
+    """Return the value, or refuse it unless it is a `Fit`."""
+    from ..models.fit import Fit
+
+    return check_kind(value, Fit, "Model.fit or load_fit")
+
+
+def check_model_or_fit(value: object) -> Model | Fit:
+    """Return the value, or refuse it unless it has training data, a prior and a specification."""
+    from ..models.fit import Fit
+    from ..models.model import Model
+
+    return value if isinstance(value, Fit) else check_kind(value, Model, "Model(data), or a Fit")
+
+
+def check_posterior(fit: Fit, task: str, alternative: str = "") -> Fit:
+    """Return the fit, or refuse one that is a single point."""
+    if check_fit(fit).settings.method == "map":
+        raise InputError(
+            f"{task} needs posterior draws, and the method map gives one point. "
+            f"Fit with nuts{alternative}."
+        )
+    return fit
+
+
+def random_numbers(seed: int | None) -> np.random.Generator:
+    """Return a generator, or refuse the seed."""
+    return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
+
+
+def choose_draws(draws: Draws, count: int, rng: np.random.Generator) -> Draws:
+    """Return so many of the draws at random, repeating none until all have been used."""
+    return draws.take(np.resize(rng.permutation(len(draws)), count))
+
+
+def graph_log_likelihoods(likelihood: Likelihood) -> Floats:
+    """Return each observed graph's log likelihood, as (graphs, draws)."""
+    data = likelihood.data
+    totals = []
+    for index in data.labelled_graphs:
+        pairs = data.offsets[index] + np.flatnonzero(~np.isnan(data.graphs[index].labels))
+        total = np.zeros(len(likelihood.draws))
+        for own, block in likelihood.terms(pairs):
+            total += block.sum(axis=0) * (len(own) // len(block))
+        totals.append(total)
+    return np.array(totals)

@@ -1,40 +1,36 @@
-"""Leave-one-out by importance sampling, and the comparison of cross-validated fits."""
+"""Cross-validation, by importance sampling or by refitting, and the comparison of fits."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import logsumexp
 
+from ..backend.methods import METHODS
+from ..data.graph import pair_ends
 from ..data.graph_data import GraphData
-from ..graphs.pairs import Floats
 from ..inference.diagnosis import MAX_PARETO_K
-from ..support import arviz_compat
-from ..support.errors import InputError, warn
-from ..support.parallel import serial_blas
-from .draws import (
-    check_fit,
-    check_posterior,
-    choose_unit,
-    graph_log_likelihoods,
-    labelled_graphs,
-    labelled_pairs,
-)
+from ..models.kind import choose_unit
+from ..predictive.prediction import log_predictive
+from ..support import Floats, arviz_compat
+from ..support.errors import InputError, check_count, diverted, warn
+from ..support.parallel import serial_blas, use_cores
+from .checks import check_fit, check_posterior, graph_log_likelihoods, random_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fit import Fit
+    from ..models.fit import Fit
 
 # Importance ratios within this many nats of each other have no tail that could matter. The
 # Pareto fit ignores scale, so it would raise false alarms on pairs that are all but certain.
 _FLAT_RATIOS = 0.1
-UNITS = ("graph", "pair")
 _FEWEST_DRAWS, _QUICK_DRAWS = 50, 500
+_DEFAULT_FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,20 +98,9 @@ def unit_names(data: GraphData, by: str) -> pd.DataFrame:
     import pandas as pd
 
     if by == "graph":
-        return pd.DataFrame({"graph": [data.graphs[i].name for i in labelled_graphs(data)]})
-    pairs = labelled_pairs(data)
+        return pd.DataFrame({"graph": [data.graphs[i].name for i in data.labelled_graphs]})
+    pairs = data.labelled_pairs
     return data.pair_frame(pairs).assign(label=data.labels[pairs].astype(int))
-
-
-def loo_unit(fit: Fit, by: str | None) -> str:
-    """Return what importance sampling leaves out, or refuse a graph where it cannot."""
-    units = fit._kind.loo_units()
-    if by == "graph" and by not in units:
-        raise InputError(
-            "In this fit a graph's own labels shape its predictions, which importance sampling "
-            "cannot undo. Use kfold(fit, by='graph'), or by='pair'."
-        )
-    return choose_unit(fit._kind.observed, by or (None if units[0] == "graph" else "pair"), UNITS)
 
 
 def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
@@ -137,7 +122,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         Also when Pareto's k is too high; then a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    draws, by = fit.draws, loo_unit(fit, by)
+    draws, by = fit.draws, fit._kind.loo_unit(by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     parameters = draws.scalars[:, np.ptp(draws.scalars, axis=0) > 0].T
@@ -150,7 +135,7 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         if by == "graph":
             results = _leave_out(graph_log_likelihoods(likelihood), efficiency)
         else:
-            pairs = labelled_pairs(data)
+            pairs = data.labelled_pairs
             results = np.empty((len(pairs), 3))
             for own, block in likelihood.terms(pairs):
                 results[np.searchsorted(pairs, own)] = _leave_out(block, efficiency)
@@ -177,7 +162,7 @@ def quick_elpd(fit: Fit) -> tuple[float, float]:
     It takes a small part of the time of `loo`, and has no diagnostic.
     """
     draws = check_posterior(fit, "LOO").draws.thin(_QUICK_DRAWS)
-    pairs, elpd = labelled_pairs(fit.data), np.zeros(len(fit.data.labels))
+    pairs, elpd = fit.data.labelled_pairs, np.zeros(len(fit.data.labels))
     for own, log_lik in fit._likelihood(draws=draws).terms(pairs):
         least = log_lik.min(axis=1, keepdims=True)
         weights = np.exp(least - log_lik)
@@ -191,7 +176,7 @@ def _leave_out(log_lik: Floats, efficiency: float) -> Floats:
     """Return the elpd, effective parameters and Pareto k of each row, as (rows, 3)."""
     log_weights, pareto_k = -log_lik, np.full(len(log_lik), np.nan)
     for row in np.flatnonzero(np.ptp(log_lik, axis=1) > _FLAT_RATIOS):
-        log_weights[row], pareto_k[row] = arviz_compat.leave_out_weights(log_lik[row], efficiency)
+        log_weights[row], pareto_k[row] = arviz_compat.psis_weights(log_lik[row], efficiency)
     elpd = logsumexp(log_lik + log_weights, axis=1) - logsumexp(log_weights, axis=1)
     in_sample = logsumexp(log_lik, axis=1) - np.log(log_lik.shape[1])
     return np.column_stack([elpd, in_sample - elpd, pareto_k])
@@ -219,7 +204,7 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name: compare({"plain": a, "deep": b}).')
     by = by or next((v.by for v in fits.values() if isinstance(v, CrossValidation)), None)
-    if by is None and any(loo_unit(check_fit(each), None) == "pair" for each in fits.values()):
+    if by is None and any(check_fit(each)._kind.loo_unit(None) == "pair" for each in fits.values()):
         by = "pair"
     results = {
         name: each if isinstance(each, CrossValidation) else loo(check_fit(each), by=by)
@@ -247,3 +232,125 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
         "reliable": [not each.warnings for each in results.values()],
     }
     return pd.DataFrame(columns, list(results)).sort_values("elpd", ascending=False, kind="stable")
+
+
+def refit(fit: Fit, **changes: Any) -> Fit:
+    """Run a fit again, with its own settings and a changed model. The caller judges the result."""
+    from ..models.model import model_of
+
+    names = ("method", "seed", "exact", *METHODS[fit.settings.method])
+    options = {name: getattr(fit.settings, name) for name in names}
+    if fit.settings.automatic:
+        options["adapt_delta"] = None
+    with diverted(on_warning=lambda _: None):
+        return model_of(fit, **changes).fit(**options)
+
+
+def kfold(
+    fit: Fit,
+    *,
+    by: str | None = None,
+    folds: int | None = None,
+    seed: int = 1,
+    cores: int | None = None,
+) -> CrossValidation:
+    """Cross-validate by refitting, with the fit's own prior, method and settings.
+
+    Parameters
+    ----------
+    fit : Fit
+    by : {"graph", "pair", "node"}, optional
+        What a fold holds: whole graphs, single labels, or every label that touches its nodes.
+        By default graphs, if there are several, else pairs.
+    folds : int, optional
+        10, or one for each graph or node if there are fewer.
+    seed : int
+        Assigns the folds. It is fixed by default, so that fits to the same labels get the same.
+    cores : int, optional
+        All that are available, by default.
+
+    Returns
+    -------
+    CrossValidation
+        By node, a pair is predicted once for each of its ends, which each get half of its score.
+    """
+    data = check_fit(fit).data
+    fit._kind.check_refittable()
+    by = choose_unit(data, by, ("graph", "pair", "node"))
+    names = _node_names(data) if by == "node" else unit_names(data, by)
+    folds = min(_DEFAULT_FOLDS, len(names)) if folds is None else folds
+    folds = check_count(f"folds (of {len(names):,} labelled {by}s)", folds, 2, len(names))
+    # Dealing within each label, or within each graph's nodes, keeps the folds alike.
+    strata = {"graph": np.zeros(len(names)), "pair": names.get("label"), "node": names["graph"]}[by]
+    order = np.lexsort((random_numbers(seed).random(len(names)), np.asarray(strata)))
+    fold_of = np.argsort(order) % folds
+
+    pairs, units = data.labelled_pairs, _units_of_pairs(data, by)
+    hidden = [(fold_of[units] == fold).any(axis=1) for fold in range(folds)]
+    for held in hidden:
+        if len(np.unique(data.labels[pairs[~held]])) < 2:
+            raise InputError(
+                f"Without one of the {folds} folds by {by}, the labels are not of both kinds, so "
+                "nothing can be fitted. Use more folds or by='pair', or label more pairs."
+            )
+    elpd, unconverged = np.zeros(len(names)), 0
+    for fold, held in enumerate(hidden):
+        with use_cores(cores), serial_blas():
+            by_graph, by_pair, converged = _score_fold(fit, pairs[held], by)
+        unconverged += not converged
+        if by == "graph":
+            elpd[fold_of == fold] = by_graph
+            continue
+        for end in units[held].T:
+            own = fold_of[end] == fold
+            np.add.at(elpd, end[own], by_pair[own] / units.shape[1])
+    messages = [
+        f"{unconverged} of the {folds} refits failed their diagnostics. Fit with more draws, a "
+        "higher adapt_delta or the method nuts, and cross-validate that."
+    ]
+    pointwise = names.assign(elpd=elpd, fold=fold_of)
+    return validation_result("kfold", by, data, pointwise, messages if unconverged else [])
+
+
+def _labelled_ends(data: GraphData) -> np.ndarray:
+    return pair_ends(data.sizes)[data.labelled_pairs]
+
+
+def _node_names(data: GraphData) -> pd.DataFrame:
+    import pandas as pd
+
+    nodes = [(graph.name, node) for graph in data for node in graph.nodes]
+    rows = [nodes[index] for index in np.unique(_labelled_ends(data))]
+    return pd.DataFrame(rows, columns=["graph", "node"])
+
+
+def _units_of_pairs(data: GraphData, by: str) -> np.ndarray:
+    """Return the row of the result that each labelled pair belongs to: two rows, for nodes."""
+    pairs = data.labelled_pairs
+    if by == "node":
+        owners = _labelled_ends(data)
+    else:
+        owners = pairs if by == "pair" else data._graph_of(pairs)
+    return np.unique(owners, return_inverse=True)[1].reshape(len(pairs), -1)
+
+
+def _score_fold(fit: Fit, held: np.ndarray, by: str) -> tuple[Floats, Floats, bool]:
+    """Return the held graphs' and pairs' log predictive densities, and whether the refit passed."""
+    data = fit.data
+    kept, hidden = data.labels.copy(), np.full(len(data.labels), np.nan)
+    kept[held], hidden[held] = np.nan, data.labels[held]
+    training, test = data.with_labels(kept), data.with_labels(hidden)
+    tested = test.labelled_graphs if by == "graph" else slice(None)
+    # The held pairs' covariates may use the labels that were kept, and no others.
+    context, test = training[tested], test[tested]
+    if not fit._kind.graphs_are_optional:
+        context, test = training, data.with_labels(hidden)
+    elif by == "graph":
+        training = training[training.labelled_graphs]
+    refitted = refit(fit, data=training)
+    by_graph, by_pair = log_predictive(refitted._likelihood(context).logits, test.labels)
+    return (
+        by_graph[test.labelled_graphs],
+        by_pair[test.labelled_pairs],
+        refitted.diagnose().converged,
+    )

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import entr, expit
 
-from ..graphs.pairs import Floats
-from ..prediction import Prediction, as_networkx
-from ..predictive.likelihood import replicate
-from ..predictive.scores import lowest_allowed
+from ..predictive.logits import replicate
+from ..predictive.prediction import Prediction, as_networkx, fdr_threshold
+from ..support import Floats
 from ..support.errors import InputError, check_between, check_choice, check_count
 from ..support.parallel import serial_blas
-from .draws import check_kind, choose_draws, random_numbers
+from .checks import check_kind, choose_draws, random_numbers
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -57,7 +56,7 @@ def select_edges(
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
     for pairs in np.split(candidates, cuts):
-        selected[pairs] = probability[pairs] >= lowest_allowed(probability[pairs], fdr)
+        selected[pairs] = probability[pairs] >= fdr_threshold(probability[pairs], fdr)
     return selected
 
 

@@ -8,20 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.graph_data import GraphData
-from ..dpg.solver import solve
-from ..graphs.pairs import Floats, pair_ends, to_square
-from ..prediction import as_networkx, locate_graph
-from ..spec.sparsity import degree_per_density
-from ..spec.specification import check_graph_data
+from ..data.graph import pair_ends
+from ..data.graph_data import GraphData, check_graph_data
+from ..network.calibration import degree_per_density
+from ..network.solver import solve
+from ..predictive.prediction import PairTable
+from ..support import Floats
 from ..support.errors import InputError, RunError, check_between, warn
-from ..support.files import PathLike
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-DEFAULT_TOLERANCE = 1e-9
 # Beyond this, rounding a cost changes which pairs have weight.
 _LARGEST_COST = 1e12
 # The search for a density goes this many nats either way from a typical cost of 1.
@@ -30,7 +28,7 @@ _SAME_THETA = 1e-7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearnedGraph:
+class LearnedGraph(PairTable):
     """The result of `learn_graph`.
 
     Attributes
@@ -65,28 +63,16 @@ class LearnedGraph:
     def __repr__(self) -> str:
         return f"<LearnedGraph: {self}>"
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row per pair: `graph`, `source`, `target` and `weight`."""
-        return self.data.pair_frame().assign(weight=self.weight)
-
     def to_matrix(self, graph: int | str | None = None) -> pd.DataFrame:
         """Return the weights of one graph, chosen by position or name, as a symmetric table."""
-        import pandas as pd
-
-        chosen, pairs = locate_graph(self.data, graph)
-        nodes = list(chosen.nodes)
-        return pd.DataFrame(to_square(self.weight[pairs], chosen.size), nodes, nodes)
+        return self._matrix(graph, "weight")
 
     def to_networkx(self, graph: int | str | None = None) -> nx.Graph:
         """Return one graph, chosen by position or name, with the edge attribute `weight`."""
-        chosen, pairs = locate_graph(self.data, graph)
-        return as_networkx(chosen, self.weight[pairs] > 0, {"weight": self.weight[pairs]})
+        return self._network(graph, self.weight > 0)
 
-    def save(self, path: PathLike) -> None:
-        """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
-        from ..io.writers import write_edges
-
-        write_edges(self.to_frame(), path, nodes={graph.name: graph.nodes for graph in self.data})
+    def _arrays(self) -> dict[str, Floats]:
+        return {"weight": self.weight}
 
 
 def learn_graph(
@@ -98,7 +84,7 @@ def learn_graph(
     delta: float | None = None,
     density: float | None = None,
     degree: float | None = None,
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float = 1e-9,
 ) -> LearnedGraph:
     """Estimate weighted graphs from distances alone. Needs no labels and no CmdStan.
 
@@ -140,7 +126,7 @@ def learn_graph(
     """
     check_graph_data(data)
     tolerance = check_between("tolerance", tolerance, 0, 1)
-    given = check_problem(
+    given = _check_problem(
         alpha=alpha, beta=beta, theta=theta, delta=delta, density=density, degree=degree
     )
     if data.graphs[0].covariates:
@@ -177,7 +163,7 @@ def learn_graph(
     )
 
 
-def check_problem(**options: float | None) -> dict[str, float]:
+def _check_problem(**options: float | None) -> dict[str, float]:
     """Return the options that were given, or refuse them unless they define one problem."""
     given = {name: value for name, value in options.items() if value is not None}
     if set(given) != {"alpha", "beta"} and (

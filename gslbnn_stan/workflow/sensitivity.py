@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..dpg.layers import check_layers
-from ..spec.parameters import PARAMETERS
+from ..network.layers import check_layers
+from ..network.parameters import PARAMETERS
 from ..support import arviz_compat
 from ..support.errors import InputError, warn
 from ..support.parallel import use_cores
-from .cross_validation import loo, loo_unit, standard_error
-from .draws import check_fit, check_posterior
-from .folds import refit
+from .checks import check_fit, check_posterior
+from .cross_validation import loo, refit, standard_error
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fit import Fit
+    from ..models.fit import Fit
 
 #: ArviZ's threshold for a sensitivity that deserves attention.
 SENSITIVE = 0.05
@@ -111,11 +110,8 @@ def depth_sensitivity(
     import pandas as pd
 
     own, layers = check_fit(fit).specification.depth, fit.specification.layers
-    by = loo_unit(fit, by)
-    if fit.target:
-        raise InputError(
-            "Depth is judged on true edges and non-edges, which this fit has not seen."
-        )
+    by = fit._kind.loo_unit(by)
+    fit._kind.check_depth_matters()
     depths = (max(1, own // 2), 2 * own, 4 * own) if depths is None else depths
     if not isinstance(depths, Iterable):
         raise InputError(f"depths must be a list of whole numbers, such as [{depths}].")

@@ -28,20 +28,20 @@ vector edge_weights(vector lambda, vector cost) {
 }
 
 /**
- * Each node's sum of edge_weights(lambda, cost). Nearly all the time goes here,
- * so the weights are not stored and pruned pairs are skipped.
+ * Each node's sum of weights. Nearly all the time goes here, so the weights are not stored.
+ *
+ * @param last Each node's last pair, in a list that is in order of the pairs' lower nodes
+ * @param partner Each listed pair's higher node
  */
-vector node_degrees(vector lambda, vector cost) {
-  int N = rows(lambda);
-  vector[N] half = 0.5 * lambda;
-  vector[N] degree = zeros_vector(N);
-  int p = 0;
-  for (i in 1:(N - 1)) {
-    real own_half = half[i];
-    real own_degree = degree[i];
-    for (j in (i + 1):N) {
+vector node_degrees(vector lambda, vector cost, array[] int last, array[] int partner) {
+  vector[rows(lambda)] half = 0.5 * lambda;
+  vector[rows(lambda)] degree = zeros_vector(rows(lambda));
+  int first = 1;
+  for (i in 1:rows(lambda)) {
+    real own_half = half[i], own_degree = degree[i];
+    for (p in first:last[i]) {
+      int j = partner[p];
       real level = own_half + half[j];
-      p += 1;
       if (level > cost[p]) {
         real weight = level - cost[p];
         own_degree += weight;
@@ -49,20 +49,34 @@ vector node_degrees(vector lambda, vector cost) {
       }
     }
     degree[i] = own_degree;
+    first = last[i] + 1;
   }
   return degree;
 }
 
 /**
- * One layer: the next duals, from the current duals and degrees.
+ * The duals after so many layers from a start. Accelerated layers add FISTA's momentum.
+ *
+ * @param others The number of other nodes in each node's graph
  */
-vector dual_step(vector lambda, vector degree) {
-  int N = rows(lambda);
-  vector[N] next;
-  for (i in 1:N) {
-    next[i] = positive_root(N - 1, degree[i] - (N - 1) * lambda[i]);
+vector run_layers(vector start, vector cost, array[] int others, array[] int last,
+                  array[] int partner, int steps, int accelerated) {
+  vector[rows(start)] lambda = start, lookahead = start;
+  real momentum = 1;
+  for (layer in 1:steps) {
+    vector[rows(start)] previous = lambda, degree = node_degrees(lookahead, cost, last, partner);
+    real earlier = momentum;
+    for (i in 1:rows(start)) {
+      lambda[i] = positive_root(others[i], degree[i] - others[i] * lookahead[i]);
+    }
+    // At a fixed point, further layers change nothing.
+    if (layer % 8 == 0 && max((abs(lambda - previous) + abs(lambda - lookahead)) ./ lambda) < 1e-13) {
+      break;
+    }
+    momentum = (1 + sqrt(1 + 4 * square(earlier))) / 2;
+    lookahead = accelerated ? lambda + (earlier - 1) / momentum * (lambda - previous) : lambda;
   }
-  return next;
+  return lambda;
 }
 
 /**
@@ -90,29 +104,24 @@ vector local_start(int N, vector cost) {
 /**
  * One graph's duals after `depth` layers.
  *
- * Plain layers start from the published weights 0.5 and duals 17.
- * Accelerated layers start from local_start() and add FISTA's momentum.
+ * Accelerated layers start from local_start(). Plain layers start from the published weights 0.5
+ * and duals 17, so the distances do not enter the first of them.
  */
 vector unroll(int N, vector cost, int depth, int accelerated) {
-  vector[N] lambda;
-  if (accelerated) {
-    vector[N] lookahead = local_start(N, cost);
-    real momentum = 1;
-    lambda = lookahead;
-    for (layer in 1:depth) {
-      vector[N] previous = lambda;
-      real last = momentum;
-      lambda = dual_step(lookahead, node_degrees(lookahead, cost));
-      momentum = (1 + sqrt(1 + 4 * square(last))) / 2;
-      lookahead = lambda + (last - 1) / momentum * (lambda - previous);
+  vector[N] start = accelerated ? local_start(N, cost)
+                                : rep_vector(positive_root(N - 1, (N - 1) * (0.5 - 17)), N);
+  array[N] int last;
+  array[rows(cost)] int partner;
+  int p = 0;
+  for (i in 1:N) {
+    for (j in (i + 1):N) {
+      p += 1;
+      partner[p] = j;
     }
-  } else {
-    lambda = dual_step(rep_vector(17, N), rep_vector(0.5 * (N - 1), N));
-    for (layer in 2:depth) {
-      lambda = dual_step(lambda, node_degrees(lambda, cost));
-    }
+    last[i] = p;
   }
-  return lambda;
+  return run_layers(start, cost, rep_array(N - 1, N), last, partner, depth - 1 + accelerated,
+                    accelerated);
 }
 
 /**

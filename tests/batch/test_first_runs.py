@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan.build import builtin_program
+from gslbnn_stan.backend.build import builtin_program
 
 RUNS = 8
 
@@ -19,7 +19,7 @@ cp {built} "$1"
 
 @pytest.mark.slow
 def test_eight_first_runs_at_once_on_an_empty_cache_compile_once(project, tmp_path, gslbnn):
-    program, cmdstan = builtin_program("charted"), tmp_path / "cmdstan"
+    program, cmdstan = builtin_program("reparameterised"), tmp_path / "cmdstan"
     (cmdstan / "bin").mkdir(parents=True)
     (cmdstan / "bin" / "stanc").symlink_to(program.toolchain.stanc)
     (cmdstan / "makefile").write_text(f"CMDSTAN_VERSION := {program.toolchain.version}\n")

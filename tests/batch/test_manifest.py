@@ -6,10 +6,10 @@ import pytest
 from batch.harness import DEFAULTS, NAMES, write_manifest, write_signals
 
 import gslbnn_stan as gsl
-from gslbnn_stan.batch.flags import FIT_FLAGS
-from gslbnn_stan.batch.inputs import map_files
-from gslbnn_stan.batch.manifest import read_manifest
-from gslbnn_stan.cli import fit, main
+from gslbnn_stan.batch.manifest import map_files, read_manifest
+from gslbnn_stan.cli import commands as fit
+from gslbnn_stan.cli import main
+from gslbnn_stan.options import FIT_FLAGS
 
 JOB = '[jobs.j]\nsignals = "data/a.csv"\n'
 

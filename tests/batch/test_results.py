@@ -24,9 +24,9 @@ from batch.harness import (
 )
 
 import gslbnn_stan as gsl
+from gslbnn_stan.batch.executors import local_processes
 from gslbnn_stan.batch.manifest import read_manifest
 from gslbnn_stan.batch.task import Outcome
-from gslbnn_stan.batch.workplaces import local_processes
 from gslbnn_stan.cli import main
 from gslbnn_stan.support.parallel import use_cores
 

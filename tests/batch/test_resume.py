@@ -19,9 +19,8 @@ from batch.harness import (
 )
 
 import gslbnn_stan as gsl
-from gslbnn_stan.batch.folder import Folder
 from gslbnn_stan.batch.manifest import read_manifest
-from gslbnn_stan.batch.plan import plan
+from gslbnn_stan.batch.store import Folder, plan
 from gslbnn_stan.support.files import PARTIAL_PREFIX
 
 pytestmark = pytest.mark.filterwarnings("ignore:Not every job is ok")

@@ -16,11 +16,13 @@ from cmdstanpy import CmdStanModel
 from support import ROOT
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan import install, methods, mirrors
-from gslbnn_stan.cmdstan.processes import scratch_folder
-from gslbnn_stan.cmdstan.run import run_program
+from gslbnn_stan.backend import methods
+from gslbnn_stan.backend import toolchain as install
+from gslbnn_stan.backend import toolchain as mirrors
+from gslbnn_stan.backend.run import run_program
 from gslbnn_stan.support.arviz_compat import arviz, groups_of, set_group
-from gslbnn_stan.workflow.folds import refit
+from gslbnn_stan.support.parallel import scratch_folder
+from gslbnn_stan.workflow.cross_validation import refit
 
 
 @pytest.fixture

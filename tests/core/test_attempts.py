@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from gslbnn_stan.inference.attempts import Attempt, persist
-from gslbnn_stan.spec.parameters import PARAMETERS, Draws
-from gslbnn_stan.spec.settings import make_settings
+from gslbnn_stan.backend.methods import make_settings
+from gslbnn_stan.network.parameters import PARAMETERS, Draws
 
 
 @pytest.mark.parametrize(("apart", "tried"), [(0, [0.9]), (1, [0.9, 0.98])])

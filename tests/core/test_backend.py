@@ -9,9 +9,10 @@ import pytest
 from support import ROOT
 
 import gslbnn_stan as gsl
+from gslbnn_stan.backend import build
+from gslbnn_stan.backend import toolchain as install
+from gslbnn_stan.backend.toolchain import managed_prefix
 from gslbnn_stan.cli import main
-from gslbnn_stan.cmdstan import build, install
-from gslbnn_stan.cmdstan.toolchain import managed_prefix
 
 BUILDS = (
     "echo built >> builds; printf '#!/bin/sh\\necho stan_version_major = 2\\n' > $@; chmod +x $@"

@@ -9,7 +9,7 @@ import pytest
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli import main
-from gslbnn_stan.cli.main import COMMANDS
+from gslbnn_stan.cli.commands import COMMANDS
 
 FIT = "fit --signals train.csv --groups groups.csv --transform log-returns --metric abs-correlation"
 

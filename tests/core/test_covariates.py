@@ -6,9 +6,9 @@ from scipy.special import expit
 from support import digits, rescaled, shared_file, sp500
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.covariates import BUILT_IN, built_in_covariates, design_matrix
-from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.graphs.pairs import flatten, to_square
+from gslbnn_stan.data.graph import flatten, to_square
+from gslbnn_stan.network.network import Network
+from gslbnn_stan.predictive.specification import BUILT_IN, built_in_covariates, design_matrix
 
 
 def with_covariates(data, **columns):

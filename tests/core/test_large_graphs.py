@@ -7,13 +7,13 @@ from scipy.special import expit, log_expit
 from support import textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.layers import LAYERS
-from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.dpg.solver import converged, solve
-from gslbnn_stan.graphs.pairs import pair_ends
-from gslbnn_stan.inference import tabulate
+from gslbnn_stan.data.graph import pair_ends
+from gslbnn_stan.inference import tabulation as tabulate
 from gslbnn_stan.inference.conditional import Posterior
-from gslbnn_stan.support import progress
+from gslbnn_stan.network.layers import LAYERS
+from gslbnn_stan.network.network import Network
+from gslbnn_stan.network.solver import converged, solve
+from gslbnn_stan.support import parallel as progress
 from gslbnn_stan.support.parallel import use_cores
 
 SIZES = [9, 270, 12, 5]

@@ -4,13 +4,13 @@ from scipy.special import expit
 from support import reference, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.layers import LAYERS, positive_root
-from gslbnn_stan.dpg.network import Network, condense
-from gslbnn_stan.dpg.solver import solve
-from gslbnn_stan.graphs.pairs import flatten, pair_count, pair_ends, to_square
+from gslbnn_stan.data.graph import flatten, pair_count, pair_ends, to_square
+from gslbnn_stan.network.layers import LAYERS, positive_root
+from gslbnn_stan.network.network import Network, condense
+from gslbnn_stan.network.parameters import Draws
+from gslbnn_stan.network.solver import solve
 from gslbnn_stan.predictive.logits import NetworkLogits
-from gslbnn_stan.spec.parameters import Draws
-from gslbnn_stan.spec.specification import Specification
+from gslbnn_stan.predictive.specification import Specification
 
 
 def test_the_authors_forward_pass_is_reproduced():

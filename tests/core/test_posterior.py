@@ -10,8 +10,10 @@ from scipy.stats import ks_2samp, norm
 from support import rescaled, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.inference import charts, coordinates, knots
-from gslbnn_stan.inference.profile import _peaks
+from gslbnn_stan.inference import reparameterisation as components
+from gslbnn_stan.inference import reparameterisation as coordinates
+from gslbnn_stan.inference import tabulation as knots
+from gslbnn_stan.inference.marginal import _peaks
 
 
 def quadrature(data, prior, depth, log_theta, points=45):
@@ -97,7 +99,7 @@ def rivals():
 
 def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
     prior = gsl.Prior(theta=(-8, 1), delta=(2, 1), b=(0, 1))
-    with pytest.warns(gsl.GslWarning, match="rival modes"):
+    with pytest.warns(gsl.GslWarning, match="several modes"):
         fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1, draws=3000)
     # Each mode is narrow, so the grid is fine and leaves out the empty valley.
     around_modes = np.concatenate([np.arange(-10.5, -7, 0.1), np.arange(-2.4, -0.7, 0.1)])
@@ -119,8 +121,8 @@ def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_
     data = data.with_labels(np.random.default_rng(3).permutation(data.labels))
     prior = gsl.Prior(theta=(-1.5, 2), delta=(3, 1), b=(0.5, 0.7))
     model = gsl.Model(data, prior=prior)
-    profile = knots.place(model._kind.posterior, model._kind.profile).profile
-    ends = charts._cliffs(coordinates.along_spine(profile, prior.beta.scale).cells(profile))
+    marginal = knots.place(model._kind.posterior, model._kind.marginal).marginal
+    ends = components._cliffs(coordinates.along_modes(marginal, prior.beta.scale).cells(marginal))
     assert len(ends) == 2
     fit = model.fit(seed=1, draws=3000)
     assert fit.diagnose().converged
@@ -143,8 +145,8 @@ def test_the_scan_finds_a_mode_far_out_in_the_priors_tail(small):
 def test_a_table_that_fails_is_refined(small, small_fit, monkeypatch, spoil):
     place, centre = knots.place, np.log(np.median(small_fit.draws.theta))
 
-    def first_attempt_spoilt(posterior, profile, *, refinement, include):
-        table = place(posterior, profile, refinement=refinement, include=include)
+    def first_attempt_spoilt(posterior, marginal, *, refinement, include):
+        table = place(posterior, marginal, refinement=refinement, include=include)
         spoilt = table.knots[[0, -1]] if spoil == "coarse" else centre + np.linspace(-0.05, 0.05, 9)
         return table if refinement else replace(table, knots=spoilt)
 

@@ -10,8 +10,7 @@ from sklearn import metrics
 from support import rescaled, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.graphs.graph import Preprocessing
-from gslbnn_stan.graphs.pairs import to_square
+from gslbnn_stan.data.graph import Preprocessing, to_square
 from gslbnn_stan.predictive import logits as logits_module
 from gslbnn_stan.predictive.logits import NetworkLogits
 from gslbnn_stan.support.arviz_compat import arviz

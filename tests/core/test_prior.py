@@ -7,10 +7,10 @@ from scipy.special import expit
 from support import rescaled
 
 import gslbnn_stan as gsl
+from gslbnn_stan.network.parameters import Draws
+from gslbnn_stan.network.prior import PriorDensity
 from gslbnn_stan.predictive.logits import NetworkLogits
-from gslbnn_stan.spec.parameters import Draws
-from gslbnn_stan.spec.prior_density import PriorDensity
-from gslbnn_stan.spec.specification import Specification
+from gslbnn_stan.predictive.specification import Specification
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from support import reference
 
 import gslbnn_stan as gsl
+from gslbnn_stan.data.graph import to_square
 from gslbnn_stan.data.simulate import FAMILIES
-from gslbnn_stan.graphs.pairs import to_square
 
 
 def test_the_papers_benchmark_is_regenerated(geometric):

@@ -7,13 +7,12 @@ from scipy.stats import gamma, gengamma, lognorm, multivariate_normal
 from support import reference, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan.build import get_program
-from gslbnn_stan.cmdstan.sources import resolve_includes
-from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.inference.coordinates import Coordinates
-from gslbnn_stan.inference.rows import Rows
-from gslbnn_stan.inference.tabulate import binned
-from gslbnn_stan.spec.prior_density import PriorDensity
+from gslbnn_stan.backend.build import get_program, resolve_includes
+from gslbnn_stan.inference.conditional import Rows
+from gslbnn_stan.inference.reparameterisation import Coordinates
+from gslbnn_stan.inference.tabulation import binned
+from gslbnn_stan.network.network import Network
+from gslbnn_stan.network.prior import PriorDensity
 
 RNG = np.random.default_rng(0)
 LEFT = np.sort(np.maximum(0, RNG.normal(0.05, 0.15, 3000)))
@@ -34,7 +33,7 @@ DATA = {
     **binned(ROWS, BINS[SHUFFLED], WEIGHTS[:, SHUFFLED]),
     "u": np.array([0.3, -1.0, 2.0, -0.7]),
     "unit": np.array([4, 0.5]),
-    "spine": np.linspace(-1, 1, 20).reshape(5, 4) ** 3,
+    "path": np.linspace(-1, 1, 20).reshape(5, 4) ** 3,
     "centre": RNG.normal(size=(2, 4)),
     "scale": np.tril(RNG.uniform(0.5, 1.5, (2, 4, 4))),
     "mass": np.array([0.3, 0.7]),
@@ -117,12 +116,12 @@ def test_the_jacobian_matches_finite_differences(call):
 @pytest.mark.parametrize("log_theta", [-1, 0.3, 1.5, 3])
 def test_python_inverts_stans_coordinates(call, log_theta):
     u = np.append(log_theta, DATA["u"][1:])
-    coordinates = Coordinates(DATA["unit"], DATA["knots"], DATA["spine"].T, beta_scale=1.0)
+    coordinates = Coordinates(DATA["unit"], DATA["knots"], DATA["path"].T, beta_scale=1.0)
     np.testing.assert_allclose(coordinates.unconstrain(call(u=u)["point"][None])[0], u)
 
 
-def test_the_charts_share_out_the_whole_posterior(call):
-    shares = np.exp(call()["chart_weight"]) / np.linalg.det(DATA["scale"])
+def test_the_components_share_out_the_whole_posterior(call):
+    shares = np.exp(call()["component_weight"]) / np.linalg.det(DATA["scale"])
     claims = DATA["mass"] * [
         multivariate_normal.pdf(DATA["u"], centre, scale @ scale.T)
         for centre, scale in zip(DATA["centre"], DATA["scale"], strict=True)

@@ -3,8 +3,8 @@
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan import build
-from gslbnn_stan.cmdstan.sources import read_stan_file, stan_code, stan_dir
+from gslbnn_stan.backend import build
+from gslbnn_stan.backend.build import read_stan_file, stan_code, stan_dir
 
 PROGRAM = """\
 functions {

@@ -9,7 +9,7 @@ import xarray as xr
 from support import ROOT
 
 import gslbnn_stan as gsl
-from gslbnn_stan.storage import FORMAT_VERSION
+from gslbnn_stan.models.storage import FORMAT_VERSION
 from gslbnn_stan.support.arviz_compat import arviz
 
 

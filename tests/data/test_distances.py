@@ -7,7 +7,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, GslWarning, InputError
-from gslbnn_stan.graphs.metrics import partial_correlations
+from gslbnn_stan.data.signals import partial_correlations
 
 pytestmark = pytest.mark.filterwarnings("error")
 

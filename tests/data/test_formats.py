@@ -21,7 +21,7 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.graphs import limits
+from gslbnn_stan.io import reading as limits
 
 pytestmark = pytest.mark.filterwarnings("error")
 

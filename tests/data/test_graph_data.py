@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.graphs.pairs import pair_index, pair_nodes
+from gslbnn_stan.data.graph import pair_index, pair_nodes
 
 
 def test_lists_dicts_stacks_and_files_agree(tmp_path):

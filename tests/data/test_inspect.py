@@ -11,8 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
 from gslbnn_stan.cli import main
-from gslbnn_stan.options.inputs import INPUT, input_files, read_data
-from gslbnn_stan.options.option import add_sections
+from gslbnn_stan.options import INPUT, add_sections, input_files, read_data
 
 
 def inspect(*words):

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import squareform
 
 from gslbnn_stan import GraphData, GslWarning, InputError
-from gslbnn_stan.graphs.checks import check_trainable
+from gslbnn_stan.data.checks import check_trainable
 
 pytestmark = pytest.mark.filterwarnings("error")
 

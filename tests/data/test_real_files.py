@@ -19,7 +19,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, GslWarning, InputError
 from gslbnn_stan.cli.main import build_parser
-from gslbnn_stan.options.inputs import read_data
+from gslbnn_stan.options import read_data
 
 pytestmark = pytest.mark.filterwarnings("error::gslbnn_stan.GslWarning")
 RNG = np.random.default_rng(1)

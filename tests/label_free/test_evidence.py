@@ -7,10 +7,8 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import gslbnn_stan as gsl
-from gslbnn_stan.evidence.correlations import SamplingNoise, rank_correlations
-from gslbnn_stan.evidence.regressions import Regressions
-from gslbnn_stan.evidence.scores import evidence_of
-from gslbnn_stan.graphs.pairs import flatten, to_square
+from gslbnn_stan.data.evidence import Regressions, SamplingNoise, evidence_of, rank_correlations
+from gslbnn_stan.data.graph import flatten, to_square
 
 
 @pytest.mark.parametrize("with_factor", [False, True])

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.known_edges import known_edge_covariates
-from gslbnn_stan.graphs.pairs import to_square
+from gslbnn_stan.data.graph import to_square
+from gslbnn_stan.predictive.specification import known_edge_covariates
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 SHORT = {"seed": 1, "chains": 2, "warmup": 200, "draws": 300}

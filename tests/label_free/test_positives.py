@@ -7,9 +7,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import gslbnn_stan as gsl
+from gslbnn_stan.backend.build import builtin_program
+from gslbnn_stan.backend.run import generated
 from gslbnn_stan.cli import main
-from gslbnn_stan.cmdstan.build import builtin_program
-from gslbnn_stan.cmdstan.evaluate import generated
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 SHORT = {"seed": 1, "chains": 2, "warmup": 200, "draws": 300}

@@ -8,10 +8,10 @@ from scipy.special import expit, logit
 from support import shared_file
 
 import gslbnn_stan as gsl
+from gslbnn_stan.backend.build import builtin_program
+from gslbnn_stan.backend.run import generated
 from gslbnn_stan.cli import main
-from gslbnn_stan.cmdstan.build import builtin_program
-from gslbnn_stan.cmdstan.evaluate import generated
-from gslbnn_stan.graphs.pairs import flatten
+from gslbnn_stan.data.graph import flatten
 from gslbnn_stan.support.arviz_compat import arviz
 
 # A ring of 20 nodes, every other link of which is negative.

@@ -11,8 +11,8 @@ from scipy.special import expit, ndtr
 from support import ROOT, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.network import Network
-from gslbnn_stan.inference import own_program
+from gslbnn_stan.models import custom as own_program
+from gslbnn_stan.network.network import Network
 
 pytestmark = pytest.mark.slow
 matplotlib.use("agg")

@@ -8,8 +8,8 @@ from cmdstanpy import CmdStanModel
 from scipy.stats import ks_2samp
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cmdstan.build import builtin_program
-from gslbnn_stan.inference import run
+from gslbnn_stan.backend.build import builtin_program
+from gslbnn_stan.inference import accelerator as run
 
 
 @pytest.fixture

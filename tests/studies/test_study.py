@@ -7,8 +7,7 @@ from scipy import integrate, stats
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli import main
-from gslbnn_stan.studies.prevalence import Likelihoods
-from gslbnn_stan.studies.ratios import Ratios
+from gslbnn_stan.workflow.prevalence import Likelihoods, Ratios
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 

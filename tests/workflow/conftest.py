@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import squareform
 
 import gslbnn_stan as gsl
-from gslbnn_stan.dpg.network import Network
+from gslbnn_stan.network.network import Network
 
 matplotlib.use("agg")
 

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 
 import gslbnn_stan as gsl
 from gslbnn_stan.support.arviz_compat import arviz, groups_of, is_legacy
-from gslbnn_stan.workflow import groups
+from gslbnn_stan.workflow import export as groups
 from gslbnn_stan.workflow.checks import degrees_and_triangles
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import gslbnn_stan as gsl
+from gslbnn_stan.backend.build import get_program
 from gslbnn_stan.cli import main
-from gslbnn_stan.cmdstan.build import get_program
 from gslbnn_stan.support.arviz_compat import chain_statistics
 
 

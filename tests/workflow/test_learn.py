@@ -18,7 +18,7 @@ CASES = {
 
 
 def graphs(distances):
-    from gslbnn_stan.graphs.graph import Graph
+    from gslbnn_stan.data.graph import Graph
 
     nodes = tuple(range(len(squareform(distances))))
     return gsl.GraphData((Graph("g", nodes, distances, np.full(len(distances), np.nan)),))

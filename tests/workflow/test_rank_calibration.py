@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from gslbnn_stan.cmdstan.run import run_program
+from gslbnn_stan.backend.run import run_program
 
 REPLICATIONS = 20
 
@@ -28,7 +28,7 @@ def calibrate():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "sign"),
-    [("covariates", "exact_beyond"), ("bins", "B"), ("spine", "H"), ("varying", "guess")],
+    [("covariates", "exact_beyond"), ("bins", "B"), ("path", "H"), ("varying", "guess")],
 )
 def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
     taken = []

@@ -1,1 +1,0 @@
-"""The dual proximal gradient network in NumPy, and its converged limit."""

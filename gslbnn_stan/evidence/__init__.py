@@ -1,1 +1,0 @@
-"""What a graph's own signals say of each pair: z scores, and the mixture that weighs them."""

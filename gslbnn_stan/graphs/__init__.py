@@ -1,1 +1,0 @@
-"""One graph as arrays: pairs, names, transforms and metrics."""

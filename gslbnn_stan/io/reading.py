@@ -1,0 +1,195 @@
+"""One reading of a data set: its options, its limits, and what is said along the way.
+
+Each limit is checked on a declared size, before the memory is taken.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..support.errors import InputError, check_choice, listing, note, quoted, warn
+
+_GRAPHS_NAMED = 3
+MAX_NODES = 10_000
+MAX_PAIRS = 50_000_000
+MAX_GRAPHS = 100_000
+#: A square table of `MAX_NODES` nodes, with room for names.
+MAX_CELLS = 101_000_000
+#: Of one file, after decompression.
+MAX_BYTES = 2**30
+#: Worksheets and GraphML become Python objects, at tens to hundreds of bytes apiece.
+MAX_SHEET_CELLS = 30_000_000
+MAX_XML_ELEMENTS = 5_000_000
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the input is laid out. A fit keeps it, to read new files in the same way.
+
+    The attributes are the keywords of `GraphData.from_signals` of the same names.
+    """
+
+    missing: tuple[str, ...] = ()
+    id_column: str | None = None
+    keep: tuple[str, ...] = ()
+    long: tuple[str, ...] = ()
+    field: str | None = None
+    drop_empty: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("missing", "keep", "long"):
+            given: Any = getattr(self, name)
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            words = given if several else [] if given is None else [given]
+            object.__setattr__(self, name, tuple(str(word).strip() for word in words))
+        if self.long and len(set(self.long)) != 3:
+            raise InputError(
+                f"long takes three columns (node, observation, value), not {listing(self.long)}."
+            )
+
+
+class Reading:
+    """Carries the file options, and gathers remarks so that 500 graphs do not make 500 lines."""
+
+    def __init__(
+        self,
+        *,
+        decimal: str | None = None,
+        header: bool | None = None,
+        layout: Layout | None = None,
+    ) -> None:
+        if decimal is not None:
+            check_choice("decimal mark", decimal, (".", ","))
+        if header is not None and not isinstance(header, bool):
+            raise InputError(f"header must be True, False or None (detect it), not {header!r}.")
+        self.decimal, self.header, self.layout = decimal, header, layout or Layout()
+        self._notes: dict[str, dict[str, None]] = defaultdict(dict)
+        self._warnings: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def note(self, topic: str, message: str) -> None:
+        """Record what was assumed. Messages of one topic are shortened together."""
+        self._notes[topic][message] = None
+
+    def warn(self, topic: str, message: str) -> None:
+        """Record what needs the user's attention."""
+        self._warnings[topic][message] = None
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """Add the warnings so far to the block's error, since they may name its cause."""
+        try:
+            yield
+        except InputError as error:
+            doubts = _shortened(self._warnings.values())
+            error.args = (" Also: ".join([str(error), *doubts]),)
+            raise
+
+    def report(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Tell the user everything recorded, and return the notes and the warnings."""
+        notes = tuple(_shortened(self._notes.values()))
+        warnings = tuple(_shortened(self._warnings.values()))
+        for message in notes:
+            note(message)
+        for message in warnings:
+            warn(message)
+        return notes, warnings
+
+
+def _shortened(topics: Iterable[Iterable[str]]) -> Iterable[str]:
+    for topic in topics:
+        messages = list(topic)
+        if len(messages) > _GRAPHS_NAMED:
+            yield f"{messages[0]} Likewise in {len(messages) - 1:,} more cases."
+        else:
+            yield from messages
+
+
+def _check(origin: str, count: int, limit: int, unit: str, fix: str) -> None:
+    if count > limit:
+        raise InputError(f"{origin} is too large: it has over {limit:,} {unit}, the limit. {fix}")
+
+
+def check_nodes(origin: str, nodes: int) -> None:
+    """Refuse a graph with too many nodes."""
+    fix = f"Keep fewer than its {nodes:,}, or check that rows and columns are not swapped."
+    _check(origin, nodes, MAX_NODES, "nodes", fix)
+
+
+def check_pairs(origin: str, pairs: int) -> None:
+    """Refuse a data set with too many pairs."""
+    _check(origin, pairs, MAX_PAIRS, "pairs of nodes", "Give fewer or smaller graphs at a time.")
+
+
+def check_graphs(origin: str, graphs: int) -> None:
+    """Refuse a data set with too many graphs."""
+    _check(origin, graphs, MAX_GRAPHS, "graphs", "Give fewer graphs at a time.")
+
+
+def check_shape(origin: str, shape: Iterable[int], limit: int = MAX_CELLS) -> None:
+    """Refuse an array or table with too many cells."""
+    cells = math.prod(max(1, int(length)) for length in shape)
+    _check(origin, cells, limit, "cells", "Keep fewer nodes, observations or graphs in it.")
+
+
+def check_elements(origin: str, elements: int) -> None:
+    """Refuse GraphML with too many elements."""
+    _check(origin, elements, MAX_XML_ELEMENTS, "XML elements", "Save it as an edge list in CSV.")
+
+
+def check_bytes(origin: str, size: int) -> None:
+    """Refuse a file that is, or expands to, too many bytes."""
+    fix = "Keep fewer nodes, observations or graphs in it."
+    _check(origin, size, MAX_BYTES, "bytes when expanded", fix)
+
+
+def check_free_memory(work: str, needed: int) -> None:
+    """Refuse work that needs more bytes than the machine, the container or the process has left."""
+    import psutil
+
+    process, free = psutil.Process(), psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, limit - process.memory_info().vms)
+    with suppress(OSError, ValueError):  # No such file, or "max": no container's limit.
+        free = min(free, int(_CGROUP_LIMIT.read_text()) - process.memory_info().rss)
+    if needed > free:
+        raise InputError(
+            f"{work} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "
+            "free. Keep fewer nodes or graphs, or use a larger machine."
+        )
+
+
+def choose_part(
+    names: Sequence[str], wanted: str | None, origin: str, kind: str, likely: Sequence[str] = ()
+) -> str:
+    """Return the sheet or variable asked for, or else the only (`likely`) one."""
+    if wanted in names:
+        return str(wanted)
+    candidates = likely or names
+    if not candidates:
+        raise InputError(f"{origin} has no {kind} with data. Check how it was saved.")
+    if wanted is None and len(candidates) == 1:
+        return candidates[0]
+    problem = f"several {kind}s" if wanted is None else f"no {kind} {quoted(wanted)}, but"
+    raise InputError(
+        f"{origin} has {problem}: {listing(candidates, 12)}. Name one after a colon, as in "
+        f"{origin}:{candidates[0]}"
+    )
+
+
+def require(module: str, extra: str, origin: str) -> Any:
+    """Import an optional library, or name the extra that brings it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{origin} needs {module.split('.')[0]}, which is not installed. Run "
+            f"pip install 'gslbnn-stan[{extra}]', or use CSV."
+        ) from None

@@ -1,0 +1,297 @@
+"""Delimited text and worksheets, as rows of cells. A text file is never held whole."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import datetime
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any
+
+from ..support.errors import InputError, muted
+from .cells import any_number
+from .reading import MAX_SHEET_CELLS, check_bytes, check_shape, choose_part, require
+
+#: A line number and its cells.
+Row = tuple[int, list[str]]
+_CELLS_IN_HEAD = 500_000
+Opener = Callable[[], IO[bytes]]
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_NUMBERS = re.compile(r"(?:[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$).*?){2}", re.I)
+_LINES_SEARCHED = 100_000
+_END = "\uffff"
+_BLOCK = 2**20
+_LONGEST_LINE = 32 * _BLOCK
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
+_UNCOMPUTED = re.compile(rb"<c (?:(?!t=\"str\")[^<>])*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Yields the rows that are not empty.
+
+    Attributes
+    ----------
+    origin : str
+        The file, for messages.
+    scan : callable
+        Starts a pass over all the rows.
+    delimiter : str
+        Empty for a worksheet.
+    assumed : str
+        What had to be assumed to read it, to be passed on as a note.
+    """
+
+    origin: str
+    scan: Callable[[], Iterator[Row]]
+    delimiter: str = ""
+    assumed: str = ""
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for row in self.scan() if any(map(str.strip, row[1])))
+
+    def head(self, count: int) -> list[Row]:
+        """Return the first rows; fewer of them where they are very long."""
+        rows, cells = [], 0
+        for row in islice(self, count):
+            rows.append(row)
+            cells += len(row[1])
+            if cells > _CELLS_IN_HEAD and len(rows) >= 5:
+                break
+        return rows
+
+
+def filled(cells: Sequence[str]) -> int:
+    """Return how many cells are not blank."""
+    return sum(1 for cell in cells if cell.strip())
+
+
+def checked_lines(opener: Opener, origin: str) -> Callable[[], Iterator[str]]:
+    """Return what starts a pass over a file's lines, once it is known to be within the limits."""
+    return partial(_lines, opener, _survey(opener, origin))
+
+
+def _lines(opener: Opener, encoding: str) -> Iterator[str]:
+    with io.TextIOWrapper(opener(), encoding=encoding) as stream:
+        yield from stream
+
+
+def read_text(opener: Opener, origin: str) -> Rows:
+    """Return the rows of delimited text."""
+    encoding = _survey(opener, origin)
+    lines = partial(_lines, opener, encoding)
+    try:
+        sample = _sample(lines())
+        # Prose above a table says nothing of its separator.
+        table = _sample(islice(lines(), _lines_of_prose(lines()), None))
+    except UnicodeError:
+        raise _not_text(origin) from None
+    declared = re.fullmatch(r'"?sep=(.)"?\W*', sample[0].rstrip("\n")) if sample else None
+    known = declared and declared[1] in _DELIMITERS
+    delimiter = declared[1] if declared and known else _choose_delimiter(table)
+    skipped = int(bool(known))
+
+    def scan() -> Iterator[Row]:
+        # An open quote swallows the rest of the file without complaint, and then the end mark too.
+        reader = _split(chain(islice(lines(), skipped, None), [_END]), delimiter)
+        line = skipped + 1
+        try:
+            for cells in reader:
+                if cells == [_END]:
+                    return
+                if cells and cells[-1].endswith(_END):
+                    raise csv.Error("the file ends inside quotes")
+                yield line, cells
+                line = reader.line_num + skipped + 1
+        except UnicodeError:
+            raise _not_text(origin) from None
+        except csv.Error as error:
+            raise InputError(
+                f"Cannot split {origin} into cells at line {line} ({error}). "
+                "Look for a double quote that is not closed."
+            ) from None
+
+    assumed = f"{origin} is not UTF-8, and is read as Windows-1252."
+    return Rows(origin, scan, delimiter, assumed if encoding == "cp1252" else "")
+
+
+def _not_text(origin: str) -> InputError:
+    return InputError(
+        f"{origin} is not text in a known encoding, nor another known format. Save it as CSV "
+        "in UTF-8, xlsx, Parquet, .npy, .npz or .mat."
+    )
+
+
+def _survey(opener: Opener, origin: str) -> str:
+    """Return the encoding, after a pass that refuses files past the limits."""
+    decoder, is_utf8 = codecs.getincrementaldecoder("utf-8")(), True
+    size = cells = line = 0
+    with opener() as stream:
+        head = block = stream.read(_BLOCK)
+        while block:
+            size += len(block)
+            check_bytes(origin, size)
+            separators, ends = (max(map(block.count, marks)) for marks in (b",;\t|", b"\r\n"))
+            cells += separators + ends if separators else max(ends, len(block.split()))
+            check_shape(origin, (cells,))
+            line = 0 if b"\n" in block or b"\r" in block else line + len(block)
+            if line > _LONGEST_LINE:
+                raise InputError(
+                    f"{origin} is too large: it has a line of over {_LONGEST_LINE:,} bytes, the "
+                    "limit. Save it with one row per line, or as .npy."
+                )
+            following = stream.read(_BLOCK)
+            try:
+                if is_utf8:
+                    decoder.decode(block, final=not following)
+            except UnicodeError:
+                is_utf8 = False
+            block = following
+    if b"\0" in head:
+        from charset_normalizer import from_bytes
+
+        if wide := from_bytes(head[:4096], cp_isolation=_WIDE_ENCODINGS, threshold=0.5).best():
+            return wide.encoding
+        raise _not_text(origin)
+    if not is_utf8 and head.startswith(codecs.BOM_UTF8):
+        raise _not_text(origin)
+    return "utf-8-sig" if is_utf8 else "cp1252"
+
+
+def _lines_of_prose(lines: Iterable[str]) -> int:
+    """Return how many lines precede the header of the first three lines of numbers."""
+    run = 0
+    for at, line in enumerate(islice(lines, _LINES_SEARCHED)):
+        run = run + 1 if line[0] not in "#%!" and _NUMBERS.search(line[:500]) else 0
+        if run == 3:
+            return max(0, at - 3)
+    return 0
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
+    sample: list[str] = []
+    size = 0
+    for line in lines:
+        if line.strip() or not sample:
+            sample.append(line)
+            size += len(line)
+        if len(sample) >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(sample) > 4):
+            break
+    return sample
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Any:
+    if delimiter == " ":
+        # NumPy writes a header as "# a b c"; the mark must stay with the first name.
+        lines = (re.sub(r"^# +([^\s\"]+)", r'"# \1"', line.strip()) for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _choose_delimiter(sample: list[str]) -> str:
+    """Return the separator that splits the most lines alike, and into the cleanest cells."""
+    sample = [line for line in sample if not line.startswith("# ")] or sample
+
+    def merit(delimiter: str) -> tuple[float, float]:
+        try:
+            rows = [row for row in _split(sample, delimiter) if filled(row)]
+        except csv.Error:
+            return 0, 0
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
+            return 0, 0
+        width, alike = max(widths.items(), key=lambda item: (item[1], item[0]))
+        alike += width - 1 == len(rows[0])  # R's header is one cell short.
+        if alike < (0.8 if delimiter == " " else 0.5) * len(rows):
+            return 0, 0
+        # A wrong split leaves the true separator, or stray quotes, inside the cells.
+        cells = [cell for row in rows if len(row) == width for cell in row[:20]]
+        rivals = set('\t;|"' + ("," if delimiter == " " else "")) - {delimiter}
+        dirty = sum(any_number(cell) is None and not rivals.isdisjoint(cell) for cell in cells)
+        numbers = sum(any_number(cell) is not None for cell in cells) / len(cells)
+        # Spaces are inside names and dates too, so they have to earn the choice.
+        doubt = 0.6 - 0.55 * numbers if delimiter == " " else 0
+        return round(min(1, alike / len(rows)) - dirty / len(cells) - doubt, 1), numbers
+
+    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
+    best = max(_DELIMITERS, key=lambda delimiter: merits[delimiter][0])
+    # "1,5 2,5 3,5" splits evenly at its commas too, but only at its spaces into numbers.
+    if best == "," and merits[" "][1] == 1 and merits[","][1] < 1:
+        return " "
+    return best if merits[best][0] > 0 else ","
+
+
+def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:
+    """Return the rows of the sheet named `part`, or of the only one that holds a table."""
+    openpyxl = require("openpyxl", "excel", origin)
+    _check_xml(opener, origin)
+    # It warns of styles and validation rules that it skips, which are no data.
+    with opener() as stream, muted("openpyxl"):
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        tables = [] if part else [t for t, sheet in sheets.items() if _holds_table(sheet, origin)]
+        title = choose_part(list(sheets), part, origin, "sheet", tables)
+        rows = list(_rows(sheets[title], origin))
+    width = max((len(cells) for _, cells in rows), default=0)
+    check_shape(origin, (len(rows), width), MAX_SHEET_CELLS)
+
+    def scan() -> Iterator[Row]:
+        return ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
+
+    chosen = f"Read the sheet {title!r} of {origin}, the only one that holds a table."
+    return Rows(origin, scan, assumed=chosen if len(sheets) > 1 and not part else "")
+
+
+def _holds_table(sheet: Any, origin: str) -> bool:
+    """Tell a visible table from a sheet that is empty, hidden, or a few lines of notes."""
+    head = islice(_rows(sheet, origin), 50)
+    return sheet.sheet_state == "visible" and sum(filled(cells) > 1 for _, cells in head) > 1
+
+
+def _check_xml(opener: Opener, origin: str) -> None:
+    with opener() as stream, zipfile.ZipFile(stream) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                tail = b""
+                while block := member.read(2**20):
+                    text, tail = tail + block, block[-1000:]
+                    if b"<!ENTITY" in text.replace(b"\0", b""):
+                        raise InputError(f"{origin} defines XML entities. Save it again in Excel.")
+                    if b"</f>" in text and _UNCOMPUTED.search(text):
+                        raise InputError(
+                            f"{origin} has formulas that were never computed. Open it in a "
+                            "spreadsheet and save it again."
+                        )
+
+
+def _rows(sheet: Any, origin: str) -> Iterator[Row]:
+    # The size that a sheet declares is often wrong, and openpyxl would cut or pad to it.
+    sheet.reset_dimensions()
+    seen = 0
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        seen += max(1, len(values))
+        check_shape(origin, (seen,), MAX_SHEET_CELLS)
+        used = len(values)
+        if values.count(None) < used:
+            while values[used - 1] is None:
+                used -= 1
+            yield line, [_cell_text(value) for value in values[:used]]
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, float):
+        if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        text = repr(value)
+        # A fourth decimal keeps a true 1.234 from looking like thousands.
+        return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value)

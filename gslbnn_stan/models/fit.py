@@ -1,0 +1,185 @@
+"""`Fit`: posterior draws, with all that is needed to judge them and to predict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..backend.methods import Settings
+from ..data.graph_data import GraphData, check_graph_data
+from ..inference.diagnosis import Audit, Diagnosis, diagnose, summarise
+from ..network.calibration import density_belief
+from ..network.parameters import Draws, sampled_in, scalars_of
+from ..predictive.logits import Likelihood
+from ..predictive.prediction import Prediction, resampled_probabilities
+from ..support import arviz_compat
+from ..support.errors import check_between, check_count
+from ..support.files import PathLike
+from ..support.parallel import serial_blas
+from .kind import Kind
+from .storage import read_fit, write_fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+class Fit:
+    """The result of `Model.fit` or `load_fit`.
+
+    Attributes
+    ----------
+    data : GraphData
+        The training data. With a simulator, the simulations; to positives only, with a label of 0
+        for a pair that is not listed.
+    target : GraphData or None
+        Your graphs, for a fit without labels or to positives only.
+    prior : Prior or Belief
+        Without labels, or with positives only, just the belief: its `density` is a range, or None.
+    specification : Specification
+        Depth, layers, preprocessing and covariates.
+    settings : Settings
+        The method, the seed and the sampler's options.
+    audit : Audit
+        The table's measured error, the modes found, and the layers' gap from convergence.
+    versions : dict
+        Of the software that made the fit.
+    """
+
+    def __init__(
+        self,
+        groups: Mapping[str, xr.Dataset],
+        kind: Kind,
+        settings: Settings,
+        audit: Audit,
+        versions: dict[str, str],
+    ) -> None:
+        self._groups, self._kind = dict(groups), kind
+        self.data, self.target = kind.data, kind.target
+        self.prior, self.specification = kind.prior, kind.specification
+        self.settings, self.audit, self.versions = settings, audit, versions
+        self._summaries: dict[float, pd.DataFrame] = {}
+
+    def __repr__(self) -> str:
+        return f"<Fit by {self.settings.method}: {self.specification}; {self.data.describe()}>"
+
+    @cached_property
+    def idata(self) -> Any:
+        """The installed ArviZ's container, with the parameters of `summary`.
+
+        ArviZ's LOO and predictive plots need the further groups that `add_groups` gives it.
+        """
+        return arviz_compat.container(self._groups)
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Flat arrays, chain after chain: `theta`, `delta`, `b` and `beta`, or any by its name."""
+        return Draws.from_variables(sampled_in(self._groups["posterior"]))
+
+    def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
+        """Summarise each parameter's posterior.
+
+        Parameters
+        ----------
+        interval : float
+            The mass of the equal-tailed interval from `low` to `high`.
+
+        Returns
+        -------
+        DataFrame
+            A row per parameter, with `mean`, `sd`, `low`, `median` and `high`. NUTS adds
+            `mcse_mean`, `ess_bulk`, `ess_tail` and `r_hat`; ``map`` has only `mean`, the mode.
+            A covariate's row is ``beta[name]``, in logits per standard deviation.
+        """
+        if interval not in self._summaries:
+            scalars = scalars_of(self._groups["posterior"])
+            self._summaries[interval] = summarise(scalars, self.settings.method, interval)
+        return self._summaries[interval].copy()
+
+    def diagnose(self) -> Diagnosis:
+        """Return the verdict on whether the draws can be trusted."""
+        return self._diagnosis
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        summary = self.summary()
+        # A program may write constants, such as a correlation matrix's diagonal.
+        extra = summary.index.str.partition("[").get_level_values(0).isin(self.draws.extra)
+        undefined = summary.isna().any(axis=1) | (summary.get("sd", 1) == 0)
+        return diagnose(
+            summary[~(extra & undefined)], self._groups["sample_stats"], self.settings, self.audit
+        )
+
+    def predict(
+        self,
+        data: GraphData | None = None,
+        *,
+        density: tuple[float, float] | None = None,
+        degree: tuple[float, float] | None = None,
+        interval: float = 0.95,
+        resample: int | None = None,
+        draws: int | None = None,
+    ) -> Prediction:
+        """Return every pair's edge probability and its uncertainty.
+
+        Needs no CmdStan, unless the fit's own Stan program changed the likelihood.
+
+        Parameters
+        ----------
+        data : GraphData, optional
+            Made with the training data's transforms and metric. By default the training data,
+            which fills in its unknown pairs.
+        density, degree : (float, float), optional
+            A belief about these graphs' density or mean degree. Give one when they differ from
+            the training graphs in size or kind: the fit is carried over to it.
+        interval : float
+            The mass between `probability_low` and `probability_high`.
+        resample : int, optional
+            Widen `probability_sd` and the interval by the noise of the signals, from so many
+            block bootstraps of the observations. 100 is usual.
+        draws : int, optional
+            Use only about so many of the posterior's draws, which is faster on large graphs.
+
+        Returns
+        -------
+        Prediction
+        """
+        data = self._kind.graphs if data is None else check_graph_data(data)
+        check_between("interval", interval, 0, 1)
+        count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)
+        belief, seed = density_belief(data, density, degree), self.settings.seed
+        with serial_blas():
+            logits = self._kind.predictor(data, self.draws.thin(count), belief, seed)
+            prediction = Prediction(logits, interval=interval)
+            if resample is not None:
+                count = check_count("resample", resample, 10)
+                prediction._widen(resampled_probabilities(data, logits, count, seed))
+        return prediction
+
+    def _likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
+        data = self.data if data is None else data
+        with serial_blas():
+            return self._kind.likelihood(data, draws or self.draws, self.settings.seed)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, atomically, that `load_fit` and ``arviz.from_netcdf`` open.
+
+        The groups are saved as they stand in `idata`, with any that were added or replaced.
+        """
+        current = arviz_compat.groups_of(self.idata) if "idata" in vars(self) else {}
+        write_fit(
+            path, self._groups | current, self._kind, self.settings, self.audit, self.versions
+        )
+
+
+def load_fit(path: PathLike) -> Fit:
+    """Open a fit saved by this or any earlier release. Needs no CmdStan.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, not a fit, or from a newer release.
+    """
+    groups, parts = read_fit(path)
+    return Fit(groups, **parts)

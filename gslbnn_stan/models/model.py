@@ -1,0 +1,286 @@
+"""`Model`: training data, a prior and a network, ready to be fitted."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from .. import __version__
+from ..backend.methods import make_settings
+from ..data.graph_data import GraphData, check_graph_data
+from ..network.calibration import DEFAULT_DEPTH, density_belief
+from ..network.layers import check_layers
+from ..network.prior import Belief, Prior
+from ..predictive.specification import SETS, Specification, UserProgram
+from ..support.errors import InputError, check_choice, check_count, warn
+from ..support.files import PathLike
+from ..support.parallel import serial_blas, show_progress, sigterm_unwinds, use_cores
+from .custom import read_program
+from .fit import Fit
+from .kind import Kind
+from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
+from .signals import SignalsModel
+from .storage import kind_of
+
+
+class Model:
+    """The unrolled network with a Bernoulli likelihood, on labelled graphs.
+
+    Each labelled pair is an edge with logit ``delta * Gamma_theta(distances) - b + x @ beta``.
+
+    Parameters
+    ----------
+    data : GraphData
+        Its own covariates, if it has any, are used.
+    prior : Prior, optional
+        By default, `calibrate_prior` with a wide belief around the labels' density.
+    depth : int
+        The number of layers.
+    layers : {"plain", "accelerated"}
+        The paper's layers, or ones with a local start and momentum, which get much closer to
+        convergence on large sparse graphs.
+    covariates : {"auto", "evidence", "known-edges"} or a list of them, optional
+        Adds built-in covariates: from the distances alone, from each pair's z score in the
+        signals, or from the other pairs' labels.
+    density, degree : (float, float), optional
+        A belief for `calibrate_prior`, in place of `prior`.
+    varying : bool
+        Give each graph its own theta, delta and b, from a common distribution.
+    positives_only : bool
+        Take only the edges as known, and all other pairs as unknown. It needs a belief, and uses
+        the evidence of any signals.
+    stan_file : path, optional
+        Your edit of the program that `export_stan` writes, to fit instead.
+    extra_data : mapping or path, optional
+        The data that your program adds, by name or as a JSON file.
+
+    Attributes
+    ----------
+    data : GraphData
+        What it is trained on.
+    target : GraphData or None
+        Your graphs, for a model without labels or of positives only.
+    prior : Prior or Belief
+    specification : Specification
+    """
+
+    def __init__(
+        self,
+        data: GraphData,
+        *,
+        prior: Prior | None = None,
+        depth: int = DEFAULT_DEPTH,
+        layers: str = "plain",
+        covariates: str | Sequence[str] | None = None,
+        density: tuple[float, float] | None = None,
+        degree: tuple[float, float] | None = None,
+        varying: bool = False,
+        positives_only: bool = False,
+        stan_file: PathLike | None = None,
+        extra_data: Mapping[str, Any] | PathLike | None = None,
+    ) -> None:
+        belief, sets = density_belief(check_graph_data(data), density, degree), _sets(covariates)
+        depth = check_layers(depth, layers)
+        if not isinstance(prior, Prior | None):
+            raise InputError(
+                f"prior must be a Prior, not {prior!r}. Use Prior.paper(), calibrate_prior(...) "
+                "or Prior(theta=..., delta=..., b=...)."
+            )
+        if prior and belief:
+            raise InputError("A prior and a belief each set the prior. Give one of them.")
+        if varying and len(data) < 2:
+            raise InputError("Parameters can vary only between graphs. Give several, or pool them.")
+        if varying and positives_only:
+            raise InputError("Positives only cannot be fitted with --varying.")
+        program = _program(stan_file, extra_data)
+        outline = Specification(depth, layers, data.preprocessing, (), program, bool(varying))
+        make = PositivesModel.of_list if positives_only else kind_of(outline).of
+        with serial_blas():
+            self._take(make(data, outline, sets, prior, belief), stan_file)
+
+    def _take(self, kind: Kind, stan_file: PathLike | None = None) -> Model:
+        self._kind, kind.stan_file = kind, stan_file
+        self.data, self.target = kind.data, kind.target
+        self.prior, self.specification = kind.prior, kind.specification
+        return self
+
+    @classmethod
+    def without_labels(
+        cls,
+        data: GraphData,
+        *,
+        density: tuple[float, float] | None = None,
+        degree: tuple[float, float] | None = None,
+        graph_simulator: GraphSimulator | None = None,
+        signal_simulator: SignalSimulator | None = None,
+        seed: int = 1,
+        stan_file: PathLike | None = None,
+        extra_data: Mapping[str, Any] | PathLike | None = None,
+    ) -> Model:
+        """Return a model of the evidence in the signals themselves.
+
+        Each pair's z score comes from a null, or from a slab if it is an edge. With a simulator,
+        simulated labels also teach it how far to trust that, and what the network adds.
+
+        Parameters
+        ----------
+        data : GraphData
+            From signals. Its labels and its metric are not used.
+        density, degree : (float, float), optional
+            The believed share of pairs that are edges, or mean degree. Clear data overrule it.
+        graph_simulator : callable, optional
+            From ``(nodes, density, rng)`` to a symmetric 0/1 matrix.
+        signal_simulator : callable, optional
+            From ``(adjacency, observations, rng)`` to independent observations × nodes.
+        seed : int
+            Of any simulations.
+        stan_file, extra_data
+            As for `Model`.
+
+        Returns
+        -------
+        Model
+        """
+        if check_graph_data(data).graphs[0].covariates:
+            raise InputError("Covariates need labels to learn from. Leave them out.")
+        belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
+        outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
+        simulators = graph_simulator, signal_simulator
+        with serial_blas():
+            kind = (
+                SimulatedModel.like(data, outline, belief, *simulators, seed)
+                if any(simulators)
+                else SignalsModel.of(data, outline, Belief(belief))
+            )
+        return cls.__new__(cls)._take(kind, stan_file)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.specification}; {self.data.describe()}; {self.prior}>"
+
+    def fit(
+        self,
+        *,
+        method: str = "nuts",
+        chains: int | None = None,
+        warmup: int | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+        exact: bool = False,
+        adapt_delta: float | None = None,
+        max_treedepth: int | None = None,
+        cores: int | None = None,
+        progress: bool | None = None,
+    ) -> Fit:
+        """Infer the posterior through Stan, installing and compiling it on first use.
+
+        Parameters
+        ----------
+        method : {"nuts", "pathfinder", "advi", "laplace", "map"}
+            An option that the method does not take is refused.
+        chains, warmup, draws : int, optional
+            NUTS takes 4 chains of 1000 draws by default. Warm-up is 150 to 350, as the model
+            decides, and 500 with `stan_file`. Approximations take `draws`, 4000.
+        seed : int, optional
+            Fixes the draws, whatever the number of cores. By default one is drawn and recorded.
+        exact : bool
+            Differentiate through every layer instead of using the table over theta. It is
+            hundreds of times slower. Without labels, or with positives only, give Stan every pair
+            instead of a weighted sample.
+        adapt_delta : float, optional
+            NUTS's target acceptance. By default it follows the posterior's shape, and a run that
+            fails its diagnostics is repeated with more.
+        max_treedepth : int, optional
+            10 by default.
+        cores : int, optional
+            All that are available, by default.
+        progress : bool, optional
+            Show progress bars. By default only on a terminal.
+
+        Returns
+        -------
+        Fit
+            Also when it fails its diagnostics; then a `GslWarning` says why.
+
+        Raises
+        ------
+        RunError
+            If CmdStan cannot be had, or Stan fails.
+        """
+        settings = make_settings(
+            method,
+            seed,
+            exact,
+            chains=chains,
+            warmup=warmup,
+            draws=draws,
+            adapt_delta=adapt_delta,
+            max_treedepth=max_treedepth,
+        )
+        with use_cores(cores), serial_blas(), sigterm_unwinds(), show_progress(progress):
+            if warmup is None and settings.warmup:
+                settings = replace(settings, warmup=self._kind.warmup)
+            run, audit, specification = self._kind.infer(settings)
+        versions = {
+            "gslbnn_stan": __version__,
+            "cmdstan": run.cmdstan_version,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("cmdstanpy", "arviz", "numpy", "scipy")},
+        }
+        kind = replace(self._kind, specification=specification)
+        fit = Fit(run.groups(kind.dimensions), kind, run.settings, audit, versions)
+        for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
+            warn(message)
+        return fit
+
+    def stan_code(self) -> str:
+        """Return the Stan program, with its includes resolved."""
+        return self._kind.stan_code()
+
+    def stan_data(self, *, exact: bool = False) -> dict[str, Any]:
+        """Return the program's data.
+
+        Parameters
+        ----------
+        exact : bool
+            Ask for the exact evaluation instead of the table, or for every pair.
+        """
+        with serial_blas():
+            return self._kind.stan_data(exact)
+
+    def stan_inits(self, *, chains: int = 4, seed: int = 1) -> list[dict[str, Any]]:
+        """Return one start per chain, spread around the posterior."""
+        chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
+        with serial_blas():
+            return self._kind.stan_inits(chains, seed)
+
+
+def _sets(covariates: object) -> list[str]:
+    words = (
+        [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
+    )
+    if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
+        raise InputError(
+            "Model's covariates can only be 'auto', 'evidence' and 'known-edges'. Give your own to "
+            "GraphData (covariates=)."
+        )
+    for word in words:
+        check_choice("set of covariates", word, SETS)
+    return list(words)
+
+
+def _program(
+    stan_file: PathLike | None, extra_data: Mapping[str, Any] | PathLike | None
+) -> UserProgram | None:
+    if extra_data is not None and stan_file is None:
+        raise InputError("Extra Stan data need a program: give --stan-file (stan_file=) too.")
+    return None if stan_file is None else read_program(stan_file, extra_data)
+
+
+def model_of(fit: Fit, *, data: GraphData | None = None, depth: int | None = None) -> Model:
+    """Return the model that a fit came from, for other labels or with another depth."""
+    with serial_blas():
+        kind = fit._kind.with_changes(data or fit.data, depth or fit.specification.depth)
+    return Model.__new__(Model)._take(kind)

@@ -1,0 +1,273 @@
+"""The fit file: ArviZ's netCDF groups, the training data, and JSON in the root's attributes."""
+
+from __future__ import annotations
+
+import json
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backend.methods import Settings
+from ..data.graph import Evidence, Graph, Preprocessing, end_to_end, pair_count
+from ..data.graph_data import GraphData
+from ..inference.diagnosis import Audit
+from ..io.reading import Layout
+from ..network.parameters import sampled_in
+from ..network.prior import Belief, Prior
+from ..predictive.specification import Specification
+from ..support.errors import InputError, RunError
+from ..support.files import PathLike, atomic_path
+from .custom import CustomHierarchicalModel, CustomModel
+from .format_2 import PositivesOfFormat2, SimulationsOfFormat2
+from .hierarchical import HierarchicalModel
+from .kind import Kind
+from .pooled import PooledModel
+from .positives import PositivesModel, SimulatedModel
+from .signals import SignalsModel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 3
+_VERSION_ATTRIBUTE = "gslbnn_format_version"
+_DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_UNKNOWN_LABEL = -1
+_EVIDENCE = [each.name for each in fields(Evidence)]
+_LARGEST_LOAD = 8 * 2**30
+# Dask's settings belong to the whole process, so threads take turns to change them.
+_dask_setting = threading.Lock()
+#: Each kind of model, by what it learns from, whether graphs vary, and whether it is an edit.
+KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
+    ("labels", False, False): PooledModel,
+    ("labels", True, False): HierarchicalModel,
+    ("labels", False, True): CustomModel,
+    ("labels", True, True): CustomHierarchicalModel,
+    ("signals", False, False): SignalsModel,
+    ("positives", False, False): PositivesModel,
+    ("simulations", False, False): SimulatedModel,
+    ("positives, in format 2", False, False): PositivesOfFormat2,
+    ("simulations, in format 2", False, False): SimulationsOfFormat2,
+}
+
+
+def write_fit(
+    path: PathLike,
+    groups: Mapping[str, xr.Dataset],
+    kind: Kind,
+    settings: Settings,
+    audit: Audit,
+    versions: dict[str, str],
+) -> None:
+    """Write a fit's parts."""
+    import xarray as xr
+
+    data, target = kind.data, kind.target
+    try:
+        _check_draws(groups, kind)
+    except ValueError as error:
+        raise InputError(f"The fit could not be opened again, as {error}. Restore it.") from None
+    parts = {
+        "data": _describe(data),
+        "target": "data" if target is data else target and _describe(target),
+        "prior": kind.prior.to_dict(),
+        "specification": kind.specification.to_dict(),
+        "settings": asdict(settings),
+        "audit": audit.to_dict(),
+        "versions": versions,
+    }
+    root = xr.Dataset(attrs={f"gslbnn_{name}": json.dumps(part) for name, part in parts.items()})
+    root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
+    everything = {**groups, _DATA_GROUP: _pair_arrays(data)}
+    if target and target is not data:
+        everything[_TARGET_GROUP] = _pair_arrays(target)
+    tree = xr.DataTree.from_dict(
+        {"/": root} | {n: g.drop_encoding() for n, g in everything.items()}
+    )
+    # Checksums turn a damaged number into an error instead of a wrong result.
+    encoding = {
+        f"/{name}": {
+            variable: {"fletcher32": True}
+            for variable, values in group.data_vars.items()
+            if values.dtype.kind in "fiub" and values.ndim and values.size
+        }
+        for name, group in everything.items()
+    }
+    # HDF5 can crash the process after a failed write, so it writes to memory only.
+    try:
+        with _without_dask():
+            content = memoryview(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    except (TypeError, ValueError) as error:
+        raise RunError(f"A group added to the fit cannot be saved as netCDF: {error}") from error
+    # Python 3.12 crashes if it collects a view that an error's traceback kept, so it is released.
+    with content, atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def _without_dask() -> Iterator[None]:
+    """Hide any Dask client: xarray would ask it for a lock, which fails for a file in memory."""
+    dask = sys.modules.get("dask")
+    with _dask_setting, dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        yield
+
+
+def _describe(data: GraphData) -> dict[str, Any]:
+    return {
+        "graphs": [_describe_graph(graph) for graph in data],
+        "covariates": list(data.graphs[0].covariates),
+        "preprocessing": data.preprocessing and asdict(data.preprocessing),
+        "notes": data.notes,
+        "warnings": data.warnings,
+        "layout": asdict(data.layout),
+    }
+
+
+def _describe_graph(graph: Graph) -> dict[str, Any]:
+    keys = ("name", "nodes", "groups", "n_observations", "n_missing", "dropped")
+    return {key: getattr(graph, key) for key in keys}
+
+
+def _pair_arrays(data: GraphData) -> xr.Dataset:
+    import xarray as xr
+
+    labels = (data.labels == 1).astype(np.int8)
+    labels[np.isnan(data.labels)] = _UNKNOWN_LABEL
+    arrays = xr.Dataset({"distance": ("any_pair", data.distances), "label": ("any_pair", labels)})
+    if names := list(data.graphs[0].covariates):
+        rows = [np.concatenate([graph.covariates[name] for graph in data]) for name in names]
+        arrays["own_covariates"] = ("own_covariate", "any_pair"), np.array(rows)
+    if all(graph.evidence for graph in data):
+        for name in _EVIDENCE:
+            arrays[name] = "any_pair", end_to_end([getattr(g.evidence, name) for g in data])
+    return arrays
+
+
+def read_fit(path: PathLike) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
+    """Return a fit's ArviZ groups, and its other parts by the names that `write_fit` takes."""
+    file = Path(path).expanduser()
+    _check_signature(file)
+    try:
+        attributes, groups = _load_groups(file)
+        parts = _decode(attributes, groups)
+        _check_draws(groups, parts["kind"])
+    except InputError:
+        raise
+    except Exception as error:  # HDF5 reports damage through many kinds of exception.
+        raise InputError(
+            f"{path} is truncated or damaged ({error}). Copy it again, or refit."
+        ) from error
+    return groups, parts
+
+
+def _check_signature(file: Path) -> None:
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(len(_HDF5_SIGNATURE))
+    except OSError as error:
+        raise InputError(f"Cannot read the fit {file}: {error.strerror}. Check the path.") from None
+    if not _HDF5_SIGNATURE.startswith(start):
+        raise InputError(f"{file} is not a gslbnn fit. Give a file written by `gslbnn fit`.")
+    if start != _HDF5_SIGNATURE:
+        raise InputError(f"{file} is empty or truncated. Copy it again, or refit.")
+
+
+def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+    import h5py
+    import xarray as xr
+
+    # Through a stream, HDF5 does not mind that ArviZ may hold the same file open.
+    with file.open("rb") as stream, h5py.File(stream, "r") as opened:
+        attributes = dict(opened.attrs)
+    if _VERSION_ATTRIBUTE not in attributes:
+        raise InputError(
+            f"{file} is a netCDF or HDF5 file, but not a gslbnn fit. Give a file written by "
+            "`gslbnn fit` or Fit.save."
+        )
+    if (found := int(np.ravel(attributes[_VERSION_ATTRIBUTE])[0])) > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has the newer format {found}; this release reads up to {FORMAT_VERSION}. "
+            "Upgrade gslbnn_stan."
+        )
+    with file.open("rb") as stream, xr.open_datatree(stream, engine="h5netcdf") as tree:
+        if tree.nbytes > max(_LARGEST_LOAD, 2 * file.stat().st_size):
+            raise ValueError(f"it claims to hold {tree.nbytes / 2**30:.0f} GiB")
+        return attributes, {name: node.to_dataset().load() for name, node in tree.children.items()}
+
+
+def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[str, Any]:
+    """Return the fit's parts, and take its data out of the groups."""
+
+    def part(name: str) -> Any:
+        return json.loads(attributes[f"gslbnn_{name}"])
+
+    specification, prior = Specification.from_dict(part("specification")), part("prior")
+    # In format 1, only the specification has the preprocessing.
+    described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
+    data, target = _decode_data(described, groups.pop(_DATA_GROUP)), None
+    if "gslbnn_target" in attributes and part("target"):
+        is_data = part("target") == "data"
+        target = data if is_data else _decode_data(part("target"), groups.pop(_TARGET_GROUP))
+    prior = Prior(**prior) if "theta" in prior else Belief(**prior)
+    return {
+        "kind": kind_of(specification)(data, target, prior, specification),
+        "settings": Settings(**part("settings")),
+        "audit": Audit.from_dict(part("audit")),
+        "versions": part("versions"),
+    }
+
+
+def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
+    labels = arrays["label"].values.astype(float)
+    labels[labels == _UNKNOWN_LABEL] = np.nan
+    graphs, first = [], 0
+    for graph in described["graphs"]:
+        pairs = slice(first, first := first + pair_count(len(graph["nodes"])))
+        graphs.append(
+            Graph(
+                name=graph["name"],
+                nodes=tuple(graph["nodes"]),
+                distances=arrays["distance"].values[pairs],
+                labels=labels[pairs],
+                groups=graph["groups"] and tuple(graph["groups"]),
+                n_observations=graph["n_observations"],
+                n_missing=graph["n_missing"],
+                dropped=tuple(graph["dropped"]),
+                covariates={
+                    name: arrays["own_covariates"].values[row, pairs]
+                    for row, name in enumerate(described["covariates"])
+                },
+                evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
+                if "z" in arrays
+                else None,
+            )
+        )
+    if first != len(labels):
+        raise ValueError("its nodes and its pairs do not match")
+    notes, warnings = tuple(described["notes"]), tuple(described["warnings"])
+    layout = Layout(**described.get("layout", {}))
+    steps = Preprocessing.from_dict(described["preprocessing"])
+    return GraphData(tuple(graphs), steps, notes, warnings, layout)
+
+
+def _check_draws(groups: Mapping[str, xr.Dataset], kind: Kind) -> None:
+    names = [*kind.parameters, *["beta"] * bool(kind.specification.covariates)]
+    if "sample_stats" not in groups:
+        raise ValueError("it has no sample_stats")
+    if lost := [name for name in names if name not in sampled_in(groups["posterior"])]:
+        raise ValueError(f"its posterior has no draws of {', '.join(lost)}")
+    if not all(np.isfinite(groups["posterior"][name].values).all() for name in names):
+        raise ValueError("some draws are not finite")
+
+
+def kind_of(specification: Specification) -> Any:
+    """Return the class of the model that a specification describes."""
+    supervision, varying = specification.supervision, specification.varying
+    edited = KINDS.get((supervision, varying, bool(specification.program)))
+    return edited or KINDS[supervision, varying, False]

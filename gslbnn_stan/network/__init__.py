@@ -1,0 +1,1 @@
+"""The unrolled network in NumPy, its parameters and their prior."""

@@ -1,0 +1,502 @@
+"""The options of the commands and of a batch's manifest, and the data and models they describe."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+from .backend.methods import METHODS, make_settings
+from .data.checks import check_belief_stated, check_trainable
+from .data.graph_data import GraphData
+from .data.signals import check_preprocessing
+from .io.formats import split_part
+from .io.reading import Layout
+from .network.calibration import DEFAULT_DEPTH, calibrate_prior, density_belief
+from .network.layers import LAYERS, check_layers
+from .network.parameters import PARAMETERS
+from .network.prior import LogNormal, Prior
+from .support.errors import InputError, check_count
+
+if TYPE_CHECKING:
+    from .models.model import Model
+
+_RUN_OPTIONS = ("method", "seed", "exact", *METHODS["nuts"])
+
+
+@dataclass(frozen=True)
+class Option:
+    """A long flag of a command, which is also a key of a manifest.
+
+    Attributes
+    ----------
+    key, help, metavar : str
+    kind : type
+        Of each value. A ``bool`` is a switch, with a ``--no-`` form if its default is None.
+    count : 1, 2, 3, "several" or "repeated"
+        Several values follow one flag; repeated ones each have their own.
+    default, choices
+    files : bool
+        Whether the values name input files, except for the `keywords`.
+    keywords : tuple of str
+    required : bool
+    """
+
+    key: str
+    help: str
+    metavar: str | None = None
+    kind: type = str
+    count: Literal[1, 2, 3, "several", "repeated"] = 1
+    default: Any = None
+    choices: Sequence[str] | None = None
+    files: bool = False
+    keywords: tuple[str, ...] = ()
+    required: bool = False
+
+    @property
+    def name(self) -> str:
+        """The key as a Python name."""
+        return self.key.replace("-", "_")
+
+
+@dataclass(frozen=True)
+class Section:
+    """Options that belong together. Of the keys in `one_of`, at most one may be given."""
+
+    title: str
+    options: tuple[Option, ...]
+    description: str | None = None
+    one_of: tuple[str, ...] = ()
+    required: bool = False
+
+
+def switch(key: str, help: str) -> Option:
+    """Return an option that is off unless given."""
+    return Option(key, help, kind=bool, default=False)
+
+
+def file_list(key: str, help: str) -> Option:
+    """Return an option that takes one or more input files."""
+    return Option(key, help, "FILE", count="several", files=True)
+
+
+def add_sections(parser: argparse.ArgumentParser, sections: Iterable[Section]) -> None:
+    """Give a command these options."""
+    for section in sections:
+        group = parser.add_argument_group(section.title, section.description)
+        rivals = section.one_of and group.add_mutually_exclusive_group(required=section.required)
+        for option in section.options:
+            holder = rivals if rivals and option.key in section.one_of else group
+            flags = ["-o"] * (option.key == "output") + [f"--{option.key}"]
+            holder.add_argument(
+                *flags, help=option.help, default=option.default, **_parsing(option)
+            )
+
+
+def _parsing(option: Option) -> dict[str, Any]:
+    if option.kind is bool:
+        return {
+            "action": "store_true" if option.default is False else argparse.BooleanOptionalAction
+        }
+    by_count: dict[object, dict[str, Any]] = {
+        1: {},
+        **{n: {"nargs": n, "metavar": tuple((option.metavar or "").split())} for n in (2, 3)},
+        "several": {"nargs": "+", "action": "extend"},
+        "repeated": {"action": "append"},
+    }
+    common = {"type": option.kind, "choices": option.choices, "metavar": option.metavar}
+    return common | {"required": option.required} | by_count[option.count]
+
+
+COVARIATES = Option(
+    "covariates",
+    "more predictors for each pair: 'auto', 'evidence', 'known-edges', a matrix (FILE or "
+    "NAME=FILE), or a table with source, target (or graph) and a column for each",
+    "WORD",
+    count="several",
+    files=True,
+    keywords=("auto", "evidence", "known-edges"),
+)
+INPUT = Section(
+    "input",
+    (
+        file_list("signals", "tables of observations (rows) by nodes"),
+        file_list("distances", "square matrices of dissimilarities"),
+        switch("nodes-in-rows", "signals have a row per node"),
+        Option("drop", "columns or nodes to leave out", "NAME", count="several"),
+        Option(
+            "keep", "columns that are signals, though they look like ids", "NAME", count="several"
+        ),
+        switch("drop-empty", "leave a node out of each graph in which it is empty or constant"),
+        Option("id-column", "the column that names the rows", "NAME"),
+        Option("long", "the columns of a table with a row per value", "NODE OBS VALUE", count=3),
+        Option(
+            "field", "the one field to take from a header of several rows, such as Close", "NAME"
+        ),
+        Option("missing", "further codes for a missing value", "CODE", count="several"),
+        COVARIATES,
+        Option(
+            "decimal",
+            "the decimal mark: . or , (default: detected)",
+            "MARK",
+            choices=(".", ","),
+        ),
+        Option("header", "whether the first row holds names (default: detected)", kind=bool),
+    ),
+    "CSV or TSV (also compressed), xlsx, Parquet, .npy, .npz, .mat or .mtx. A file is "
+    "one graph, except a 3-D array. FILE:NAME picks a sheet or a variable.",
+    one_of=("signals", "distances"),
+    required=True,
+)
+PREPROCESSING = Section(
+    "from signals to distances",
+    (
+        Option(
+            "transform",
+            "applied to the signals in order: log, log1p, difference, log-returns, rank, "
+            "standardize (each per node), center, clr (per observation)",
+            "A,B",
+            count="repeated",
+        ),
+        Option(
+            "metric",
+            "sqeuclidean (the default), correlation (1 - r), abs-correlation (1 - |r|) or "
+            "partial-correlation (1 - |partial r|)",
+            "M",
+        ),
+    ),
+)
+LABELS = Section(
+    "labels",
+    (
+        file_list("adjacency", "matrices of 1, 0 and blank for unknown"),
+        file_list(
+            "edges",
+            "GraphML, GML, GEXF, Pajek, SIF, or source,target: unlisted pairs are absent, or "
+            "unknown if there is a column 'label' of 0 and 1",
+        ),
+        file_list("groups", "node,group: an edge joins nodes of one group"),
+    ),
+    "One file for each graph, or one for all.",
+    one_of=("adjacency", "edges", "groups"),
+)
+REQUIRED_LABELS = replace(LABELS, required=True)
+
+
+def split_covariate(word: str) -> tuple[str | None, str]:
+    """Return the name (if any) and the file of ``NAME=FILE`` or ``FILE``."""
+    name, _, file = word.partition("=")
+    return (name, file) if name and file and not os.path.exists(word) else (None, word)
+
+
+def input_files(args: argparse.Namespace) -> list[Path]:
+    """Return the files that `read_data` opens, without ``NAME=`` and ``:SHEET``."""
+    words = [
+        w for option in (*INPUT.one_of, *LABELS.one_of) for w in getattr(args, option, None) or ()
+    ]
+    words += [file for _, file in _covariate_files(getattr(args, "covariates", None) or ())]
+    return [split_part(word)[0] for word in words]
+
+
+def _covariate_files(words: Iterable[str]) -> list[tuple[str | None, str]]:
+    return [split_covariate(word) for word in words if word not in COVARIATES.keywords]
+
+
+def _covariates(words: Iterable[str]) -> list[Any]:
+    """Return what ``covariates=`` takes. A name given several times has a file for each graph."""
+    named: dict[str, list[str]] = {}
+    files = _covariate_files(words)
+    for name, file in files:
+        if name is not None:
+            named.setdefault(name, []).append(file)
+    by_name = {name: own if len(own) > 1 else own[0] for name, own in named.items()}
+    return [*(file for name, file in files if name is None), by_name]
+
+
+def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> GraphData:
+    """Return the data that the options describe, read as a fit's data were if those are given."""
+    check_input_options(args)
+    stored, remembered = (like.preprocessing, like.layout) if like else (None, Layout())
+    layout = {name: getattr(args, name) or value for name, value in asdict(remembered).items()}
+    shared = {
+        "covariates": _covariates(args.covariates or ()),
+        "drop": args.drop or (),
+        "decimal": args.decimal,
+        "header": args.header,
+    }
+    for kind in ("adjacency", "edges", "groups"):
+        if files := getattr(args, kind, None):
+            shared[kind] = [Path(file) for file in files]
+    transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
+    if args.distances:
+        return GraphData.from_distances(args.distances, missing=layout["missing"], **shared)
+    if stored is None and not hasattr(args, "transform"):
+        raise InputError(
+            "The fit was made from distances, so it has no transforms or metric for signals. "
+            "Give --distances, computed in the same way as those it was fitted to."
+        )
+    return GraphData.from_signals(
+        args.signals,
+        transforms=stored.transforms if stored else ",".join(transforms or ()),
+        metric=stored.metric if stored else metric or "sqeuclidean",
+        nodes_in_rows=args.nodes_in_rows,
+        **layout,
+        **shared,
+    )
+
+
+def _belief(about: str) -> tuple[Option, ...]:
+    return tuple(
+        Option(key, f"the believed {what}, {about}", "LO HI", float, 2)
+        for key, what in (("density", "share of pairs that are edges"), ("degree", "mean degree"))
+    )
+
+
+_PRIOR = Section(
+    "prior",
+    (
+        Option(
+            "prior",
+            "calibrated (default: from the belief, else from a wide range around the labels' "
+            'density), paper, or a JSON file: {"theta": [MU, SIGMA], "delta": ..., "b": ...}',
+            "WHICH",
+            default="calibrated",
+            files=True,
+            keywords=("calibrated", "paper"),
+        ),
+        *_belief("which calibrates the prior"),
+        *(
+            Option(
+                f"prior-{name}",
+                f"replace the prior on {name} by lognormal(MU, SIGMA)",
+                "MU SIGMA",
+                float,
+                2,
+            )
+            for name in PARAMETERS
+        ),
+    ),
+    one_of=("density", "degree"),
+)
+_TRAINING = replace(
+    REQUIRED_LABELS,
+    options=(
+        *LABELS.options,
+        switch("no-labels", "take the evidence from the signals themselves"),
+        switch("positives-only", "pairs that are not listed as edges are unknown; needs a belief"),
+    ),
+    one_of=(*LABELS.one_of, "no-labels"),
+)
+_NETWORK = Section(
+    "network",
+    (
+        Option("depth", "layers (%(default)s)", kind=int, default=DEFAULT_DEPTH),
+        Option(
+            "layers",
+            "the paper's (default), or accelerated ones, which suit large sparse graphs",
+            default="plain",
+            choices=LAYERS,
+        ),
+        switch("varying", "give each graph its own theta, delta and b"),
+    ),
+)
+_PROGRAM = Section(
+    "your own Stan program",
+    (
+        Option("stan-file", "your edit of what `gslbnn export` writes", "FILE", files=True),
+        Option("stan-data", "the data that it adds", "FILE.json", files=True),
+    ),
+)
+_INFERENCE = Section(
+    "inference",
+    (
+        Option("method", "default: %(default)s", default="nuts", choices=tuple(METHODS)),
+        Option("seed", "fixes the draws (default: random, and recorded)", kind=int),
+        Option("chains", "NUTS only (4)", kind=int),
+        Option("warmup", "iterations a chain; NUTS only (150 to 500)", kind=int),
+        Option("draws", "a chain for NUTS (1000); else in all (4000)", kind=int),
+        Option("adapt-delta", "NUTS's target acceptance (automatic)", kind=float),
+        Option("max-treedepth", "NUTS only (10)", kind=int),
+        switch(
+            "exact",
+            "differentiate through every layer, without the table over theta; or, without "
+            "non-edges, give Stan every pair and not a sample (slow)",
+        ),
+        Option("cores", "how many to use (default: all)", kind=int),
+    ),
+)
+CARRY_OVER = Section(
+    "graphs unlike the training graphs",
+    _belief("of the new graphs; the fit is carried over to it"),
+    one_of=("density", "degree"),
+)
+#: The options of ``gslbnn fit`` and of a batch's job.
+FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _PROGRAM, _INFERENCE)
+#: The options that ``gslbnn predict`` shares with a job's test data.
+PREDICT = (INPUT, LABELS, CARRY_OVER)
+
+
+def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords of `Model.fit`."""
+    return {name: getattr(args, name) for name in _RUN_OPTIONS}
+
+
+def check_options(args: argparse.Namespace) -> None:
+    """Refuse bad flags before any data is read."""
+    make_settings(**run_options(args))
+    check_layers(args.depth, args.layers)
+    _replacements(args)
+    check_input_options(args)
+    if args.cores is not None:
+        check_count("cores", args.cores)
+    if args.no_labels:
+        for option in (
+            *_PRIOR.options,
+            *_NETWORK.options,
+            _TRAINING.options[-1],
+            COVARIATES,
+        ):
+            if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
+                raise InputError(f"--{option.key} does not apply to --no-labels. Leave it out.")
+    if _named_prior(args) and (args.density or args.degree):
+        raise InputError(
+            f"--prior {args.prior} and a belief (--density or --degree) each set the prior. "
+            "Give one of them."
+        )
+
+
+def _replacements(args: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(args, f"prior_{name}") for name in PARAMETERS}
+    return {name: LogNormal(*numbers) for name, numbers in given.items() if numbers}
+
+
+def _named_prior(args: argparse.Namespace) -> Prior | None:
+    if args.prior == "calibrated":
+        return None
+    if args.prior == "paper":
+        return Prior.paper()
+    try:
+        return Prior(**json.loads(Path(args.prior).read_bytes()))
+    except OSError as error:
+        raise InputError(
+            f"--prior takes calibrated, paper or a JSON file, and {args.prior} cannot be read: "
+            f"{error.strerror}."
+        ) from None
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{args.prior} does not hold a prior ({error}). It should be JSON such as "
+            '{"theta": [-1, 2], "delta": [4, 1.5], "b": [1, 1]}, each a lognormal\'s mu and sigma.'
+        ) from None
+
+
+def build_model(args: argparse.Namespace, data: GraphData) -> Model:
+    """Return the model that the flags describe."""
+    from .models.model import Model
+
+    program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
+    if args.no_labels:
+        return Model.without_labels(data, density=args.density, degree=args.degree, **program)
+    if args.positives_only:
+        check_belief_stated(args.density or args.degree)
+    else:
+        check_trainable(data.labels)
+    network = {"depth": args.depth, "layers": args.layers}
+    own = _replacements(args)
+    if len(own) == len(PARAMETERS):
+        prior = Prior(**own, density=density_belief(data, args.density, args.degree))
+    else:
+        prior = _named_prior(args) or calibrate_prior(
+            data, density=args.density, degree=args.degree, **network
+        )
+        if own:
+            prior = replace(prior, **own, origin=f"{prior.origin}; {', '.join(own)} by the user")
+    return Model(
+        data,
+        prior=prior,
+        covariates=[word for word in args.covariates or () if word in COVARIATES.keywords],
+        varying=args.varying,
+        positives_only=args.positives_only,
+        **program,
+        **network,
+    )
+
+
+def check_input_options(args: argparse.Namespace) -> None:
+    """Refuse the options about input and beliefs that are wrong whatever the files hold."""
+    given = {name: value for name, value in vars(args).items() if value}
+    check_preprocessing(",".join(given.get("transform", ())), given.get("metric", "sqeuclidean"))
+    for name in ("transform", "metric", "nodes_in_rows", *vars(Layout())):
+        if args.distances and name in given and name != "missing":
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"Options such as {flag} apply to --signals. Leave it out here.")
+    for name, limit in (("density", 1), ("degree", math.inf)):
+        if isinstance(ends := given.get(name), list) and not 0 < ends[0] <= ends[1] < limit:
+            raise InputError(
+                f"The {name} {ends[0]:g} to {ends[1]:g} is not a reachable range. Give low then "
+                f"high, both above 0{' and below 1' * (name == 'density')}."
+            )
+
+
+class Flags(argparse.ArgumentParser):
+    """One command's parser, for a manifest: its keys are the long flags, without their dashes."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        add_sections(self, sections)
+        self.options = {option.key: option for each in sections for option in each.options}
+        self.rivals = {key: each.one_of for each in sections for key in each.one_of}
+
+    def error(self, message: str) -> NoReturn:
+        """Raise, where the command would exit."""
+        raise InputError(f"{message[0].upper()}{message[1:]}.")
+
+    def parse(self, table: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a table's values by their Python names. False takes back what is no switch."""
+        given = [
+            (self.options[key], value)
+            for key, value in table.items()
+            if value is not False or self.options[key].kind is bool
+        ]
+        args = self.parse_args([word for each in given for word in _words(*each)])
+        return {option.name: getattr(args, option.name) for option, _ in given}
+
+    def namespace(self, options: Mapping[str, Any]) -> argparse.Namespace:
+        """Return what the command would have parsed: these options, and the others' defaults."""
+        defaults = {option.name: option.default for option in self.options.values()}
+        return argparse.Namespace(**{**defaults, **options})
+
+
+def _words(option: Option, value: Any) -> list[str]:
+    """Return a manifest's value as the command's words."""
+    key, values = option.key, value if isinstance(value, list | tuple) else [value]
+    if option.kind is bool:
+        if not isinstance(value, bool):
+            raise InputError(f"{key} must be true or false, not {value!r}.")
+        return [f"--{key}"] if value else [f"--no-{key}"] * (option.default is None)
+    if not values:
+        raise InputError(f"{key} is an empty list. To take a default back, write false.")
+    if option.count == 1 and values is value:
+        raise InputError(f"{key} takes one value. To try several, write grid.{key} = [...].")
+    for each in values:
+        if isinstance(each, bool | Mapping | list | None) or "\0" in str(each):
+            raise InputError(f"{key} must be a number or plain text, not {each!r}.")
+    if option.count in (1, "several", "repeated"):
+        return [f"--{key}={each}" for each in values]
+    if len(values) != option.count:
+        raise InputError(f"{key} must be a list of {option.count} values, not {value!r}.")
+    return [f"--{key}", *map(str, values)]
+
+
+def programs_for(options: Mapping[str, Any]) -> list[str]:
+    """Return the built-in programs that a fit with these options is likely to run."""
+    if options.get("no_labels") or options.get("positives_only"):
+        return ["mixture"]
+    return ["marginalised"] if options.get("varying") else ["gslbnn", "reparameterised", "layers"]
+
+
+FIT_FLAGS, PREDICT_FLAGS = Flags(FIT), Flags(PREDICT)

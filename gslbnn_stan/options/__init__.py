@@ -1,1 +1,0 @@
-"""The options of the command and of a batch's manifest, as data."""

@@ -1,0 +1,240 @@
+"""Pictures of a prediction: its matrices, its calibration, and the z scores behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.graph import Graph, to_square
+from ..predictive.mixture import MixtureLogits
+from ..predictive.prediction import Prediction, classification_scores
+from ..support import Floats
+from ..support.errors import InputError, check_count
+from ..workflow.decisions import check_prediction
+from .figures import BLUE, GREY, VERMILION, drawable, group_members, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_NAMES = 50
+_MOST_GROUPS = 25
+_SHORT_NAME = 6
+_MOST_PIXELS = 1000
+_DRAWS, _PAIRS, _POINTS = 40, 1000, 200
+
+
+def plot_prediction(
+    prediction: Prediction, graph: int | str | None = None, *, ax: Sequence[Axes] | None = None
+) -> list[Axes]:
+    """Draw one graph's label, predictive mean and predictive standard deviation as matrices.
+
+    Nodes are ordered by group, if they have groups, and named if there are at most 50. Unknown
+    labels are grey. Beyond 1000 nodes, a pixel shows the highest of several pairs.
+
+    Parameters
+    ----------
+    prediction : Prediction
+    graph : int or str, optional
+        Its position or name; needed when there are several.
+    ax : sequence of Axes, optional
+        Three. A graph without labels has no label panel: give two, or the first is hidden.
+
+    Returns
+    -------
+    list of Axes
+        Those that were drawn on.
+    """
+    from matplotlib import colormaps
+
+    chosen, pairs = check_prediction(prediction).locate(graph)
+    unknown = np.isnan(chosen.labels)
+    contents = [
+        ("Label (grey: unknown)" if unknown.any() else "Label", chosen.labels, 1.0, "Blues"),
+        ("Predictive mean", prediction.probability[pairs], 1.0, "Blues"),
+        ("Predictive standard deviation", prediction.predictive_sd[pairs], 0.5, "Oranges"),
+    ][int(unknown.all()) :]
+    if ax is not None and len(contents) == 2 and np.size(np.array(ax, dtype=object)) == 3:
+        spare, *ax = panels(ax, 3)
+        spare.set_visible(False)
+    axes = panels(ax, len(contents), (4.6, 4.4))
+    order = np.concatenate(list(group_members(chosen).values()))
+    for panel, (title, values, top, colours) in zip(axes, contents, strict=True):
+        image = panel.imshow(
+            _pixels(values, order),
+            extent=(-0.5, chosen.size - 0.5, chosen.size - 0.5, -0.5),
+            cmap=colormaps[colours].with_extremes(bad=GREY),
+            vmin=0,
+            vmax=top,
+            interpolation="nearest" if chosen.size <= 200 else "antialiased",
+        )
+        panel.figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
+        panel.set_title(title)
+        _name_nodes(panel, chosen, order, first=panel is axes[0])
+    return axes
+
+
+def _pixels(values: Floats, order: np.ndarray) -> Floats:
+    """Return the matrix in this order. A large one has each block's highest value."""
+    square = to_square(values, len(order), np.nan)
+    blocks = np.array_split(order, min(len(order), _MOST_PIXELS))
+    rows = np.array([np.fmax.reduce(square[block]) for block in blocks]).T
+    return np.array([np.fmax.reduce(rows[block]) for block in blocks])
+
+
+def _name_nodes(panel: Axes, graph: Graph, order: np.ndarray, *, first: bool) -> None:
+    if graph.size <= _MOST_NAMES:
+        names = drawable(graph.nodes[index] for index in order)
+        longest = max(1, *map(len, names))
+        style = {"fontsize": min(9.0, 210 / graph.size, max(5.5, 90 / longest)), **literal(names)}
+        panel.set_xticks(range(graph.size), names, rotation=90, **style)
+        panel.set_yticks(range(graph.size), names, **style)
+        # Long names beside every panel would leave no room for the matrices.
+        panel.tick_params(labelleft=first or longest <= _SHORT_NAME)
+    else:
+        panel.set(xticks=[], yticks=[], xlabel=f"{graph.size:,} nodes")
+    panel.tick_params(length=0, pad=2)
+    groups = group_members(graph)
+    if not 1 < len(groups) <= _MOST_GROUPS:
+        return
+    edges = np.cumsum([0, *map(len, groups.values())]) - 0.5
+    for edge in edges[1:-1]:
+        panel.axhline(edge, color=VERMILION, linewidth=0.6)
+        panel.axvline(edge, color=VERMILION, linewidth=0.6)
+    if first:
+        names = drawable("no group" if name is None else name for name in groups)
+        side = panel.secondary_yaxis("left")
+        side.set_yticks((edges[1:] + edges[:-1]) / 2, names, fontsize=8, **literal(names))
+        # Stand clear of the nodes' own names.
+        widths = [len(t.get_text()) * float(t.get_fontsize()) for t in panel.get_yticklabels()]
+        side.tick_params(length=0, pad=6 + 0.65 * max(widths, default=0))
+
+
+def _labelled(prediction: Prediction) -> tuple[Floats, Floats]:
+    known = ~np.isnan(check_prediction(prediction).data.labels)
+    if not known.any():
+        raise InputError("This plot needs labels. Give the graphs adjacency, edges or groups.")
+    rows = slice(None) if known.all() else known
+    return prediction.probability[rows], prediction.data.labels[rows]
+
+
+def _bin_means(values: Floats, top: float, bins: int, *others: Floats) -> list[Floats]:
+    """Return the size of each occupied bin of the values, and its mean of them and the others."""
+    index = np.minimum((values / top * check_count("bins", bins, 2, 1000)).astype(int), bins - 1)
+    counts = np.bincount(index)
+    used = counts > 0
+    means = [np.bincount(index, each)[used] / counts[used] for each in (values, *others)]
+    return [counts[used].astype(float), *means]
+
+
+def plot_reliability(prediction: Prediction, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the share of labelled pairs that are edges against their predicted probability.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of labelled graphs, best ones that the fit has not seen.
+    bins : int
+        Of equal width. Each has a 95% Jeffreys interval, which takes pairs as independent.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    from scipy.stats import beta
+
+    probability, labels = _labelled(prediction)
+    counts, predicted, share = _bin_means(probability, 1, bins, labels)
+    low, high = beta.ppf([[0.025], [0.975]], counts * share + 0.5, counts * (1 - share) + 0.5)
+    [ax] = panels(ax, 1)
+    ax.plot([0, 1], [0, 1], "--", color="grey", label="Calibrated")
+    ax.vlines(predicted, np.minimum(low, share), np.maximum(high, share), color=BLUE, linewidth=1)
+    ax.plot(predicted, share, "o-", color=BLUE, label="Observed, with 95% interval")
+    ece = classification_scores(probability, labels)["ece"]
+    ax.set(xlabel="Predicted probability", ylabel="Share that are edges")
+    ax.set_title(f"Reliability (ECE {ece:.3f})")
+    ax.legend(fontsize=8, frameon=False, loc="upper left")
+    return ax
+
+
+def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw each labelled pair's error against its predictive standard deviation.
+
+    The error is ``abs(label - probability)``. Pairs lie on two arcs: the lower if the more
+    probable label was right, the upper if not. The mean error of calibrated ones is ``2 sd**2``.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of labelled graphs, best ones that the fit has not seen.
+    bins : int
+        For the mean error.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    probability, labels = _labelled(prediction)
+    spread, miss = np.sqrt(probability * (1 - probability)), np.abs(labels - probability)
+    _, centres, means = _bin_means(spread, 0.5, bins, miss)
+    [ax] = panels(ax, 1)
+    # Pairs that would be drawn on top of each other are drawn once.
+    distinct = miss[
+        np.unique(np.round(1000 * np.sqrt(miss)).astype(np.int16), return_index=True)[1]
+    ]
+    ax.scatter(np.sqrt(distinct * (1 - distinct)), distinct, s=6, color=GREY, label="Pairs")
+    grid = np.linspace(0, 0.5, 50)
+    ax.plot(grid, 2 * grid**2, "--", color=VERMILION, label="Mean if calibrated")
+    ax.plot(centres, means, "o-", color=BLUE, label="Mean error")
+    correlation = classification_scores(probability, labels)["error_uncertainty_correlation"]
+    ax.set(xlabel="Predictive standard deviation", ylabel="Error", ylim=(-0.03, 1.03))
+    suffix = f" (correlation {correlation:.2f})" if np.isfinite(correlation) else ""
+    ax.set_title(f"Error and uncertainty{suffix}")
+    ax.legend(fontsize=8, frameon=False, loc="center left")
+    return ax
+
+
+def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
+    """Draw the z scores with the fitted null and slab, and each pair's probability against its z.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of a fit without labels, or to positives only, from signals.
+    ax : sequence of Axes, optional
+        Two.
+
+    Returns
+    -------
+    list of Axes
+    """
+    logits = check_prediction(prediction).logits
+    if not (isinstance(logits, MixtureLogits) and logits.specification.uses_signals):
+        raise InputError("This fit has no likelihood of z scores. See Model.without_labels.")
+    histogram, scatter = axes = panels(ax, 2, (5.5, 3.9))
+    z, inputs = logits.inputs.pairs.z, logits.inputs
+    low, high = min(-4, z.min() - 0.5), max(4, z.max() + 0.5)
+    cuts = np.linspace(low, high, int(np.clip(2 * len(z) ** 0.5, 15, 90)))
+    highest = histogram.hist(z, cuts.tolist(), color=GREY, label="Pairs")[0]
+    rows, count = inputs.sample(_PAIRS, np.zeros(len(z)))
+    if not logits.specification.program:  # The user's own may have other densities.
+        mixture = inputs.mixture(rows, logits.draws.thin(_DRAWS))
+        grid, visible, curves = np.linspace(low, high, _POINTS), mixture.visible, []
+        for point in grid:
+            log_null, slab = mixture.densities(point)
+            curves.append([count @ ((1 - visible) * np.exp(log_null)), count @ (visible * slab)])
+        null, slab = np.mean(curves, axis=2).T * (cuts[1] - cuts[0])
+        histogram.plot(grid, null + slab, color="k", linewidth=2.5, alpha=0.35, label="Together")
+        histogram.plot(grid, null, color=BLUE, label="Null: no edge, or a silent one")
+        histogram.plot(grid, slab, color=VERMILION, linestyle="--", label="Slab: an edge")
+    title = (
+        "z, with reversed items turned round" if (logits.evidence("orientation") < 0).any() else "z"
+    )
+    histogram.set(xlabel=title, ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
+    histogram.legend(fontsize=8)
+    scatter.scatter(z[rows], prediction.probability[rows], s=9, color=BLUE, alpha=0.5, linewidth=0)
+    scatter.set(xlabel=title, ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
+    return axes

@@ -1,0 +1,397 @@
+"""`Prediction`: each pair's edge probability, how sure that is, and how it scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from ..data.checks import NodeSet
+from ..data.evidence import block_length
+from ..data.graph import Graph, pair_ends, to_square
+from ..data.graph_data import GraphData
+from ..data.signals import pair_distances
+from ..io.reading import Reading
+from ..io.writers import write_edges
+from ..network.parameters import log_likelihoods
+from ..support import Floats, arviz_compat
+from ..support.errors import InputError, check_choice, check_count
+from ..support.files import PathLike
+from ..support.parallel import serial_blas, thread_map, tracked
+from .logits import Logits, check_memory
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+COLUMNS = ("probability", "probability_sd", "probability_low", "probability_high", "predictive_sd")
+_PAIRS_PER_TASK = 4096
+_CALIBRATION_BINS = 9
+_DRAWS_EACH = 4
+
+
+class PairTable:
+    """Columns with a value for each pair of some graphs, graph after graph."""
+
+    data: GraphData
+
+    def _arrays(self) -> Mapping[str, np.ndarray]:
+        raise NotImplementedError
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per pair, with its names and its values."""
+        return self.data.pair_frame().assign(**self._arrays())
+
+    def save(self, path: PathLike) -> None:
+        """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
+        self._write(self.to_frame(), path)
+
+    def _write(self, frame: pd.DataFrame, path: PathLike) -> None:
+        write_edges(frame, path, nodes={graph.name: graph.nodes for graph in self.data})
+
+    def _matrix(self, graph: int | str | None, column: str) -> pd.DataFrame:
+        import pandas as pd
+
+        check_choice("column", column, self._arrays())
+        chosen, pairs = self.data._locate(graph)
+        nodes = list(chosen.nodes)
+        return pd.DataFrame(to_square(self._arrays()[column][pairs], chosen.size), nodes, nodes)
+
+    def _network(self, graph: int | str | None, present: np.ndarray) -> nx.Graph:
+        chosen, pairs = self.data._locate(graph)
+        values = {name: column[pairs] for name, column in self._arrays().items()}
+        return as_networkx(chosen, present[pairs], values)
+
+
+class Prediction(PairTable):
+    """The result of `Fit.predict`. Its arrays hold one value per pair, graph after graph.
+
+    Attributes
+    ----------
+    data : GraphData
+    probability : ndarray
+        The posterior mean of the edge probability p.
+    probability_sd, probability_low, probability_high : ndarray
+        The posterior standard deviation of p and its equal-tailed interval: how well p is known.
+        They are NaN for a point estimate.
+    predictive_sd : ndarray
+        ``sqrt(probability * (1 - probability))``: how uncertain the 0/1 edge itself is.
+    interval : float
+        The interval's mass.
+    """
+
+    def __init__(self, logits: Logits, *, interval: float = 0.95) -> None:
+        self.logits = logits
+        self.data, self.interval = logits.data, interval
+        summaries = _summarise(logits, interval)
+        self.probability, self.probability_sd = summaries[:2]
+        self.probability_low, self.probability_high = summaries[2:]
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        """From a likelihood of the signals: `partial_correlation`, `z` and `log_bayes_factor`."""
+        with serial_blas():
+            return self.logits.columns()
+
+    @cached_property
+    def predictive_sd(self) -> Floats:
+        """How uncertain each 0/1 edge itself is."""
+        return np.sqrt(self.probability * (1 - self.probability))
+
+    def _widen(self, samples: Floats) -> None:
+        """Take the spread from these probabilities, as (pairs, samples), around the same mean."""
+        low, high = np.quantile(samples, [(1 - self.interval) / 2, (1 + self.interval) / 2], axis=1)
+        # A bootstrap of a noisy estimate is biased, so it need not cover the estimate itself.
+        self.probability_low = np.fmin(low, np.fmin(self.probability_low, self.probability))
+        self.probability_high = np.fmax(high, np.fmax(self.probability_high, self.probability))
+        self.probability_sd = np.fmax(samples.std(axis=1, ddof=1), self.probability_sd)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Prediction of {len(self.probability):,} pairs in {len(self.data):,} graph(s): "
+            f"{self.probability.sum():,.1f} edges expected>"
+        )
+
+    def locate(self, graph: int | str | None) -> tuple[Graph, slice]:
+        """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
+        return self.data._locate(graph)
+
+    def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
+        """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
+
+        Any further `columns` follow, and data with labels add `label`.
+        With `above`, only the pairs that are more probable are kept.
+        """
+        import pandas as pd
+
+        pairs = None if above is None else np.flatnonzero(self.probability > above)
+        kept = slice(None) if pairs is None else pairs
+        columns = self._arrays()
+        frame = self.data.pair_frame(pairs).assign(**{n: v[kept] for n, v in columns.items()})
+        if not np.isnan(self.data.labels).all():
+            frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
+        return frame
+
+    def to_matrix(
+        self, graph: int | str | None = None, *, column: str = "probability"
+    ) -> pd.DataFrame:
+        """Return one graph's values as a symmetric table, by node name, with a zero diagonal.
+
+        Parameters
+        ----------
+        graph : int or str, optional
+            Its position or name; needed when there are several.
+        column : str
+            Which of the five arrays, or of the further `columns`.
+        """
+        return self._matrix(graph, column)
+
+    def to_networkx(self, graph: int | str | None = None, *, threshold: float = 0.5) -> nx.Graph:
+        """Return one graph with all its nodes, and the columns of `to_frame` as edge attributes.
+
+        Parameters
+        ----------
+        graph : int or str, optional
+            Its position or name; needed when there are several.
+        threshold : float
+            Pairs with at least this probability become edges; 0 keeps every pair.
+        """
+        if not 0 <= threshold <= 1:
+            raise InputError(f"threshold is a probability, from 0 to 1, not {threshold!r}.")
+        return self._network(graph, self.probability >= threshold)
+
+    def to_idata(self, *, draws: int | None = None, seed: int | None = None) -> Any:
+        """Return ArviZ's container of each pair's draws.
+
+        `probability` and `edge`, a 0/1 replicate, are in `posterior`, so that ``arviz.summary``
+        reports both. `edge` is in `posterior_predictive` as well, and any labels in
+        `observed_data`.
+
+        Parameters
+        ----------
+        draws : int, optional
+            Thin to about so many. More than 2 GiB of probabilities is refused.
+        seed : int, optional
+            For the replicates.
+        """
+        import xarray as xr
+
+        logits = self.logits
+        if draws is not None:
+            logits = logits.with_draws(logits.draws.thin(check_count("draws", draws)))
+        probability = logits.dense()
+        expit(probability, out=probability)
+        rng = np.random.default_rng(seed)
+        edge = np.array([rng.random(len(row)) < row for row in probability], dtype=np.int8)
+        shape = (logits.draws.chains, len(logits.draws) // logits.draws.chains, len(probability))
+        dims, pair_coords = ("chain", "draw", "pair"), pair_coordinates(self.data.pair_frame())
+        posterior = xr.Dataset(
+            {
+                "probability": (dims, probability.T.reshape(shape)),
+                "edge": (dims, edge.T.reshape(shape)),
+            },
+            {"chain": np.arange(shape[0]), "draw": np.arange(shape[1]), **pair_coords},
+        )
+        groups = {"posterior": posterior, "posterior_predictive": posterior[["edge"]]}
+        if not np.isnan(self.data.labels).all():
+            groups["observed_data"] = xr.Dataset({"edge": ("pair", self.data.labels)}, pair_coords)
+        return arviz_compat.container(groups)
+
+    def score(self) -> dict[str, float]:
+        """Score the prediction against the labelled pairs of its data.
+
+        Returns
+        -------
+        dict
+            ``nll_per_graph`` (the paper's: of all a graph's labels together), ``nll_per_pair``,
+            ``brier``, ``error``, ``ece``, ``auroc``, ``average_precision`` and
+            ``error_uncertainty_correlation``. A score that is undefined, such as AUROC with
+            one class, is NaN.
+        """
+        labels = self.data.labels
+        known = ~np.isnan(labels)
+        if not known.any():
+            raise InputError(
+                "These graphs have no labels to score against. Give adjacency, edges or groups."
+            )
+        with serial_blas():
+            by_graph, by_pair = log_predictive(self.logits, labels)
+        return {
+            "nll_per_graph": -float(np.nanmean(by_graph)),
+            "nll_per_pair": -float(by_pair[known].mean()),
+            **classification_scores(self.probability[known], labels[known]),
+        }
+
+    def save(self, path: PathLike, *, above: float | None = None) -> None:
+        """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
+        self._write(self.to_frame(above=above), path)
+
+    def _arrays(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in COLUMNS} | self.columns
+
+
+def _summarise(logits: Logits, interval: float) -> Floats:
+    """Return each pair's mean, standard deviation and interval ends, as (4, pairs)."""
+    total, draws = len(logits.data.distances), len(logits.draws)
+    summaries = np.full((4, total), np.nan)
+    position = (draws - 1) * np.array([1 - interval, 1 + interval]) / 2
+    below, share = position.astype(int), position % 1
+
+    def fill(start: int) -> None:
+        for pairs, block in logits.blocks(np.arange(start, min(start + _PAIRS_PER_TASK, total))):
+            probability = expit(block)
+            summaries[0, pairs] = mean = probability.mean(axis=1)
+            if draws > 1:
+                # NumPy's vectorised sort is faster than the selection inside np.quantile.
+                probability.sort(axis=1)
+                ends = probability[:, below] * (1 - share) + probability[:, below + 1] * share
+                summaries[2:, pairs] = ends.T
+                probability -= mean[:, None]
+                squares = np.einsum("pd,pd->p", probability, probability)
+                summaries[1, pairs] = np.sqrt(squares / (draws - 1))
+
+    with serial_blas():
+        thread_map(fill, range(0, total, _PAIRS_PER_TASK), stage="Predicting")
+    return summaries
+
+
+def pair_coordinates(pairs: pd.DataFrame) -> dict[str, Any]:
+    """Return xarray coordinates for a dimension `pair`, from rows of `GraphData.pair_frame`."""
+    columns = {name: pairs[name].astype(str).tolist() for name in ("graph", "source", "target")}
+    prefixes = [f"{name}: " for name in columns["graph"]]
+    if len(set(prefixes)) == 1:
+        prefixes = [""] * len(prefixes)
+    names = zip(prefixes, columns["source"], columns["target"], strict=True)
+    return {
+        "pair": np.array([f"{prefix}{one} -- {other}" for prefix, one, other in names], object),
+        **{name: ("pair", np.array(values, object)) for name, values in columns.items()},
+    }
+
+
+def as_networkx(graph: Graph, present: np.ndarray, values: dict[str, Floats]) -> nx.Graph:
+    """Return a graph's nodes with the pairs that are present, carrying these values."""
+    import networkx as nx
+
+    network = nx.Graph(name=graph.name)
+    for node, group in zip(graph.nodes, graph.groups or [None] * graph.size, strict=True):
+        network.add_node(node, **({} if group is None else {"group": group}))
+    pairs = np.flatnonzero(present)
+    for pair, (source, target) in zip(pairs, pair_ends([graph.size], pairs), strict=True):
+        attributes = {name: float(column[pair]) for name, column in values.items()}
+        network.add_edge(graph.nodes[source], graph.nodes[target], **attributes)
+    return network
+
+
+def log_predictive(logits: Logits, labels: Floats) -> tuple[Floats, Floats]:
+    """Return the log predictive probability of each graph's labels together, and of each label.
+
+    Both are NaN where there is no label. They stay finite where probabilities round to 0 or 1.
+    """
+    by_pair = np.full(len(labels), np.nan)
+    offsets, log_draws = logits.data.offsets, np.log(len(logits.draws))
+
+    def of_graph(index: int) -> float:
+        first, own = offsets[index], labels[offsets[index] : offsets[index + 1]]
+        by_draw = np.zeros(len(logits.draws))
+        for label in (0, 1):
+            for pairs, block in logits.blocks(first + np.flatnonzero(own == label)):
+                losses = -log_likelihoods(label, block)
+                by_draw -= losses.sum(axis=0) * (len(pairs) // len(block))
+                least = losses.min(axis=1)
+                by_pair[pairs] = np.log(np.exp(least[:, None] - losses).mean(axis=1)) - least
+        return np.nan if np.isnan(own).all() else float(logsumexp(by_draw) - log_draws)
+
+    return np.array(thread_map(of_graph, range(len(logits.data)))), by_pair
+
+
+def classification_scores(probability: Floats, labels: Floats) -> dict[str, float]:
+    """Return the scores that need only each labelled pair's mean probability."""
+    miss = np.abs(labels - probability)
+    correct = (probability > 0.5) == (labels == 1)
+    spread = np.sqrt(probability * (1 - probability))
+    brier, correlation = float(miss @ miss / len(miss)), np.nan
+    if np.ptp(miss) > 0 and np.ptp(spread) > 0:
+        miss -= miss.mean()
+        spread -= spread.mean()
+        correlation = float(miss @ spread / np.sqrt((miss @ miss) * (spread @ spread)))
+    del miss, spread  # They may be very large.
+    return {
+        "brier": brier,
+        "error": float(1 - correct.mean()),
+        "ece": _calibration_error(np.maximum(probability, 1 - probability), correct),
+        **_ranking_scores(probability, labels),
+        "error_uncertainty_correlation": correlation,
+    }
+
+
+def fdr_threshold(probability: Floats, fdr: float) -> float:
+    """Return the least probability that is selected at this false discovery rate.
+
+    Sure pairs leave room in the rate, which must not be filled with pairs that are likelier absent.
+    """
+    levels, counts = (each[::-1] for each in np.unique(probability, return_counts=True))
+    allowed = ((1 - levels) * counts).cumsum() <= fdr * counts.cumsum()
+    return float(levels[allowed & (levels >= 0.5)].min(initial=np.inf))
+
+
+def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:
+    gaps = np.histogram(confidence, _CALIBRATION_BINS, (0.5, 1), weights=correct - confidence)[0]
+    return float(np.abs(gaps).sum() / len(confidence))
+
+
+def _ranking_scores(probability: Floats, labels: Floats) -> dict[str, float]:
+    """Return AUROC and average precision, with tied pairs treated as one threshold."""
+    edges, others = np.sort(probability[labels == 1]), np.sort(probability[labels == 0])
+    if not (len(edges) and len(others)):
+        return {"auroc": np.nan, "average_precision": np.nan}
+    below, not_above = (np.searchsorted(others, edges, side) for side in ("left", "right"))
+    found = len(edges) - np.searchsorted(edges, edges)
+    return {
+        "auroc": float(np.mean(below + not_above) / 2 / len(others)),
+        "average_precision": float(np.mean(found / (found + len(others) - below))),
+    }
+
+
+def resampled(data: GraphData, count: int, rng: np.random.Generator) -> Iterator[GraphData]:
+    """Yield so many versions of the data."""
+    if data.preprocessing is None or any(graph.signals is None for graph in data):
+        raise InputError(
+            "Resampling needs the signals, which neither distances nor a saved fit have. Give the "
+            "graphs as signals (--signals, or GraphData.from_signals)."
+        )
+    lengths = [block_length(np.asarray(graph.signals)) for graph in data]
+    for _ in range(count):
+        graphs = (
+            _resample(graph, length, data.preprocessing.metric, rng)
+            for graph, length in zip(data, lengths, strict=True)
+        )
+        yield replace(data, graphs=tuple(graphs))
+
+
+def _resample(graph: Graph, length: int, metric: str, rng: np.random.Generator) -> Graph:
+    assert graph.signals is not None
+    count = len(graph.signals)
+    starts = rng.integers(count, size=-(-count // length))
+    signals = graph.signals[(starts[:, None] + np.arange(length)).ravel()[:count] % count]
+    # A node that happens to be left constant or empty keeps its own observations.
+    with np.errstate(all="ignore"):
+        flat = ~(np.fmax.reduce(signals) > np.fmin.reduce(signals))
+        signals[:, flat] = graph.signals[:, flat]
+        distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
+    return replace(graph, signals=signals, distances=distances, evidence=None)
+
+
+def resampled_probabilities(data: GraphData, logits: Logits, count: int, seed: int) -> np.ndarray:
+    """Return probabilities, as (pairs, samples), each under other signals and parameters."""
+    check_memory(len(data.distances), _DRAWS_EACH * count // 2)
+    rng = np.random.default_rng(seed)
+    samples = np.empty((len(data.distances), count, _DRAWS_EACH), dtype=np.float32)
+    for index, version in enumerate(tracked(resampled(data, count, rng), "Resampling", count)):
+        # The draws have already been carried over to these graphs.
+        draws = logits.draws.take(rng.integers(len(logits.draws), size=_DRAWS_EACH))
+        samples[:, index] = expit(logits.for_signals(version, draws).dense())
+    return samples.reshape(len(samples), -1)

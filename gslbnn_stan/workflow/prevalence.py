@@ -1,0 +1,201 @@
+"""The posterior of each pair's prevalence, from each subject's likelihood ratios."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit, logit, logsumexp
+
+from ..data.graph import pair_count, pair_index
+from ..io.reading import check_nodes
+from ..network.parameters import Draws
+from ..predictive.logits import Logits
+from ..predictive.prediction import Prediction
+from ..support import Floats, Ints
+from ..support.errors import InputError
+
+# No single recording is taken to be surer than this.
+_SUREST = 1e-6
+# A non-edge may lean towards being an edge in every subject alike, as when all their regressions
+# miss one path. These are how far it may, on a scale where 1 is an edge, and how likely each is.
+_LEANINGS = {0.0: 0.7, 0.15: 0.2, 0.3: 0.1}
+# The few parameters are known well enough from so many pairs.
+_MOST_PAIRS = 5000
+_DRAWS_AVERAGED = 200
+# The grid's log odds reach this far, and are closest together in the middle.
+_REACH, _WARP = 9.0, 2.2
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """Each subject's log likelihood ratios for an edge, and which of all the pairs they are of."""
+
+    nodes: tuple[str, ...] | tuple[int, ...]
+    pairs: list[Ints]
+    log_ratios: list[Floats]
+    #: Each pair's weight in a mean over a subject's non-edges.
+    absent: list[Floats]
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Ratios:
+        """Take the model's own ratios, or else each pair's odds over those of its graph."""
+        data = prediction.data
+        if len(data) < 2:
+            raise InputError("A study needs several graphs, one for each subject or period.")
+        if len(set(data.sizes)) > 1 and any(g.nodes == tuple(range(g.size)) for g in data):
+            raise InputError(
+                "The graphs differ in size and their nodes have no names, so they cannot be "
+                "matched. Name the nodes in a header row (in Python, nodes=)."
+            )
+        names = {str(node): node for graph in data for node in graph.nodes}
+        check_nodes("The study", len(names))
+        places, pairs, log_ratios, absent = {name: at for at, name in enumerate(names)}, [], [], []
+        of_model, bound = prediction.logits.log_ratios(), -logit(_SUREST)
+        for index, graph in enumerate(data):
+            own = np.array([places[str(node)] for node in graph.nodes])
+            first, second = np.triu_indices(graph.size, 1)
+            pairs.append(pair_index(own[first], own[second], len(names)))
+            part = prediction.locate(index)[1]
+            chance = np.clip(prediction.probability[part], _SUREST, 1 - _SUREST)
+            found = logit(chance) - logit(chance.mean()) if of_model is None else of_model[part]
+            log_ratios.append(np.clip(found, -bound, bound))
+            absent.append((1 - chance) / (1 - chance).sum())
+        if np.bincount(np.concatenate(pairs)).max() < 2:
+            raise InputError("No two graphs share a pair of nodes. Give the nodes the same names.")
+        return cls(tuple(names.values()), pairs, log_ratios, absent)  # type: ignore[arg-type]
+
+    def log_likelihoods(self, groups: Sequence[Ints], grid: Floats) -> Floats:
+        """Return each group's log likelihood of each prevalence, as (groups, pairs, grid).
+
+        A non-edge's density is the null's, tilted by a power of the ratio. For normal z scores
+        that shifts it by a share of an edge's effect. Each pair takes the power that is the most
+        probable, given all the subjects.
+        """
+        pairs, prevalence = pair_count(len(self.nodes)), expit(grid)
+        chosen, best = np.empty((len(groups), pairs, len(grid))), np.full(pairs, -np.inf)
+        for leaning, prior in _LEANINGS.items():
+            totals = np.zeros(chosen.shape)
+            for total, members in zip(totals, groups, strict=True):
+                for subject in members:
+                    if_edge = np.exp(self.log_ratios[subject])
+                    if_not = if_edge**leaning / (self.absent[subject] @ if_edge**leaning)
+                    mixed = np.outer(if_edge, prevalence) + np.outer(if_not, 1 - prevalence)
+                    total[self.pairs[subject]] += np.log(mixed)
+            merit = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
+            chosen[:, merit > best], best = totals[:, merit > best], np.maximum(best, merit)
+        return chosen
+
+    def observed(self, subjects: Ints) -> np.ndarray:
+        """Tell of each pair whether any of these subjects has it."""
+        own = np.concatenate([self.pairs[subject] for subject in subjects])
+        return np.bincount(own, minlength=pair_count(len(self.nodes))) > 0
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """Of each pair's prevalence: for all subjects, and for any two groups, on one scale."""
+
+    grid: Floats
+    together: Floats
+    apart: list[Floats]
+    observed: np.ndarray
+
+    @classmethod
+    def of(cls, ratios: Ratios, groups: list[Ints]) -> Likelihoods:
+        """Sum out each subject's edge. Without a contrast there is one group."""
+        points = 24 + 3 * int(np.sqrt(len(ratios.pairs)))
+        grid = _REACH * np.sinh(np.linspace(-_WARP, _WARP, points)) / np.sinh(_WARP)
+        logs = ratios.log_likelihoods(groups, grid)
+        # The floor keeps a product of two groups that flatly disagree from rounding to zero.
+        each = [np.maximum(np.exp(log - log.max(axis=1, keepdims=True)), 1e-100) for log in logs]
+        observed = np.all([ratios.observed(members) for members in groups], axis=0)
+        return cls(grid, np.prod(each, axis=0), each if len(each) > 1 else [], observed)
+
+    def stan_data(self, rng: np.random.Generator) -> dict[str, Any]:
+        """Return the data of ``study.stan``."""
+        rows = np.sort(rng.permutation(np.flatnonzero(self.observed))[:_MOST_PAIRS])
+        return {
+            "Q": len(self.grid),
+            "grid": self.grid,
+            "width": self._width,
+            "P": len(rows),
+            "together": self.together[rows],
+            "contrast": int(bool(self.apart)),
+            "apart": [each[rows] for each in self.apart],
+        }
+
+    @property
+    def _width(self) -> Floats:
+        return np.diff(self.cells)
+
+    @property
+    def cells(self) -> Floats:
+        """The ends of the cell around each point of the grid."""
+        return np.concatenate([self.grid[:1], (self.grid[1:] + self.grid[:-1]) / 2, self.grid[-1:]])
+
+    def _masses(self, mean: Floats, concentration: Floats) -> Floats:
+        """Mirror ``beta_masses``, as (grid, draws)."""
+        edges, others = mean * concentration, (1 - mean) * concentration
+        log_density = np.outer(log_expit(self.grid), edges) + np.outer(
+            log_expit(-self.grid), others
+        )
+        density = np.exp(log_density - log_density.max(axis=0))
+        mass = density * self._width[:, None]
+        mass[[0, -1]] += density[[0, -1]] / [edges, others]
+        return mass / mass.sum(axis=0)
+
+    def posterior(self, draws: Mapping[str, Floats]) -> tuple[Floats, list[Floats]]:
+        """Return the mass on the grid of one prevalence for all, and of each group's own.
+
+        The first and any one of the others sum to 1 for each pair.
+        """
+        kept = np.linspace(0, draws["concentration"].size - 1, _DRAWS_AVERAGED).astype(int)
+        thinned = {name: values.ravel()[kept] for name, values in draws.items()}
+        mass = self._masses(thinned["mean_prevalence"], thinned["concentration"])
+        share, alone = thinned.get("share_differing", 0.0), [each @ mass for each in self.apart]
+        total = (1 - share) * (self.together @ mass) + share * np.prod(alone, axis=0)
+        total *= len(kept)
+        shared = self.together * ((1 - share) / total @ mass.T)
+        own = (share * other / total @ mass.T for other in alone[::-1])
+        return shared, [each * prior for each, prior in zip(self.apart, own, strict=True)]
+
+    def draw(self, mass: Floats, levels: Floats) -> Floats:
+        """Return the log odds of each pair's prevalence at these ascending quantiles."""
+        rising = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
+        return np.array([np.interp(levels * row[-1], row, self.cells) for row in rising])
+
+    def mean(self, mass: Floats) -> Floats:
+        """Return each pair's prevalence summed under this mass."""
+        return mass @ expit(self.grid)
+
+
+class PooledLogits(Logits):
+    """A subject's log likelihood ratio, plus draws of the log odds of its group's prevalence.
+
+    A draw is only the number of one of those.
+    """
+
+    def __init__(self, alone: Logits, ratios: Ratios, log_odds: Floats, group: Ints) -> None:
+        draws = Draws({"number": np.arange(log_odds.shape[-1])})
+        super().__init__(alone.data, alone.specification, draws)
+        self._alone = alone
+        self._log_ratios = np.concatenate(ratios.log_ratios)
+        self._pairs = np.concatenate(ratios.pairs)
+        self._log_odds, self._group = log_odds, np.repeat(group, np.diff(self.data.offsets))
+
+    def with_draws(self, draws: Draws) -> Logits:
+        """Return the same logits under some of the draws."""
+        twin = object.__new__(PooledLogits)
+        vars(twin).update(vars(self), draws=draws)
+        return twin
+
+    def columns(self) -> dict[str, Floats]:
+        """Return what each subject's own signals say."""
+        return self._alone.columns()
+
+    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        log_odds = self._log_odds[self._group[pairs], self._pairs[pairs]]
+        return log_odds[:, self.draws["number"]] + self._log_ratios[pairs, None]
