@@ -23,10 +23,9 @@ from scipy.special import expit
 from scipy.stats import binom, kstest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.inference import accelerator as tuning
+from gslbnn_stan.inference import accelerator
 from gslbnn_stan.network.network import Network
 from gslbnn_stan.network.parameters import PER_GRAPH, Draws
-from gslbnn_stan.network.prior import PriorDensity
 
 #: Wide enough to give sparse and dense labels, and both narrow and diffuse posteriors.
 PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7, 0.5), b=(1.0, 0.5), beta=(0.5, 0.8))
@@ -35,7 +34,7 @@ PATHS = {
     "plain": ({"graphs": 2}, 0, PRIOR, False),
     "covariates": ({"nodes": 16, "radius": 0.4}, 2, PRIOR, False),
     "bins": ({"graphs": 6}, 1, PRIOR, False),
-    "path": ({"nodes": 16, "radius": 0.4}, 1, PRIOR, False),
+    "bent": ({"nodes": 16, "radius": 0.4}, 1, PRIOR, False),
     "varying": ({"graphs": 5, "nodes": 10, "radius": 0.5}, 0, PRIOR, True),
 }
 _RECORD = ["converged", "table"]
@@ -89,16 +88,16 @@ def simulate_ranks(
         graphs,
         graphs=tuple(replace(g, covariates=dict(zip("uv", x, strict=False))) for g, x in parts),
     )
+    source = gsl.Model(graphs, prior=prior, depth=depth, varying=varying)._kind
     while len(rows) < replications:
-        truth = Draws.from_points(PriorDensity(prior, covariates).draw(1, rng))
-        truth = from_population_prior(truth, len(graphs), rng) if varying else truth
+        truth = source._prior_draws(1, rng)
         true_values, true_logits = quantities(graphs, truth, design, depth)
         labels = (rng.random(len(graphs.labels)) < expit(true_logits[0])).astype(float)
         # Labels of one kind are refused. A choice made on the data alone keeps ranks uniform.
         if not np.ptp(labels):
             continue
-        # Few draws from the prior call for the path, so it is forced.
-        forced = patch.object(tuning, "_BENT", 0) if path == "path" else nullcontext()
+        # Few draws from the prior call for the bent coordinates, so it is forced.
+        forced = patch.object(accelerator, "_BENT", 0) if path == "bent" else nullcontext()
         with warnings.catch_warnings(), forced:
             warnings.simplefilter("ignore", gsl.GslWarning)
             data = distort(graphs.with_labels(labels))

@@ -15,7 +15,6 @@ data {
 
   #include blocks/prior_data.stan
   vector<lower=0>[3] prior_tau;                // its means
-  real<lower=0> least_tau;
   int<lower=0, upper=1> pointwise;             // write a value for each labelled pair
 }
 transformed data {
@@ -35,7 +34,7 @@ parameters {
   array[G] vector[3] z;
 }
 transformed parameters {
-  #include blocks/population_spread.stan
+  matrix[3, 3] spread = diag_pre_multiply(tau, L_omega);
   array[G] vector[3] effect = graph_effects_jacobian(z, log([theta, delta, b]'), spread, beta, guess);
   vector[G] theta_graph = exp(to_vector(effect[:, 1]));
   vector[G] delta_graph = exp(to_vector(effect[:, 2]));

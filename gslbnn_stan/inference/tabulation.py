@@ -108,7 +108,7 @@ def _accurate(
 def _interpolation_error(
     posterior: Posterior, rows: Rows, at: Conditional, interpolated: Floats
 ) -> float:
-    """Return the error in the log likelihood at a conditional's mode, plus what chance could add."""
+    """Return the error in the log likelihood at a conditional mode, plus what chance could add."""
     coefficients = posterior.coefficients(at.mode)
     weights = rows.weights(at.log_theta)
     exact = rows.logits(weights, coefficients)

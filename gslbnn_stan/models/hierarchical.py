@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from scipy.special import expit
 
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start
-from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..inference.accelerator import METRIC_WARMUP, STEP_SIZE_WARMUP
+from ..inference.accelerator import METRIC_WARMUP
 from ..inference.conditional import Posterior
 from ..inference.diagnosis import Audit, TableCheck
 from ..inference.marginal import Marginal
@@ -33,19 +32,12 @@ _ROUNDS, _STEPS = 5, 5
 _GRID_STEP, _GRID_REACH = 0.2, 5.0
 # Each graph's table reaches this many standard deviations either way.
 _TABLE_REACH, _KNOTS = 12.0, 128
-# Beside an earlier run, which may be short, the guess counts as this many draws.
-_GUESS_DRAWS = 100
-#: No combination of the three varies by less, so that fixed points can resolve any population.
-LEAST_TAU = 0.04
-# All the graphs together get about so many points, and each at least so many at each theta.
-_POINTS, _THETAS, _FEWEST_EACH = 16_000, 48, 8
-# In nats: how far the sums over points may move the log density between draws.
-_SUM_TOLERANCE = 0.3
-# The points cover a population that is this many times as wide as it is thought to be.
-_WIDENING = 1.25
-_FREEDOM, _NEWTON_STEPS = 6, 10
-_GOLDEN_ANGLE = np.pi * (np.sqrt(5) - 1)
 _REPORTED = {"tau", "L_omega", *PER_GRAPH}
+_THETAS, _NEWTON_STEPS = 32, 10
+# Each draw is weighed by the exact likelihood of about so many labels, in at most so many tries.
+_LABELS_WEIGHED, _MOST_TRIES = 60_000, 12
+# In nats: the largest standard deviation of the log weights.
+_WEIGHT_TOLERANCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -57,40 +49,19 @@ class Approximation:
     mode: Floats
     covariance: Floats
 
-    def metric(self, z: Floats | None) -> Floats:
-        """Return the inverse metric, given any earlier run's z as (draws, graphs, 3).
-
-        Each graph's z is close to a standard normal, unless it has two modes or a long tail.
-        """
-        from scipy.linalg import block_diag
-
-        own = np.tile(np.eye(3), (len(self.guess), 1, 1))
-        if z is not None:
-            z = z - z.mean(axis=0)
-            own = (np.einsum("dgi,dgj->gij", z, z) + _GUESS_DRAWS * own) / (len(z) + _GUESS_DRAWS)
-        return block_diag(self.covariance, *own)
-
     def starts(self, chains: int, seed: int) -> list[dict[str, Any]]:
         """Return a start for each chain."""
-        rng, starts = np.random.default_rng(seed), []
-        for point in rng.multivariate_normal(self.mode, self.covariance, chains, method="cholesky"):
-            start = dict(zip(PARAMETERS, np.exp(point[:3]), strict=True))
-            start |= {
-                "beta": point[3:-6],
-                "free_tau": np.exp(point[-6:-3]),
-                "free_L_omega": _root(point[-3:]),
-            }
-            starts.append(start | {"z": rng.uniform(-1, 1, (len(self.guess), 3))})
-        return starts
+        rng = np.random.default_rng(seed)
+        z = rng.uniform(-1, 1, (chains, len(self.guess), 3))
+        variables = self.draws(rng, chains).including(z=z).variables
+        return [{name: values[i] for name, values in variables.items()} for i in range(chains)]
 
-    @property
-    def population(self) -> tuple[Floats, Floats]:
-        """The mean and covariance of a new graph's three logarithms."""
-        # The root mean square of a log-normal tau. The correlations are the least sure part.
-        tau = np.exp(self.mode[-6:-3] + np.diag(self.covariance)[-6:-3].clip(0, 0.3))
-        correlation = 0.7 * _root(self.mode[-3:]) @ _root(self.mode[-3:]).T + 0.3 * np.eye(3)
-        floor = LEAST_TAU**2 * np.eye(3)
-        return self.mode[:3], correlation * np.outer(tau, tau) + floor + self.covariance[:3, :3]
+    def draws(self, rng: np.random.Generator, count: int) -> Draws:
+        """Return so many draws of the population's parameters."""
+        points = rng.multivariate_normal(self.mode, self.covariance, count, method="cholesky")
+        draws = Draws.from_points(np.hstack([np.exp(points[:, :3]), points[:, 3:-6]]))
+        roots = np.array(list(map(_root, points[:, -3:])))
+        return draws.including(tau=np.exp(points[:, -6:-3]), L_omega=roots)
 
 
 def _root(free: Floats) -> Floats:
@@ -222,17 +193,12 @@ class HierarchicalModel(PooledModel):
     loo_units = ("pair",)
     sections = ("Parameters", "Each graph's parameters", *PooledModel.sections[1:])
     # Each graph has a bent ridge of its own, and at 0.9 most runs fail on one of them.
-    adapt_delta = 0.95
+    adapt_delta, warmup = 0.95, METRIC_WARMUP
 
     @cached_property
     def _approximation(self) -> Approximation:
         owner = self.data._graph_of(self.data.labelled_pairs)
         return approximate(self.posterior, self.marginal, owner)
-
-    @property
-    def warmup(self) -> int:
-        """The default number of warm-up iterations."""
-        return STEP_SIZE_WARMUP if self.specification.covariates else METRIC_WARMUP
 
     @property
     def dimensions(self) -> Dimensions:
@@ -243,7 +209,7 @@ class HierarchicalModel(PooledModel):
     @property
     def steering(self) -> dict[str, Any]:
         """The data of ``varying.stan`` beyond those of ``gslbnn.stan``."""
-        return {"guess": self._approximation.guess, "prior_tau": PRIOR_TAU, "least_tau": LEAST_TAU}
+        return {"guess": self._approximation.guess, "prior_tau": PRIOR_TAU}
 
     def data_at(self, log_knots: Floats) -> dict[str, Any]:
         """Return the program's data, given a row of knots for each graph or one for all."""
@@ -258,119 +224,158 @@ class HierarchicalModel(PooledModel):
         return self._approximation.starts(chains, seed)
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
-        """Sum the graphs' parameters out, unless a shared beta would move every point."""
+        """Sum the graphs' parameters out. Only the exact evaluation samples them all."""
         if settings.method != "nuts":
             raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
         values, guess = self.stan_inits(settings.chains or 1, settings.seed), self._approximation
-
-        def starts(last: Run | None) -> list[Start]:
-            metric = guess.metric(last.draws["z"] if last else None)
-            return [Start(each, metric, keep_metric=True) for each in values]
-
-        if self.specification.covariates or settings.exact:
+        if settings.exact:
+            starts = [Start(each, "diag_e") for each in values]
             table = TabulatedProgram(builtin_program(self.program), self.data_at)
-            run = table.sample(guess.log_knots, settings, starts, self.adapt_delta)
+            run = table.sample(guess.log_knots, settings, lambda _: starts, self.adapt_delta)
         else:
-            population = [Start(each, guess.covariance) for each in values]
-            run = sample(partial(self._run_marginalised, population), settings, 0.9)
+            starts = [Start(each, guess.covariance) for each in values]
+            # The normal approximation may be far off along a flat ridge, and a short run is not.
+            short = Settings("nuts", settings.seed, False, 2, 150, 150, 0.8, max_treedepth=6)
+            rough = guess.draws(np.random.default_rng(0), 200)
+            pilot = self._run_marginalised((starts * 2)[:2], short, 0, rough)
+            run = sample(
+                lambda tried, refinement, last: self._run_marginalised(
+                    starts, tried, refinement, (last or pilot).draws
+                ),
+                settings,
+                0.85,
+            )
         layer_gap = measure_layer_gap(self.posterior, self.marginal)[0]
         audit = Audit(run.check, (), layer_gap, None, ())
         return run.without({*run.draws.extra} - _REPORTED), audit, self.specification
 
     def _run_marginalised(
-        self, starts: list[Start], settings: Settings, refinement: int, last: Run | None
+        self, starts: list[Start], settings: Settings, refinement: int, near: Draws
     ) -> Run:
-        centre, covariance = _population(last.draws) if last else self._approximation.population
-        each = max(_FEWEST_EACH, _POINTS // _THETAS // len(self.data))
-        shape = round(_THETAS * 1.5**refinement), round(each * 1.5**refinement)
-        depth, layers = self.specification.depth, self.specification.layers
+        """Run ``marginalised.stan``, with its quadratics made for populations like these draws."""
+        spread = near["tau"][:, :, None] * near["L_omega"]
+        logs = np.hstack([np.log(near.points[:, :3]), near.beta])
+        centre, covariance = logs.mean(axis=0), np.cov(logs.T)
+        covariance[:3, :3] += (spread @ spread.swapaxes(1, 2)).mean(axis=0)
+        owner = self.data._graph_of(self.data.labelled_pairs)
 
-        def cover(graph: Graph) -> tuple[Floats, Floats]:
+        def expand(index: int) -> tuple[Floats, ...]:
+            graph, design = self.data.graphs[index], self.posterior.design[:, owner == index]
+            depth, layers = self.specification.depth, self.specification.layers
             network = Network(graph.distances, [graph.size], depth, layers)
-            return _points(network, graph.labels, centre, _WIDENING**2 * covariance, shape)
+            return _quadratics(network, graph.labels, design, centre, covariance)
 
-        found = thread_map(cover, self.data, at_most=1, stage="Placing points")
-        points, log_volume = map(np.array, zip(*found, strict=True))
-        data = self.data_at(np.empty(0)) | {"K": shape[0], "S": points.shape[1], "origin": centre}
-        data |= {"point": points - centre, "log_volume": log_volume}
-        run = run_once(builtin_program("marginalised"), data, settings, starts)
-        error = float(run.draws["sum_error"].std())
-        check = TableCheck(shape[0], refinement, len(run.draws), error, 0.0, 0, (), _SUM_TOLERANCE)
-        return replace(run.without({*run.draws.extra} - _REPORTED), check=check)
+        found = thread_map(expand, range(len(self.data)), at_most=1, stage="Expanding likelihoods")
+        at, width, height, slope, curvature = map(np.concatenate, zip(*found, strict=True))
+        tries = int(np.clip(_LABELS_WEIGHED // len(owner), 1, _MOST_TRIES)) * 2**refinement
+        data = self.data_at(np.empty(0)) | {
+            "K": _THETAS,
+            "at": at,
+            "at_beta": centre[3:],
+            "width": width,
+        }
+        data |= {"height": height, "slope": slope, "curvature": curvature.swapaxes(0, 1)}
+        run = run_once(builtin_program("marginalised"), data | {"tries": tries}, settings, starts)
+        error = float(run.draws["log_weight"].std())
+        check = TableCheck(
+            _THETAS, refinement, len(run.draws), error, 0.0, 0, (), _WEIGHT_TOLERANCE
+        )
+        return replace(_corrected(run), check=check)
 
     def _logits(self, data: GraphData, draws: Draws, seed: int) -> Logits:
         own = with_own_parameters(draws, self.data, data, seed)
         return GraphwiseLogits(data, self.specification, own)
 
     def _prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
-        draws = super()._prior_draws(count, rng)
-        free_tau = rng.gamma(2, np.divide(PRIOR_TAU, 2), (count, 3))
+        draws, tau = (
+            super()._prior_draws(count, rng),
+            rng.gamma(2, np.divide(PRIOR_TAU, 2), (count, 3)),
+        )
         # The partial correlations of LKJ(2) are betas.
         partials = 2 * rng.beta([2.5, 2.5, 2], [2.5, 2.5, 2], (count, 3)) - 1
-        free = free_tau[:, :, None] * np.array([_root(np.arctanh(each)) for each in partials])
-        spread = np.linalg.cholesky(free @ free.swapaxes(1, 2) + LEAST_TAU**2 * np.eye(3))
-        tau, normal = (
-            np.linalg.norm(spread, axis=2),
-            rng.standard_normal((count, 3, len(self.data))),
-        )
-        own = (draws.points[:, :3, None] * np.exp(spread @ normal)).swapaxes(0, 1)
-        own_values = dict(zip(PER_GRAPH, own, strict=True))
-        return draws.including(tau=tau, L_omega=spread / tau[:, :, None], **own_values)
+        roots = np.array([_root(np.arctanh(each)) for each in partials])
+        normal = tau[:, :, None] * roots @ rng.standard_normal((count, 3, len(self.data)))
+        own = (draws.points[:, :3, None] * np.exp(normal)).swapaxes(0, 1)
+        return draws.including(tau=tau, L_omega=roots, **dict(zip(PER_GRAPH, own, strict=True)))
 
 
-def _population(draws: Draws) -> tuple[Floats, Floats]:
-    """Return the mean and covariance of a new graph's three logarithms."""
-    spread, centres = draws["tau"][:, :, None] * draws["L_omega"], np.log(draws.points[:, :3])
-    return centres.mean(axis=0), (spread @ spread.swapaxes(1, 2)).mean(axis=0) + np.cov(centres.T)
+def _corrected(run: Run) -> Run:
+    """Return the run after a Metropolis step that takes each draw as a proposal with its weight.
 
-
-def _points(
-    network: Network, labels: Floats, centre: Floats, covariance: Floats, shape: tuple[int, int]
-) -> tuple[Floats, Floats]:
-    """Return points that cover one graph's posterior under a normal prior, and their log volumes.
-
-    The thetas are quantiles of a flattened marginal, which is found in rounds that close in on
-    its peaks. Around each conditional mode, the points follow a Student-t on a golden spiral.
+    A refused draw repeats the one before, so poor weights show in R-hat and the effective size.
     """
-    (count, each), seen = shape, dict[float, float]()
-    log_theta = centre[0] + np.sqrt(covariance[0, 0]) * np.linspace(-6, 6, count)
-    modes, roots, log_density = _conditionals(network, labels, log_theta, centre, covariance)
-    for _ in range(2):
-        seen |= zip(log_theta, log_density, strict=True)
-        grid, height = np.transpose(sorted(seen.items()))
-        height = np.exp((height - height.max()) / 2)
-        rising = np.append(0, np.cumsum((height[1:] + height[:-1]) * np.diff(grid)))
-        ends = np.interp(np.linspace(1e-4, 1 - 1e-4, 2 * count + 1) * rising[-1], rising, grid)
-        log_theta = ends[1::2]
-        modes, roots, log_density = _conditionals(network, labels, log_theta, centre, covariance)
-    angle = np.arange(count * each).reshape(shape) * _GOLDEN_ANGLE
-    beyond = (np.arange(each) + (np.arange(count)[:, None] * np.sqrt(2) + 0.5) % 1) / each
-    radius = np.sqrt(_FREEDOM * (beyond ** (-2 / _FREEDOM) - 1))
-    spiral = radius[..., None] * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-    rest = modes[:, None] + spiral @ roots.swapaxes(1, 2)
-    volume = np.diff(ends[::2]) * np.linalg.det(roots) * 2 * np.pi / each
-    log_volume = np.log(volume)[:, None] - (1 + 2 / _FREEDOM) * np.log(beyond)
-    return np.column_stack([log_theta.repeat(each), rest.reshape(-1, 2)]), log_volume.ravel()
+    log_weight, shape = run.draws["log_weight"], run.statistics["log_lik_total"].shape
+    luck = np.random.default_rng(run.settings.seed).exponential(size=len(log_weight))
+    kept = np.arange(len(log_weight))
+    for i in kept[kept % shape[1] > 0]:
+        kept[i] = i if log_weight[i] + luck[i] > log_weight[kept[i - 1]] else kept[i - 1]
+    draws = replace(run.draws.without(["log_weight"]).take(kept), chains=shape[0])
+    log_lik = run.statistics["log_lik_total"].ravel()[kept].reshape(shape)
+    return replace(run, draws=draws, statistics=run.statistics | {"log_lik_total": log_lik})
 
 
-def _conditionals(
-    network: Network, labels: Floats, log_theta: Floats, centre: Floats, covariance: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Return Laplace's modes and scales of (log delta, log b) at each theta, and its density."""
+def _quadratics(
+    network: Network, labels: Floats, design: Floats, centre: Floats, covariance: Floats
+) -> tuple[Floats, ...]:
+    """Return one graph's part of the data of ``marginalised.stan``.
+
+    `centre` and `covariance` are of a graph's three logarithms and beta. Its thetas are quantiles
+    of a flattened marginal, found in rounds that close in on the peaks. At each, the quadratic is
+    the log likelihood's mean one under the posterior, which beats the expansion at the mode.
+    """
     known, precision = np.flatnonzero(~np.isnan(labels)), np.linalg.inv(covariance)
-    listed, labels = network.listed(known), labels[known]
-    weights = np.array(list(map(listed.weights, network.duals(log_theta), np.exp(log_theta))))
-    point = centre + np.outer(log_theta - centre[0], covariance[0] / covariance[0, 0])
-    for step in range(_NEWTON_STEPS):
-        delta, b = np.exp(point[:, 1:]).T[..., None]
-        chance, slopes = expit(delta * weights - b), np.stack([delta * weights, 0 * weights - b], 1)
-        information = (slopes * (chance * (1 - chance))[:, None]) @ slopes.swapaxes(1, 2)
-        curvature, pull = information + precision[1:, 1:], (point - centre) @ precision[:, 1:]
-        gradient = slopes @ (labels - chance)[..., None] - pull[..., None]
-        move = np.linalg.solve(curvature, gradient)[..., 0]
-        point[:, 1:] += move / np.maximum(1, np.abs(move).max(1, keepdims=True) * (1 + step / 4))
-    delta, b = np.exp(point[:, 1:]).T[..., None]
-    log_density = log_likelihoods(labels, delta * weights - b).sum(axis=1)
-    log_density -= ((point - centre) @ precision * (point - centre)).sum(axis=1) / 2
-    roots = np.linalg.cholesky(np.linalg.inv(curvature))
-    return point[:, 1:], roots, log_density + np.log(np.linalg.det(roots))
+    listed, labels, seen = network.listed(known), labels[known], dict[float, float]()
+    ends = centre[0] + np.sqrt(covariance[0, 0]) * np.linspace(-6, 6, 2 * _THETAS + 1)
+    size = len(centre) - 1
+    for _ in range(3):
+        log_theta, width = ends[1::2], np.diff(ends[::2])
+        weights = np.array(list(map(listed.weights, network.duals(log_theta), np.exp(log_theta))))
+        at = centre + np.outer(log_theta - centre[0], covariance[0] / covariance[0, 0])
+        move = np.zeros((_THETAS, size))
+        for step in range(_NEWTON_STEPS):
+            at[:, 1:] += move / np.maximum(1, np.abs(move).max(1, keepdims=True) * (1 + step / 4))
+            height, slope, curvature = _derivatives(weights, labels, design, at[:, 1:])
+            total, pull = curvature + precision[1:, 1:], (at - centre) @ precision
+            move = np.linalg.solve(total, (slope - pull[:, 1:])[..., None])[..., 0]
+        density = height - ((pull * (at - centre)).sum(axis=1) + np.linalg.slogdet(total)[1]) / 2
+        seen |= zip(log_theta, density, strict=True)
+        grid, flat = np.transpose(sorted(seen.items()))
+        flat = np.exp((flat - flat.max()) / 3)
+        rising = np.append(0, np.cumsum((flat[1:] + flat[:-1]) * np.diff(grid)))
+        ends = np.interp(np.linspace(0.002, 0.998, len(ends)) * rising[-1], rising, grid)
+    move *= 0
+    for _ in range(3):
+        at[:, 1:] += move
+        axes = np.linalg.cholesky(size * np.linalg.inv(total)).transpose(2, 0, 1)
+        around = [_derivatives(weights, labels, design, at[:, 1:] + s) for s in (*axes, *-axes)]
+        height, slope, curvature = (np.mean(each, axis=0) for each in zip(*around, strict=True))
+        # The logarithms bend the likelihood too, but the quadratic must stay concave.
+        curvature[:, [0, 1], [0, 1]] -= slope[:, :2]
+        values, vectors = np.linalg.eigh(curvature)
+        curvature = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
+        height += np.einsum("aki,kij,akj->k", axes, curvature, axes) / (2 * size)
+        total = curvature + precision[1:, 1:]
+        gradient = slope - (at - centre) @ precision[:, 1:]
+        move = np.linalg.solve(total, gradient[..., None])[..., 0].clip(-0.3, 0.3)
+    # Stan measures every quadratic's beta from the population's.
+    back = (centre - at)[:, 1:] * (np.arange(size) > 1)
+    bent = np.einsum("kij,kj->ki", curvature, back)
+    return (
+        at[:, :3],
+        width,
+        height + ((slope - bent / 2) * back).sum(axis=1),
+        slope - bent,
+        curvature,
+    )
+
+
+def _derivatives(
+    weights: Floats, labels: Floats, design: Floats, points: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the log likelihood, score and information at rows (log delta, log b, beta...)."""
+    delta, b = np.exp(points[:, :2]).T[..., None]
+    chance = expit(logits := delta * weights - b + points[:, 2:] @ design)
+    rows = np.stack(np.broadcast_arrays(delta * weights, -b, *design), axis=1)
+    information = (rows * (chance * (1 - chance))[:, None]) @ rows.swapaxes(1, 2)
+    score = np.einsum("kip,kp->ki", rows, labels - chance)
+    return log_likelihoods(labels, logits).sum(axis=1), score, information

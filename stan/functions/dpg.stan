@@ -33,9 +33,9 @@ vector edge_weights(vector lambda, vector cost) {
  * @param last Each node's last pair, in a list that is in order of the pairs' lower nodes
  * @param partner Each listed pair's higher node
  */
-vector node_degrees(vector lambda, vector cost, array[] int last, array[] int partner) {
+array[] real node_degrees(vector lambda, vector cost, array[] int last, array[] int partner) {
   vector[rows(lambda)] half = 0.5 * lambda;
-  vector[rows(lambda)] degree = zeros_vector(rows(lambda));
+  array[rows(lambda)] real degree = zeros_array(rows(lambda));
   int first = 1;
   for (i in 1:rows(lambda)) {
     real own_half = half[i], own_degree = degree[i];
@@ -64,7 +64,8 @@ vector run_layers(vector start, vector cost, array[] int others, array[] int las
   vector[rows(start)] lambda = start, lookahead = start;
   real momentum = 1;
   for (layer in 1:steps) {
-    vector[rows(start)] previous = lambda, degree = node_degrees(lookahead, cost, last, partner);
+    vector[rows(start)] previous = lambda;
+    array[rows(start)] real degree = node_degrees(lookahead, cost, last, partner);
     real earlier = momentum;
     for (i in 1:rows(start)) {
       lambda[i] = positive_root(others[i], degree[i] - others[i] * lookahead[i]);
@@ -108,8 +109,7 @@ vector local_start(int N, vector cost) {
  * and duals 17, so the distances do not enter the first of them.
  */
 vector unroll(int N, vector cost, int depth, int accelerated) {
-  vector[N] start = accelerated ? local_start(N, cost)
-                                : rep_vector(positive_root(N - 1, (N - 1) * (0.5 - 17)), N);
+  vector[N] start = to_vector(rep_array(positive_root(N - 1, (N - 1) * (0.5 - 17)), N));
   array[N] int last;
   array[rows(cost)] int partner;
   int p = 0;
@@ -119,6 +119,9 @@ vector unroll(int N, vector cost, int depth, int accelerated) {
       partner[p] = j;
     }
     last[i] = p;
+  }
+  if (accelerated) {
+    start = local_start(N, cost);
   }
   return run_layers(start, cost, rep_array(N - 1, N), last, partner, depth - 1 + accelerated,
                     accelerated);

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from gslbnn_stan.backend.methods import make_settings
+from gslbnn_stan.inference.sampling import Run, sample
 from gslbnn_stan.network.parameters import PARAMETERS, Draws
 
 
-@pytest.mark.parametrize(("apart", "tried"), [(0, [0.9]), (1, [0.9, 0.98])])
+@pytest.mark.parametrize(("apart", "tried"), [(0, [0.9]), (1, [0.9, 0.975])])
 def test_chains_that_disagree_on_one_further_parameter_are_run_again(apart, tried):
     rng, seen = np.random.default_rng(0), []
 
@@ -16,8 +17,8 @@ def test_chains_that_disagree_on_one_further_parameter_are_run_again(apart, trie
         variables = {name: rng.normal(size=(4, 1000)) for name in PARAMETERS}
         variables |= {"own": rng.normal(size=(4, 1000, 5)), "constant": np.ones((4, 1000))}
         variables["own"][0, :, 3] += 0 if last else apart
-        columns = {"divergent__": np.zeros((4, 1000))}
-        return Attempt(None, settings, columns, Draws.from_variables(variables), None)
+        statistics = {"diverging": np.zeros((4, 1000), bool)}
+        return Run(Draws.from_variables(variables), statistics, settings, "", None)
 
-    persist(run, make_settings(seed=1), (0.9, 0.98, 0.995))
+    sample(run, make_settings(seed=1), 0.9)
     assert seen == tried

@@ -1,4 +1,4 @@
-"""A small run of the simulation-based calibration in benchmarks/calibration.py."""
+"""The simulation-based calibration in benchmarks/calibration.py."""
 
 import runpy
 from dataclasses import replace
@@ -9,16 +9,17 @@ from support import ROOT
 
 from gslbnn_stan.backend.run import run_program
 
-REPLICATIONS = 20
+# So many catch a bias of half a standard deviation nearly every time.
+REPLICATIONS = 200
 
 
 @pytest.fixture(scope="module")
 def calibrate():
     benchmark = runpy.run_path(str(ROOT / "benchmarks" / "calibration.py"))
 
-    def run(path, **options):
+    def run(path, replications=REPLICATIONS, **options):
         ranks = benchmark["simulate_ranks"](
-            path, REPLICATIONS, depth=20, chains=1, warmup=150, draws=297, **options
+            path, replications, depth=20, chains=1, warmup=150, draws=297, **options
         )
         return ranks, benchmark["inside_band"](ranks)
 
@@ -28,7 +29,7 @@ def calibrate():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "sign"),
-    [("covariates", "exact_beyond"), ("bins", "B"), ("path", "H"), ("varying", "guess")],
+    [("covariates", "exact_beyond"), ("bins", "B"), ("bent", "H"), ("varying", "point")],
 )
 def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
     taken = []
@@ -39,8 +40,7 @@ def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
         )
         return run_program(program, data, *arguments, **options)
 
-    for module in ("run", "tabled_run"):
-        monkeypatch.setattr(f"gslbnn_stan.inference.{module}.run_program", spy)
+    monkeypatch.setattr("gslbnn_stan.inference.sampling.run_program", spy)
     assert calibrate(path)[1].all()
     assert np.mean(taken) >= 0.4
 
@@ -50,7 +50,7 @@ def test_ranks_catch_a_likelihood_that_counts_each_label_five_times(calibrate):
     def repeat(data):
         return replace(data, graphs=tuple(replace(data.graphs[0], name=str(i)) for i in range(5)))
 
-    ranks, inside = calibrate("covariates", distort=repeat)
+    ranks, inside = calibrate("covariates", 20, distort=repeat)
     # Each fit is a faithful posterior of the wrong likelihood, so its own audit sees nothing.
     assert ranks["table"].all()
     assert not inside["log_lik"]
