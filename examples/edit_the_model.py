@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main as gslbnn
+from gslbnn_stan.cli.main import main as gslbnn
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("-o", "--output", default="edit_the_model.png")
@@ -46,8 +46,7 @@ EDITS = {
     },
     "intercepts": {
         "  vector[J] beta;\n}": "  vector[J] beta;\n  vector[G] alpha;\n}",
-        "  label ~ ": "  alpha ~ normal(0, 0.5);\n  label ~ ",
-        # Both in the model block and in the generated quantities.
+        "  target += log_lik;": "  alpha ~ normal(0, 0.5);\n  target += log_lik;",
         "log_odds(weight, x, delta, b, beta)": "log_odds(weight, x, delta, b, beta) + alpha[graph]",
     },
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gslbnn_stan.backend import build as bundled
+from gslbnn_stan.backend import build
 from gslbnn_stan.backend.build import builtin_names, get_program, stan_code
 from gslbnn_stan.support.parallel import thread_map
 
@@ -46,21 +46,21 @@ def copy_binary(source: Path, target: Path, libraries: str) -> None:
     subprocess.run(["patchelf", "--force-rpath", "--set-rpath", libraries, target], check=True)
 
 
-shutil.rmtree(bundled.FOLDER, ignore_errors=True)
+shutil.rmtree(build.FOLDER, ignore_errors=True)
 codes = [stan_code(name) for name in builtin_names()]
 programs = thread_map(get_program, codes)
 cmdstan = programs[0].toolchain.path
 strip = next(cmdstan.parent.glob("*-conda-*-strip"), "strip")
 for code, program in zip(codes, programs, strict=True):
-    executable = bundled.bundled_executable(code)
+    executable = build.bundled_executable(code)
     copy_binary(program.executable, executable, "$ORIGIN/../lib")
     shutil.copy(program.executable.with_name("info.json"), executable.parent)
-    executable.with_name(bundled.VERSION_FILE).write_text(program.version)
+    executable.with_name(build.VERSION_FILE).write_text(program.version)
 for name, path in LIBRARIES.findall(
     subprocess.check_output(["ldd", program.executable], text=True)
 ):
-    copy_binary(Path(path), bundled.FOLDER / "lib" / name, "$ORIGIN")
-(notices := bundled.FOLDER / "licences").mkdir()
+    copy_binary(Path(path), build.FOLDER / "lib" / name, "$ORIGIN")
+(notices := build.FOLDER / "licences").mkdir()
 (notices / "README.txt").write_text(NOTICE)
 for name, pattern in LICENCES.items():
     if not (found := sorted(cmdstan.glob(pattern))):

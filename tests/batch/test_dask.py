@@ -142,7 +142,7 @@ def test_jobs_that_only_waited_on_a_dead_worker_run_again_alone(project, monkeyp
             raise KilledWorker(task.job.name, SimpleNamespace(address="a worker"), 3)
         return run_task(task)
 
-    monkeypatch.setattr("gslbnn_stan.batch.workplaces.run_task", blame_everyone)
+    monkeypatch.setattr("gslbnn_stan.batch.executors.run_task", blame_everyone)
     write_manifest(project, SUBJECTS)
     with ThreadPoolExecutor(2) as executor:
         gsl.fit_batch(project / "jobs.toml", project / "out", executor=executor)

@@ -8,7 +8,7 @@ from batch.harness import DEFAULTS, NAMES, write_manifest, write_signals
 import gslbnn_stan as gsl
 from gslbnn_stan.batch.manifest import map_files, read_manifest
 from gslbnn_stan.cli import commands as fit
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.options import FIT_FLAGS
 
 JOB = '[jobs.j]\nsignals = "data/a.csv"\n'

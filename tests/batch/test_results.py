@@ -27,7 +27,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.batch.executors import local_processes
 from gslbnn_stan.batch.manifest import read_manifest
 from gslbnn_stan.batch.task import Outcome
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.support.parallel import use_cores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Not every job is ok")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 
 folder = Path(sys.argv[1])
 graphs = gsl.simulate_graphs("geometric", graphs=8, nodes=14, radius=0.42, observations=50, seed=1)
@@ -18,7 +18,7 @@ assert gsl.Prior(**prior.to_dict()) == prior
 
 model = gsl.Model(train, prior=prior, depth=40, layers="plain", covariates=None)
 assert "theta" in model.stan_code()
-assert model.stan_data(exact=True)["K"] == 0 < model.stan_data(refinement=1)["K"]
+assert model.stan_data(exact=True)["K"] == 0 < model.stan_data()["K"]
 assert len(model.stan_inits(chains=2, seed=3)) == 2
 fit = model.fit(chains=4, warmup=500, draws=1000, seed=1, cores=2, progress=False)
 assert fit.diagnose().converged and fit.audit.table.passed and fit.audit.modes[0].mass > 0.9

@@ -78,7 +78,7 @@ def test_the_callers_timeout_and_thread_count_pass_through(model, monkeypatch):
 
     monkeypatch.setenv("STAN_NUM_THREADS", "7")
     monkeypatch.setattr(
-        "gslbnn_stan.inference.run.run_program",
+        "gslbnn_stan.inference.sampling.run_program",
         lambda *arguments, **options: run_program(*arguments, **options | {"meanwhile": timed_out}),
     )
     with pytest.raises(TimeoutError):
@@ -88,7 +88,7 @@ def test_the_callers_timeout_and_thread_count_pass_through(model, monkeypatch):
 
 def test_the_folders_of_killed_processes_are_removed(tmp_path, monkeypatch):
     code = (
-        "import os; from gslbnn_stan.cmdstan.processes import *\nwith scratch_folder(): os._exit(0)"
+        "import os; from gslbnn_stan.support.parallel import *\nwith scratch_folder(): os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)})
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -9,10 +9,9 @@ import pytest
 from support import ROOT
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend import build
-from gslbnn_stan.backend import toolchain as install
+from gslbnn_stan.backend import build, toolchain
 from gslbnn_stan.backend.toolchain import managed_prefix
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 
 BUILDS = (
     "echo built >> builds; printf '#!/bin/sh\\necho stan_version_major = 2\\n' > $@; chmod +x $@"
@@ -41,7 +40,7 @@ def downloads(tmp_path, monkeypatch):
         started.append(command)
         make_cmdstan(managed_prefix() / "bin/cmdstan", "2.39.0")
 
-    monkeypatch.setattr(install, "run_tool", download)
+    monkeypatch.setattr(toolchain, "run_tool", download)
     return started
 
 
@@ -96,7 +95,7 @@ def test_a_failed_download_names_its_cause(monkeypatch):
     def offline(command):
         raise subprocess.CalledProcessError(1, command, "Traceback\nGatewayError: dns error\n")
 
-    monkeypatch.setattr(install, "run_tool", offline)
+    monkeypatch.setattr(toolchain, "run_tool", offline)
     with pytest.raises(gsl.RunError, match="dns error"):
         build.get_program()
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
 from gslbnn_stan.cli.commands import COMMANDS
+from gslbnn_stan.cli.main import main
 
 FIT = "fit --signals train.csv --groups groups.csv --transform log-returns --metric abs-correlation"
 
@@ -104,7 +104,8 @@ def test_a_belief_sets_the_predicted_density():
 )
 def test_bad_input_exits_2_before_stan_is_needed(command, message, capsys, monkeypatch):
     monkeypatch.setattr(
-        "gslbnn_stan.inference.run.builtin_program", lambda *_: pytest.fail("Stan was started")
+        "gslbnn_stan.inference.accelerator.builtin_program",
+        lambda *_: pytest.fail("Stan was started"),
     )
     assert run(command) == 2
     printed = capsys.readouterr()

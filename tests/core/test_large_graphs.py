@@ -8,12 +8,12 @@ from support import textbook_unroll
 
 import gslbnn_stan as gsl
 from gslbnn_stan.data.graph import pair_ends
-from gslbnn_stan.inference import tabulation as tabulate
+from gslbnn_stan.inference import tabulation
 from gslbnn_stan.inference.conditional import Posterior
 from gslbnn_stan.network.layers import LAYERS
 from gslbnn_stan.network.network import Network
 from gslbnn_stan.network.solver import converged, solve
-from gslbnn_stan.support import parallel as progress
+from gslbnn_stan.support import parallel
 from gslbnn_stan.support.parallel import use_cores
 
 SIZES = [9, 270, 12, 5]
@@ -22,7 +22,7 @@ LOG_THETAS = np.array([-4.0, 1.0, 5.0, 4.5, 7.0])
 
 @pytest.fixture(autouse=True)
 def _strips_for_the_largest_graph(monkeypatch):
-    monkeypatch.setattr("gslbnn_stan.dpg.network._LARGE_GRAPH", 250)
+    monkeypatch.setattr("gslbnn_stan.network.network._LARGE_GRAPH", 250)
 
 
 def distances_of(seed):
@@ -44,7 +44,7 @@ def test_numpy_and_stan_give_the_textbooks_weights(layers):
     for value in LOG_THETAS:
         expected = textbook(parts, value, layers)
         np.testing.assert_allclose(network.weights(value), expected, atol=1e-9)
-        by_stan = tabulate.duals_by_stan(network, np.array([value, value + 0.1]))[0]
+        by_stan = tabulation.duals_by_stan(network, np.array([value, value + 0.1]))[0]
         np.testing.assert_allclose(every.weights(by_stan, np.exp(value)), expected, atol=1e-9)
 
 
@@ -103,7 +103,7 @@ def test_a_table_from_too_few_pairs_fails_its_check(sparse, monkeypatch):
 
 @pytest.mark.parametrize("shown", [True, False])
 def test_every_long_stage_shows_progress(sparse, monkeypatch, capsys, shown):
-    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0)
     with progress.show_progress(shown):
         model = gsl.Model(sparse[:], layers="accelerated", depth=20)
         model.fit(seed=1, progress=shown).predict()

@@ -10,9 +10,7 @@ from scipy.stats import ks_2samp, norm
 from support import rescaled, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.inference import reparameterisation as components
-from gslbnn_stan.inference import reparameterisation as coordinates
-from gslbnn_stan.inference import tabulation as knots
+from gslbnn_stan.inference import accelerator, reparameterisation
 from gslbnn_stan.inference.marginal import _peaks
 
 
@@ -121,8 +119,10 @@ def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_
     data = data.with_labels(np.random.default_rng(3).permutation(data.labels))
     prior = gsl.Prior(theta=(-1.5, 2), delta=(3, 1), b=(0.5, 0.7))
     model = gsl.Model(data, prior=prior)
-    marginal = knots.place(model._kind.posterior, model._kind.marginal).marginal
-    ends = components._cliffs(coordinates.along_modes(marginal, prior.beta.scale).cells(marginal))
+    marginal = accelerator.place(model._kind.posterior, model._kind.marginal).marginal
+    ends = components._cliffs(
+        reparameterisation.along_modes(marginal, prior.beta.scale).cells(marginal)
+    )
     assert len(ends) == 2
     fit = model.fit(seed=1, draws=3000)
     assert fit.diagnose().converged
@@ -143,14 +143,14 @@ def test_the_scan_finds_a_mode_far_out_in_the_priors_tail(small):
 
 @pytest.mark.parametrize("spoil", ["coarse", "narrow"])
 def test_a_table_that_fails_is_refined(small, small_fit, monkeypatch, spoil):
-    place, centre = knots.place, np.log(np.median(small_fit.draws.theta))
+    place, centre = accelerator.place, np.log(np.median(small_fit.draws.theta))
 
     def first_attempt_spoilt(posterior, marginal, *, refinement, include):
         table = place(posterior, marginal, refinement=refinement, include=include)
         spoilt = table.knots[[0, -1]] if spoil == "coarse" else centre + np.linspace(-0.05, 0.05, 9)
         return table if refinement else replace(table, knots=spoilt)
 
-    monkeypatch.setattr(knots, "place", first_attempt_spoilt)
+    monkeypatch.setattr(accelerator, "place", first_attempt_spoilt)
     fit = gsl.Model(small[0], depth=60).fit(seed=2)
     assert fit.audit.table.refinements == 1
     assert fit.audit.table.passed
@@ -158,13 +158,13 @@ def test_a_table_that_fails_is_refined(small, small_fit, monkeypatch, spoil):
 
 
 def test_a_table_that_stays_wrong_fails_the_verdict(small, monkeypatch):
-    place = knots.place
+    place = accelerator.place
 
     def always_coarse(*arguments, **options):
         table = place(*arguments, **options)
         return replace(table, knots=table.knots[[0, -1]])
 
-    monkeypatch.setattr(knots, "place", always_coarse)
+    monkeypatch.setattr(accelerator, "place", always_coarse)
     with pytest.warns(gsl.GslWarning) as said:
         fit = gsl.Model(small[0], depth=60).fit(seed=1, chains=1)
     assert any("Use the exact evaluation" in str(warning.message) for warning in said)

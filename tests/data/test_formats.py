@@ -21,7 +21,7 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.io import reading as limits
+from gslbnn_stan.io import reading
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -251,7 +251,7 @@ def test_containers_that_expand_past_the_limit(tmp_path, save, monkeypatch):
     savemat(small := io.BytesIO(), {"X": np.eye(3)})
     packed = zlib.compress(small.getvalue()[128:] + zeros.tobytes())
     save(small.getvalue()[:128] + struct.pack("<II", 15, len(packed)) + packed, "lying.mat")
-    monkeypatch.setattr(limits, "MAX_BYTES", 500_000)
+    monkeypatch.setattr(reading, "MAX_BYTES", 500_000)
     for path in tmp_path.iterdir():
         assert path.stat().st_size < 500_000
         assert_refused_cheaply(GraphData.from_signals, path, "when expanded")

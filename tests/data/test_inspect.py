@@ -10,7 +10,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from gslbnn_stan import GraphData, InputError
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.options import INPUT, add_sections, input_files, read_data
 
 
@@ -65,7 +65,7 @@ def test_stored_preprocessing_and_covariate_words(frame, save, tmp_path):
 def test_reading_npy_and_csv_loads_no_heavy_library(frame, save, tmp_path):
     np.save(tmp_path / "a.npy", squareform(np.arange(10) % 2))
     code = (
-        "import sys; from gslbnn_stan.cli import main; assert main(sys.argv[1:]) == 0; "
+        "import sys; from gslbnn_stan.cli.main import main; assert main(sys.argv[1:]) == 0; "
         "assert not {'pandas', 'scipy', 'networkx', 'cmdstanpy', 'arviz'} & set(sys.modules)"
     )
     words = ["inspect", "--signals", save(frame.to_csv()), "--adjacency", tmp_path / "a.npy"]

@@ -180,7 +180,7 @@ def test_zero_counts_are_pointed_to_log1p():
     counts = (COUNTS % 3).add_prefix("otu ").rename(columns={"otu ID": "first"})
     with pytest.raises(InputError, match="transform 'log1p'"):
         GraphData.from_signals(counts, transforms="log")
-    assert_is(GraphData.from_signals(counts, transform="log1p"), np.log1p(counts))
+    assert_is(GraphData.from_signals(counts, transforms="log1p"), np.log1p(counts))
 
 
 def test_distances_that_are_not_stored_are_refused():

@@ -106,7 +106,7 @@ def test_a_size_beyond_the_free_memory_is_refused_before_any_work(monkeypatch):
     data = gsl.GraphData.from_signals(np.random.default_rng(0).normal(size=(10, 1000)))
     small = psutil.virtual_memory()._replace(available=10**8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
-    monkeypatch.setattr("gslbnn_stan.evidence.scores.evidence_of", None)
+    monkeypatch.setattr("gslbnn_stan.data.evidence.evidence_of", None)
     with pytest.raises(gsl.InputError, match=r"GB of memory, and 0\.1 GB are free"):
         gsl.Model.without_labels(data)
 

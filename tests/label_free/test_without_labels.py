@@ -10,7 +10,7 @@ from support import shared_file
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.build import builtin_program
 from gslbnn_stan.backend.run import generated
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.data.graph import flatten
 from gslbnn_stan.support.arviz_compat import arviz
 

@@ -11,7 +11,7 @@ from scipy.special import expit, ndtr
 from support import ROOT, textbook_unroll
 
 import gslbnn_stan as gsl
-from gslbnn_stan.models import custom as own_program
+from gslbnn_stan.models import custom
 from gslbnn_stan.network.network import Network
 
 pytestmark = pytest.mark.slow
@@ -103,8 +103,8 @@ def test_opening_a_fit_runs_nothing(example, monkeypatch):
 
 
 def test_generated_quantities_that_differ_from_the_model_are_not_used(example, monkeypatch):
-    generated = own_program.generated
-    monkeypatch.setattr(own_program, "generated", lambda *arguments: generated(*arguments) / 2)
+    generated = custom.generated
+    monkeypatch.setattr(custom, "generated", lambda *arguments: generated(*arguments) / 2)
     model = gsl.Model(
         example["fits"]["probit"].data, depth=60, stan_file=example["folder"] / "probit.stan"
     )
@@ -113,3 +113,40 @@ def test_generated_quantities_that_differ_from_the_model_are_not_used(example, m
     for tool in (gsl.loo, gsl.Fit.predict, gsl.posterior_check):
         with pytest.raises(gsl.InputError, match="and the model block differ"):
             tool(fit)
+
+
+def edited(fit, folder, edits):
+    program = gsl.export_stan(fit, folder) / "model.stan"
+    code = program.read_text()
+    for old, new in edits.items():
+        assert code.count(old) == 1
+        code = code.replace(old, new)
+    program.write_text(code)
+    return program
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.parametrize("seed", range(5))
+def test_a_changed_intercept_is_never_taken_for_the_built_in_one(small_fit, tmp_path, seed):
+    program = edited(small_fit, tmp_path, {"- b + x * beta;": "- b + x * beta + 2;"})
+    data = gsl.simulate_graphs(nodes=14, radius=0.4, observations=60, seed=seed)
+    fit = gsl.Model(data, depth=60, stan_file=program).fit(seed=1, chains=2, draws=250)
+    assert not fit.specification.program.same_likelihood
+    expected = expit(linear_predictor(fit, data)[1] + 2).mean(axis=1)
+    np.testing.assert_allclose(fit.predict().probability, expected, atol=2e-3)
+
+
+def test_parameters_by_node_print_with_the_nodes_names(small_fit, tmp_path):
+    edits = {
+        "  vector[J] beta;\n}": "  vector[J] beta;\n  vector[node_count] own;\n}",
+        "delta, b, beta);": "delta, b, beta) + own[first_node] + own[second_node];",
+        "  target += log_lik;": "  own ~ normal(0, 1);\n  target += log_lik;",
+    }
+    names, graphs = list("abcdefghij"), gsl.simulate_graphs(graphs=4, nodes=10, radius=0.5, seed=1)
+    hub = np.triu_indices(10, 1)[0] == 0
+    labels = [np.where(hub, 1, graph.labels) for graph in graphs]
+    data = gsl.GraphData.from_pairs([g.distances for g in graphs], labels=labels, nodes=names)
+    program = edited(small_fit, tmp_path, edits)
+    means = gsl.Model(data, depth=60, stan_file=program).fit(seed=1).summary()["mean"][3:]
+    assert means.index.tolist() == [f"own[{name}]" for name in names]
+    assert means.idxmax() == "own[a]"

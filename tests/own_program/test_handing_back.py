@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.build import builtin_program
-from gslbnn_stan.inference import accelerator as run
+from gslbnn_stan.inference import accelerator
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def program(small_fit, tmp_path):
 def test_an_ordinary_fit_runs_the_exported_program(small, program, monkeypatch):
     names = []
     monkeypatch.setattr(
-        run, "builtin_program", lambda *name: names.append(name) or builtin_program(*name)
+        accelerator, "builtin_program", lambda *name: names.append(name) or builtin_program(*name)
     )
     model = gsl.Model(small[0], depth=60)
     assert model.fit(seed=1).diagnose().converged

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.workflow.prevalence import Likelihoods, Ratios
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")

@@ -40,7 +40,7 @@ def test_stans_likelihood_and_the_predictions_use_each_graphs_own_parameters(fit
         assert fit.idata.sample_stats["log_lik_total"].values.flat[draw] == pytest.approx(
             log_lik, abs=0.1
         )
-        np.testing.assert_allclose(fit.logits()[:][:, draw], logits, atol=0.05)
+        np.testing.assert_allclose(fit._likelihood().logits[:][:, draw], logits, atol=0.05)
     np.testing.assert_allclose(
         fit.predict(fit.data[3]).probability, fit.predict().probability[273:364]
     )
@@ -64,6 +64,7 @@ def test_graphs_that_are_alike_raise_no_warning(geometric_fit):
 
 def test_the_workflow_covers_it(fit, graphs, tmp_path):
     assert gsl.loo(fit).by == "pair"
+    assert gsl.add_groups(fit, "log_likelihood").log_likelihood["edge"].dims[-1] == "pair"
     with pytest.raises(gsl.InputError, match="Use kfold"):
         gsl.loo(fit, by="graph")
     assert "tau" in groups_of(gsl.add_groups(fit, "prior", draws=20))["prior"]
@@ -75,16 +76,34 @@ def test_the_workflow_covers_it(fit, graphs, tmp_path):
 
 
 @pytest.mark.slow
-def test_its_export_can_be_handed_back(fit, tmp_path):
+def test_summing_out_agrees_with_sampling_every_graphs_parameters(fit, tmp_path):
     folder = gsl.export_stan(fit, tmp_path)
-    assert np.shape(json.loads((folder / "data.json").read_text())["knots"]) == (
-        12,
-        fit.audit.table.knots,
-    )
+    assert np.shape(json.loads((folder / "data.json").read_text())["knots"])[0] == 12
     model = gsl.Model(
         fit.data, prior=fit.prior, depth=40, varying=True, stan_file=folder / "model.stan"
     )
-    again = model.fit(seed=2, chains=2, warmup=150, draws=200)
+    again = model.fit(seed=2, chains=2, warmup=300, draws=600, adapt_delta=0.95)
     assert again.audit.table.passed
     assert again.specification.program.same_likelihood
-    np.testing.assert_allclose(again.predict().probability, fit.predict().probability, atol=0.08)
+    ours = fit.summary().dropna()
+    theirs = again.summary().loc[ours.index]
+    errors = np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
+    assert ((ours["mean"] - theirs["mean"]).abs() <= 4.5 * errors).all()
+    np.testing.assert_allclose(again.predict().probability, fit.predict().probability, atol=0.04)
+
+
+def test_it_warns_of_graphs_of_another_size(fit):
+    with pytest.warns(gsl.GslWarning, match="size"):
+        fit.predict(gsl.simulate_graphs(nodes=60, radius=0.25, observations=100, seed=1), draws=40)
+
+
+def test_it_learns_a_covariate_with_one_value_a_graph(graphs):
+    data, rng = graphs[1][:16], np.random.default_rng(0)
+    age = np.linspace(-1, 1, 16)
+    # Older graphs lose some of their edges.
+    labels = [g.labels * (rng.random(91) > 0.3 * (a + 1)) for g, a in zip(data, age, strict=True)]
+    distances = [graph.distances for graph in data]
+    data = gsl.GraphData.from_pairs(distances, labels=labels, covariates={"age": list(age)})
+    fit = gsl.Model(data, depth=40, varying=True).fit(seed=1)
+    assert fit.diagnose().converged
+    assert fit.summary().loc["beta[age]", "high"] < 0

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 
 import gslbnn_stan as gsl
 from gslbnn_stan.support.arviz_compat import arviz, groups_of, is_legacy
-from gslbnn_stan.workflow import export as groups
+from gslbnn_stan.workflow import export
 from gslbnn_stan.workflow.checks import degrees_and_triangles
 
 
@@ -125,10 +125,10 @@ def test_groups_can_be_replaced_saved_and_used_by_arviz(small_fit, tmp_path):
 def test_memory_guards(small_fit, monkeypatch):
     fit = fresh(small_fit)
     before = set(groups_of(fit.idata))
-    monkeypatch.setattr(groups, "MEMORY_LIMIT", 5_000_000)
+    monkeypatch.setattr(export, "MEMORY_LIMIT", 5_000_000)
     with pytest.raises(gsl.InputError, match=r"log_likelihood would take.*by='graph'"):
         gsl.add_groups(fit, by="pair")
     assert set(groups_of(fit.idata)) == before
-    monkeypatch.setattr("gslbnn_stan.predictive.likelihood.MEMORY_LIMIT", 9100)
+    monkeypatch.setattr("gslbnn_stan.predictive.logits.MEMORY_LIMIT", 9100)
     with pytest.raises(gsl.InputError, match="at most draws=100"):
         gsl.posterior_check(fit)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import bernoulli
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 
 
 @pytest.fixture(scope="module")

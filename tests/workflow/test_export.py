@@ -8,7 +8,7 @@ import pytest
 
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.build import get_program
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 from gslbnn_stan.support.arviz_compat import chain_statistics
 
 

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import pdist, squareform
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 
 POINTS = np.random.default_rng(0).normal(size=(30, 3))
 CASES = {

@@ -10,7 +10,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 
 import gslbnn_stan as gsl
-from gslbnn_stan.cli import main
+from gslbnn_stan.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
