@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest lint api wheel benchmark-tools
+.PHONY: demo test test-slow test-lowest lint api wheel benchmark-tools
 
 demo: $(VENV)/.has-base
 	$(BIN)/gslbnn demo
@@ -11,7 +11,11 @@ demo: $(VENV)/.has-base
 # CmdStan is installed and the models compiled first, so that no test waits for it.
 test: $(VENV)/.has-test
 	$(BIN)/gslbnn doctor --install
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow" $(PYTEST_ARGS)
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/gslbnn doctor --install
+	$(BIN)/python -m pytest -n 2 -m slow $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
     python benchmarks/studies.py [PART...]
 
-The parts are coverage, warning, contrast, shuffles, netsim, resample and speed: by default, all.
+The parts are convergence, coverage, warning, contrast, shuffles, netsim, resample and speed.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import sys
 import tempfile
+import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -63,8 +64,19 @@ def coverage() -> None:
                 bool(fit.diagnose()) if varying else warns(fit),
                 least=1,
             )
-        targets.check(f"coverage of the edge count, {kind}", shares[0], least=0.82, most=0.98)
+        targets.check(f"coverage of the edge count, {kind}", shares[0], least=0.85, most=0.97)
         targets.check(f"NLL over the pooled fit's, {kind}", losses[1] / losses[0], most=1)
+
+
+def convergence() -> None:
+    """Fit 40 random problems with parameters that vary."""
+    passed = []
+    for seed in range(40):
+        started, data = time.perf_counter(), subjects.varying_problem(seed)
+        diagnosis = gsl.Model(data, varying=True).fit(seed=1).diagnose()
+        print(f"{seed}: {time.perf_counter() - started:.0f} s", *diagnosis.problems, flush=True)
+        passed.append(diagnosis.converged)
+    targets.check("problems of 40 that pass", sum(passed), least=39)
 
 
 def warning() -> None:
@@ -167,7 +179,7 @@ def speed() -> None:
         ).seconds
         graphs = as_files(subjects.unlike_graphs("scale", 30, 0, nodes=25), folder / "v")
         run = command("fit", *graphs, "--varying", "--seed", 1, "-o", fit)
-        targets.check(f"varying over geometric ({unit:.1f} s)", run.seconds / unit, most=10)
+        targets.check(f"varying over geometric ({unit:.1f} s)", run.seconds / unit, most=5)
         targets.check("its exit status", run.status, most=0)
         data, table, _ = subjects.two_groups(0, 100, 100)
         gsl.Model(data[:2]).fit(seed=1).save(fit)
@@ -186,7 +198,7 @@ def speed() -> None:
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gsl.GslWarning)
-    parts = (coverage, warning, contrast, shuffles, netsim, resample, speed)
+    parts = (convergence, coverage, warning, contrast, shuffles, netsim, resample, speed)
     for part in parts:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

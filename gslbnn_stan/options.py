@@ -17,8 +17,7 @@ from .data.graph_data import GraphData
 from .data.signals import check_preprocessing
 from .io.formats import split_part
 from .io.reading import Layout
-from .network.calibration import DEFAULT_DEPTH, calibrate_prior, density_belief
-from .network.layers import LAYERS, check_layers
+from .network.layers import DEFAULT_DEPTH, LAYERS, check_layers
 from .network.parameters import PARAMETERS
 from .network.prior import LogNormal, Prior
 from .support.errors import InputError, check_count
@@ -397,6 +396,7 @@ def _named_prior(args: argparse.Namespace) -> Prior | None:
 def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     """Return the model that the flags describe."""
     from .models.model import Model
+    from .network.calibration import calibrate_prior, density_belief
 
     program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:

@@ -11,8 +11,8 @@ from typing import Any
 from .. import __version__
 from ..backend.methods import make_settings
 from ..data.graph_data import GraphData, check_graph_data
-from ..network.calibration import DEFAULT_DEPTH, density_belief
-from ..network.layers import check_layers
+from ..network.calibration import density_belief
+from ..network.layers import DEFAULT_DEPTH, check_layers
 from ..network.prior import Belief, Prior
 from ..predictive.specification import SETS, Specification, UserProgram
 from ..support.errors import InputError, check_choice, check_count, warn

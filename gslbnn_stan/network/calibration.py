@@ -13,11 +13,10 @@ from ..data.graph_data import GraphData, check_graph_data
 from ..support import Floats
 from ..support.errors import InputError, check_between, note
 from ..support.parallel import tracked
-from .layers import check_layers
+from .layers import DEFAULT_DEPTH, check_layers
 from .network import Network, condense
 from .prior import GeneralizedGamma, LogNormal, Prior, Shrinkage, standard_quantile
 
-DEFAULT_DEPTH = 200
 # Fits put theta 0.5 to 3 nats below the theta whose support has the labels' density, because
 # b prunes the rest.
 _THETA_SHIFT, _THETA_SD = 1.5, 1.25

@@ -33,6 +33,7 @@ _WORTH_CUTTING, _WORTH_LISTING = 0.8, 0.2
 _SHORT = 0.08
 # A strip stays in the processor's cache.
 _STRIP_CELLS = 2**17
+DEFAULT_DEPTH = 200
 
 
 def positive_root(n: Floats | Ints, d: NDArray[np.floating]) -> Floats:

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import exprel, gammaln
 
 from ..support import Floats
 from ..support.errors import InputError, check_between
@@ -237,10 +236,13 @@ class PriorDensity:
     def derivatives(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the first and second derivatives of `penalty`."""
         w = (coordinates - self.mu) / self.sigma
-        return w * exprel(self._q * w) / self.sigma, np.exp(self._q * w) / self.sigma**2
+        from_gamma = self._shape * self._q * np.expm1(self._q * w)
+        return np.where(self._q, from_gamma, w) / self.sigma, np.exp(self._q * w) / self.sigma**2
 
     def log_density(self, points: Floats) -> Floats:
         """Return the normalised log density of each parameter, on its own scale."""
+        from scipy.special import gammaln
+
         k = self._shape
         peak = np.where(self._q, (k - 0.5) * np.log(k) - k - gammaln(k), -np.log(2 * np.pi) / 2)
         jacobian = np.log(self.sigma * self.slopes(points))

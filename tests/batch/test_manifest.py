@@ -1,14 +1,11 @@
 """What a manifest expands to, and how a faulty one is refused."""
 
-import argparse
-
 import pytest
 from batch.harness import DEFAULTS, NAMES, write_manifest, write_signals
 
 import gslbnn_stan as gsl
 from gslbnn_stan.batch.manifest import map_files, read_manifest
-from gslbnn_stan.cli import commands as fit
-from gslbnn_stan.cli.main import main
+from gslbnn_stan.cli.main import build_parser, main
 from gslbnn_stan.options import FIT_FLAGS
 
 JOB = '[jobs.j]\nsignals = "data/a.csv"\n'
@@ -35,16 +32,14 @@ def test_keys_mean_what_the_flags_of_fit_mean(project, monkeypatch):
     """
     write_manifest(project, DEFAULTS + text)
     (job,) = read_manifest("jobs.toml")
-    parser = argparse.ArgumentParser()
-    fit.configure(parser)
     flags = (
         "--signals data/a.csv data/b.csv --transform rank --transform center --covariates auto "
         "near=data/c.csv --density 0.1 0.3 --prior-b -1 2 --adapt-delta 0.9 --no-header "
         "--nodes-in-rows --drop 3 x --seed 5 --groups groups.csv --metric correlation --depth 30 "
         "--chains 2 --warmup 150 --draws 150 -o unused"
     )
-    expected = vars(parser.parse_args(flags.split()))
-    del expected["output"]
+    expected = vars(build_parser().parse_args(["fit", *flags.split()]))
+    del expected["output"], expected["command"]
     assert vars(FIT_FLAGS.namespace(map_files(job.fit, lambda f: f.word(f.path)))) == expected
 
 
@@ -102,16 +97,16 @@ def test_test_files_are_read_with_the_layout_of_the_training_files(project):
         (JOB + "grid.chanes = [1]", "Did you mean 'chains'"),
         (JOB + "test.signal = 'a'", "test: Unknown key 'signal'. Did you mean 'signals'"),
         (JOB + "test-signals = 'a'", "Did you mean 'test.signals'"),
-        (JOB + "test.groups = 'a'", "test: It needs one of the keys signals, distances"),
+        (JOB + "test.groups = 'a'", "test: One of the arguments --signals --distances"),
         ("chanes = 2\n" + JOB, r"\[defaults\]: Unknown key 'chanes'"),
         ("[job.j]", "Did you mean 'jobs'"),
         ("", "no jobs"),
         ("[jobs]\nj = 3", "must be a table"),
-        ("[jobs.j]", "needs one of the keys signals, distances"),
-        (JOB + "distances = 'd.csv'", "exclude each other"),
+        ("[jobs.j]", "--signals --distances is required"),
+        (JOB + "distances = 'd.csv'", "not allowed with"),
         (JOB + "output = 'x.nc'", "no output key"),
-        (JOB + "depth = '3'", "depth must be a whole number"),
-        (JOB + "depth = true", "depth must be a whole number"),
+        (JOB + "depth = 'three'", "depth: invalid int"),
+        (JOB + "depth = true", "depth must be a number"),
         (JOB + "depth = [1, 2]", r"write grid.depth = \["),
         (JOB + "grid.depth = [5, 0]", "depth must be"),
         (JOB + "grid.depth = 5", "must be a list"),
@@ -119,13 +114,13 @@ def test_test_files_are_read_with_the_layout_of_the_training_files(project):
         (JOB + "depth = 4\ngrid.depth = [5]", "both alone and in the grid"),
         (JOB + "exact = 'yes'", "true or false"),
         (JOB + "density = 0.2", "list of 2 values"),
-        (JOB + "density = [0.4, 0.2]", "not a range"),
+        (JOB + "density = [0.4, 0.2]", "not a reachable range"),
         (JOB + "cores = 0", "cores must be"),
-        (JOB + "method = 'nutz'", "Did you mean 'nuts'"),
+        (JOB + "method = 'nutz'", "choose from .*nuts"),
         (JOB + "method = 'map'", "does not apply to the method map"),
         (JOB + "transform = 'logreturns'", "Did you mean 'log-returns'"),
         (JOB + "prior = 'absent.json'", "absent.json cannot be read"),
-        ("[jobs.j]\ndistances = 'd.csv'", "apply to signals"),
+        ("[jobs.j]\ndistances = 'd.csv'", "apply to --signals"),
         ("[jobs.j]\nsignals = 'date/*.csv'", r"No file matches .*date/\*.csv"),
         ("[jobs.j]\nsignals = '**/*.csv'", "one . for each level"),
         (JOB + JOB.replace(".j]", ".J]"), "would write the same files"),

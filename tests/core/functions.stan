@@ -4,7 +4,7 @@ functions {
   #include functions/table.stan
   #include functions/priors.stan
   #include functions/bins.stan
-  #include functions/charts.stan
+  #include functions/coordinates.stan
 }
 data {
   int G;

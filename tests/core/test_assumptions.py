@@ -16,9 +16,7 @@ from cmdstanpy import CmdStanModel
 from support import ROOT
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend import methods
-from gslbnn_stan.backend import toolchain as install
-from gslbnn_stan.backend import toolchain as mirrors
+from gslbnn_stan.backend import methods, toolchain
 from gslbnn_stan.backend.run import run_program
 from gslbnn_stan.support.arviz_compat import arviz, groups_of, set_group
 from gslbnn_stan.support.parallel import scratch_folder
@@ -142,7 +140,7 @@ def condarc(tmp_path, monkeypatch):
 )
 def test_conda_mirrors_are_found(condarc, settings):
     condarc(settings)
-    assert mirrors.conda_forge()[0] == "http://127.0.0.1:9/m/conda-forge"
+    assert toolchain.conda_forge()[0] == "http://127.0.0.1:9/m/conda-forge"
 
 
 def test_a_stalled_mirror_is_given_up_on(condarc, tmp_path, monkeypatch):
@@ -152,6 +150,6 @@ def test_a_stalled_mirror_is_given_up_on(condarc, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("CONDA_CHANNEL_ALIAS", f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(gsl.RunError, match=r"from 127\.0\.0\.1 failed"):
-            install.install_cmdstan()
+            toolchain.install_cmdstan()
         silent.settimeout(1)
         assert b"/conda-forge/" in silent.accept()[0].recv(200)

@@ -104,7 +104,7 @@ def test_a_table_from_too_few_pairs_fails_its_check(sparse, monkeypatch):
 @pytest.mark.parametrize("shown", [True, False])
 def test_every_long_stage_shows_progress(sparse, monkeypatch, capsys, shown):
     monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0)
-    with progress.show_progress(shown):
+    with parallel.show_progress(shown):
         model = gsl.Model(sparse[:], layers="accelerated", depth=20)
         model.fit(seed=1, progress=shown).predict()
     said = capsys.readouterr().err

@@ -207,19 +207,19 @@ def assert_refused_cheaply(read, given, message="too large"):
 
 
 def test_the_limits_are_at_least_those_promised():
-    limits.check_nodes("graph", 5_000)
-    limits.check_pairs("data", 20_000_000)
-    limits.check_shape("matrix", (limits.MAX_NODES + 1,) * 2)
+    reading.check_nodes("graph", 5_000)
+    reading.check_pairs("data", 20_000_000)
+    reading.check_shape("matrix", (reading.MAX_NODES + 1,) * 2)
 
 
 def test_oversized_python_objects_are_refused_before_they_are_copied():
-    side = limits.MAX_NODES + 1
+    side = reading.MAX_NODES + 1
     assert_refused_cheaply(GraphData.from_signals, np.broadcast_to(1, (5000, side)))
     assert_refused_cheaply(GraphData.from_signals, np.broadcast_to(1.0, (9, 2, 5000)))
     assert_refused_cheaply(GraphData.from_signals, sparse.coo_array((10**7, 100)))
     assert_refused_cheaply(GraphData.from_distances, sparse.coo_array((side, side)))
     assert_refused_cheaply(GraphData.from_distances, np.broadcast_to(1.0, (9, 5000, 5000)))
-    assert_refused_cheaply(GraphData.from_pairs, np.broadcast_to(1, limits.MAX_PAIRS + 5_000))
+    assert_refused_cheaply(GraphData.from_pairs, np.broadcast_to(1, reading.MAX_PAIRS + 5_000))
 
 
 def test_declared_sizes_are_refused_before_they_are_read(tmp_path, save):

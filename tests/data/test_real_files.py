@@ -29,7 +29,7 @@ DATES = pd.date_range("2024-01-01", periods=12).strftime("%Y-%m-%d").rename("dat
 
 
 def read(*words, like=None):
-    return read_data(build_parser("inspect").parse_args(["inspect", *map(str, words)]), like=like)
+    return read_data(build_parser().parse_args(["inspect", *map(str, words)]), like=like)
 
 
 def advised(flag, *words):

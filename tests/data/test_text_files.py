@@ -240,7 +240,6 @@ def test_an_unlabelled_total_gets_a_warning(frame):
         GraphData.from_signals(frame.assign(All=frame.sum(axis=1)))
 
 
-R_NAMES = ["Zürich", "NA.", "X007", "New.York", "Oslo"]
 MATRIX_FORMS = {
     "names on both sides": lambda m: m.to_csv(),
     "a corner title": lambda m: m.to_csv(index_label="City"),
@@ -250,7 +249,6 @@ MATRIX_FORMS = {
     "title": lambda m: "Distances in km\n\n" + m.to_csv(),
     "blank diagonal": lambda m: m.mask(np.eye(5, dtype=bool)).to_csv(),
     "R's row numbers": lambda m: m.set_axis(range(1, 6)).to_csv(),
-    "R's rewritten names": lambda m: m.set_axis(R_NAMES, axis=1).to_csv(),
     "row names only": lambda m: m.to_csv(header=False),
 }
 

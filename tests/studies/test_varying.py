@@ -98,12 +98,14 @@ def test_it_warns_of_graphs_of_another_size(fit):
 
 
 def test_it_learns_a_covariate_with_one_value_a_graph(graphs):
-    data, rng = graphs[1][:16], np.random.default_rng(0)
-    age = np.linspace(-1, 1, 16)
-    # Older graphs lose some of their edges.
-    labels = [g.labels * (rng.random(91) > 0.3 * (a + 1)) for g, a in zip(data, age, strict=True)]
-    distances = [graph.distances for graph in data]
+    distances, rng = [graph.distances for graph in graphs[1][:16]], np.random.default_rng(0)
+    age = np.linspace(-1, 1, 16) / np.linspace(-1, 1, 16).std()
+    logits = [
+        30 * textbook_unroll(d, 0.15, 40) - 4 - a for d, a in zip(distances, age, strict=True)
+    ]
+    labels = 1.0 * (rng.random((16, 91)) < expit(logits))
     data = gsl.GraphData.from_pairs(distances, labels=labels, covariates={"age": list(age)})
     fit = gsl.Model(data, depth=40, varying=True).fit(seed=1)
     assert fit.diagnose().converged
-    assert fit.summary().loc["beta[age]", "high"] < 0
+    found = fit.summary().loc["beta[age]"]
+    assert abs(found["mean"] + 1) < 3.5 * found["sd"] < 1
