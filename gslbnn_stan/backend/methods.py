@@ -55,7 +55,7 @@ def raised_adapt_delta(tried: float) -> float:
 def make_settings(
     method: str = "nuts", seed: int | None = None, exact: bool = False, **options: float | None
 ) -> Settings:
-    """Check the options and fill in defaults. `adapt_delta` stays open until the scan is done."""
+    """Check the options and fill in defaults. `adapt_delta` is left for the model to choose."""
     check_choice("method", method, METHODS)
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:

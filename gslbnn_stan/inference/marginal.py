@@ -167,7 +167,7 @@ def _peaks(height: Floats) -> list[int]:
 
 
 def find_marginal(posterior: Posterior) -> Marginal:
-    """Scan log theta over the distances' range and the prior's, then refine where mass may be."""
+    """Cover log theta over the distances' range and the prior's, then refine where mass may be."""
     lattice = posterior.network.lattice
     by_prior = posterior.prior.theta.mu + posterior.prior.theta.sigma * np.arange(-5, 6)
     narrow = posterior.prior.theta.sigma < lattice[-1] - lattice[-2]

@@ -21,7 +21,7 @@ from .prior import GeneralizedGamma, LogNormal, Prior, Shrinkage, standard_quant
 # b prunes the rest.
 _THETA_SHIFT, _THETA_SD = 1.5, 1.25
 # Separable labels only bound the coefficients from below. With log-normal tails their posterior
-# is then a wedge whose walls grow too steep for NUTS, so these tails are lighter.
+# is then a funnel whose walls grow too steep for NUTS, so these tails are lighter.
 _DELTA_SIGMA, _DELTA_Q = 1.2, 0.7
 _B_SIGMA = _B_Q = 0.7  # A gamma of shape 2.
 _BETA = Shrinkage(1.0, 1.1)

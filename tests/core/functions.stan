@@ -23,7 +23,7 @@ data {
   array[2, 2] vector[B] weight_with_x, x_with_x;
   vector[4] u;
   vector[2] unit;
-  matrix[5, 4] spine;
+  matrix[5, 4] path;
   array[2] vector[4] centre;
   array[2] matrix[4, 4] scale;
   vector[2] mass;
@@ -48,13 +48,13 @@ generated quantities {
   vector[3] priors = [generalized_gamma_lpdf(theta | 1, 0.7, 0),
                       generalized_gamma_lpdf(theta | 1, 0.7, 0.7),
                       generalized_gamma_lpdf(theta | 1, 1.2, 0.4)]';
-  vector[4] point = head(constrain(u, unit, knots, spine), 4);
-  real log_jacobian = constrain(u, unit, knots, spine)[5];
-  vector[2] chart_weight;
+  vector[4] point = head(constrain(u, unit, knots, path), 4);
+  real log_jacobian = constrain(u, unit, knots, path)[5];
+  vector[2] component_weight;
   for (i in 1:5) {
     from_table[i] = dpg_weights(probes[i], table, knots, 1, distance, nodes, depth, 0, every);
   }
   for (m in 1:2) {
-    chart_weight[m] = chart_log_weight(u, m, centre, scale, mass);
+    component_weight[m] = component_log_weight(u, m, centre, scale, mass);
   }
 }

@@ -108,5 +108,5 @@ def test_every_long_stage_shows_progress(sparse, monkeypatch, capsys, shown):
         model = gsl.Model(sparse[:], layers="accelerated", depth=20)
         model.fit(seed=1, progress=shown).predict()
     said = capsys.readouterr().err
-    stages = ["Running the layers", "Calibrating", "Scanning", "Placing knots", "Tabulating"]
+    stages = ["Running the layers", "Calibrating", "Exploring", "Placing knots", "Tabulating"]
     assert [stage in said for stage in (*stages, "Sampling", "Predicting")] == [shown] * 7

@@ -95,7 +95,7 @@ def rivals():
     return replace(graphs, graphs=(*graphs.graphs, *other))
 
 
-def test_rival_modes_are_sampled_in_proportion_and_announced(rivals):
+def test_several_modes_are_sampled_in_proportion_and_announced(rivals):
     prior = gsl.Prior(theta=(-8, 1), delta=(2, 1), b=(0, 1))
     with pytest.warns(gsl.GslWarning, match="several modes"):
         fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1, draws=3000)

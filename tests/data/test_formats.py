@@ -207,8 +207,8 @@ def assert_refused_cheaply(read, given, message="too large"):
 
 
 def test_the_limits_are_at_least_those_promised():
-    reading.check_nodes("graph", 5_000)
-    reading.check_pairs("data", 20_000_000)
+    reading.check_nodes("graph", 10_000)
+    reading.check_pairs("data", 50_000_000)
     reading.check_shape("matrix", (reading.MAX_NODES + 1,) * 2)
 
 
@@ -275,3 +275,11 @@ def test_xml_entities_are_never_expanded(frame, save):
         archive.writestr("[Content_Types].xml", graphml)
     with pytest.raises(InputError, match="defines XML entities"):
         GraphData.from_signals(save(book.getvalue(), "a.xlsx"))
+
+
+@pytest.mark.slow
+def test_a_graph_of_ten_thousand_nodes_is_read():
+    signals = np.random.default_rng(0).normal(size=(12, 10_000))
+    data = GraphData.from_signals(signals, edges=[(0, 9_999)])
+    assert data.sizes == [10_000] and np.flatnonzero(data.labels).tolist() == [9_998]
+    assert data.distances[-1] == pytest.approx(np.mean((signals[:, -1] - signals[:, -2]) ** 2))
