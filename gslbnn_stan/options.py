@@ -6,8 +6,8 @@ import argparse
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     from .models.model import Model
 
 _RUN_OPTIONS = ("method", "seed", "exact", *METHODS["nuts"])
+
+_OF_SIGNALS = ("id_column", "keep", "long", "field", "drop_empty", "by", "time", "short_rows")
+_NEEDS = {
+    "similarities": ("distances",),
+    "group_column": ("groups",),
+    "extra_nodes": ("edges", "adjacency"),
+}
 
 
 @dataclass(frozen=True)
@@ -138,6 +145,20 @@ INPUT = Section(
             "field", "the one field to take from a header of several rows, such as Close", "NAME"
         ),
         Option("missing", "further codes for a missing value", "CODE", count="several"),
+        Option(
+            "by",
+            "columns that split a table into a graph for each value",
+            "COLUMN",
+            count="several",
+        ),
+        Option(
+            "time", "columns that order the rows; nothing crosses a gap", "COLUMN", count="several"
+        ),
+        switch("short-rows", "rows may end at their last value"),
+        switch("similarities", "the matrices are large for nodes that are alike, as r is"),
+        Option("first-node", "the number of the first of unnamed nodes", "0|1", int),
+        Option("encoding", "of files that are not UTF-8 (default: detected)", "NAME"),
+        Option("trust", "doubts in which the plain reading is right", "DOUBT", count="several"),
         COVARIATES,
         Option(
             "decimal",
@@ -147,7 +168,7 @@ INPUT = Section(
         ),
         Option("header", "whether the first row holds names (default: detected)", kind=bool),
     ),
-    "CSV or TSV (also compressed), xlsx, Parquet, .npy, .npz, .mat or .mtx. A file is "
+    "CSV or TSV (also compressed), xlsx, Parquet, SPSS, Stata, .npy, .npz, .mat or .mtx. A file is "
     "one graph, except a 3-D array. FILE:NAME picks a sheet or a variable.",
     one_of=("signals", "distances"),
     required=True,
@@ -180,6 +201,8 @@ LABELS = Section(
             "unknown if there is a column 'label' of 0 and 1",
         ),
         file_list("groups", "node,group: an edge joins nodes of one group"),
+        Option("group-column", "the column of --groups that holds the groups", "NAME"),
+        switch("extra-nodes", "ignore labels of nodes that the input lacks"),
     ),
     "One file for each graph, or one for all.",
     one_of=("adjacency", "edges", "groups"),
@@ -220,9 +243,9 @@ def _covariates(words: Iterable[str]) -> list[Any]:
 def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> GraphData:
     """Return the data that the options describe, read as a fit's data were if those are given."""
     check_input_options(args)
-    stored, remembered = (like.preprocessing, like.layout) if like else (None, Layout())
-    layout = {name: getattr(args, name) or value for name, value in asdict(remembered).items()}
-    shared = {
+    stored = like and like.preprocessing
+    shared: dict[str, Any] = Layout.among(vars(args)).given | {
+        "like": like and like.layout,
         "covariates": _covariates(args.covariates or ()),
         "drop": args.drop or (),
         "decimal": args.decimal,
@@ -233,7 +256,7 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
             shared[kind] = [Path(file) for file in files]
     transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
     if args.distances:
-        return GraphData.from_distances(args.distances, missing=layout["missing"], **shared)
+        return GraphData.from_distances(args.distances, **shared)
     if stored is None and not hasattr(args, "transform"):
         raise InputError(
             "The fit was made from distances, so it has no transforms or metric for signals. "
@@ -244,7 +267,6 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
         transforms=stored.transforms if stored else ",".join(transforms or ()),
         metric=stored.metric if stored else metric or "sqeuclidean",
         nodes_in_rows=args.nodes_in_rows,
-        **layout,
         **shared,
     )
 
@@ -297,11 +319,14 @@ _NETWORK = Section(
         Option("depth", "layers (%(default)s)", kind=int, default=DEFAULT_DEPTH),
         Option(
             "layers",
-            "the paper's (default), or accelerated ones, which suit large sparse graphs",
-            default="plain",
+            "the paper's, or accelerated ones for large sparse graphs (default: by the data)",
             choices=LAYERS,
         ),
-        switch("varying", "give each graph its own theta, delta and b"),
+        Option(
+            "varying",
+            "give each graph its own theta, delta and b (default: if they differ)",
+            kind=bool,
+        ),
     ),
 )
 _PROGRAM = Section(
@@ -331,8 +356,11 @@ _INFERENCE = Section(
 )
 CARRY_OVER = Section(
     "graphs unlike the training graphs",
-    _belief("of the new graphs; the fit is carried over to it"),
-    one_of=("density", "degree"),
+    (
+        *_belief("of the new graphs; the fit is carried over to it"),
+        switch("extrapolate", "apply the fit as it is, however they differ"),
+    ),
+    one_of=("density", "degree", "extrapolate"),
 )
 #: The options of ``gslbnn fit`` and of a batch's job.
 FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _PROGRAM, _INFERENCE)
@@ -348,7 +376,7 @@ def run_options(args: argparse.Namespace) -> dict[str, Any]:
 def check_options(args: argparse.Namespace) -> None:
     """Refuse bad flags before any data is read."""
     make_settings(**run_options(args))
-    check_layers(args.depth, args.layers)
+    check_layers(args.depth, args.layers or "plain")
     _replacements(args)
     check_input_options(args)
     if args.cores is not None:
@@ -362,6 +390,10 @@ def check_options(args: argparse.Namespace) -> None:
         ):
             if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
                 raise InputError(f"--{option.key} does not apply to --no-labels. Leave it out.")
+    if args.prior != "calibrated" and len(_replacements(args)) == len(PARAMETERS):
+        raise InputError(
+            "--prior-theta, --prior-delta and --prior-b leave nothing of --prior. Leave it out."
+        )
     if _named_prior(args) and (args.density or args.degree):
         raise InputError(
             f"--prior {args.prior} and a belief (--density or --degree) each set the prior. "
@@ -397,6 +429,7 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     """Return the model that the flags describe."""
     from .models.model import Model
     from .network.calibration import calibrate_prior, density_belief
+    from .network.network import first_layers
 
     program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:
@@ -405,7 +438,7 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
         check_belief_stated(args.density or args.degree)
     else:
         check_trainable(data.labels)
-    network = {"depth": args.depth, "layers": args.layers}
+    network = {"depth": args.depth, "layers": args.layers or first_layers(data)}
     own = _replacements(args)
     if len(own) == len(PARAMETERS):
         prior = Prior(**own, density=density_belief(data, args.density, args.degree))
@@ -421,8 +454,9 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
         covariates=[word for word in args.covariates or () if word in COVARIATES.keywords],
         varying=args.varying,
         positives_only=args.positives_only,
+        depth=args.depth,
+        layers=args.layers,
         **program,
-        **network,
     )
 
 
@@ -430,10 +464,15 @@ def check_input_options(args: argparse.Namespace) -> None:
     """Refuse the options about input and beliefs that are wrong whatever the files hold."""
     given = {name: value for name, value in vars(args).items() if value}
     check_preprocessing(",".join(given.get("transform", ())), given.get("metric", "sqeuclidean"))
-    for name in ("transform", "metric", "nodes_in_rows", *vars(Layout())):
-        if args.distances and name in given and name != "missing":
+    for name in ("transform", "metric", "nodes_in_rows", *_OF_SIGNALS):
+        if args.distances and name in given:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"Options such as {flag} apply to --signals. Leave it out here.")
+    for name, needs in _NEEDS.items():
+        if name in given and not any(need in given for need in needs):
+            raise InputError(
+                f"--{name.replace('_', '-')} applies to --{' or --'.join(needs)}. Leave it out."
+            )
     for name, limit in (("density", 1), ("degree", math.inf)):
         if isinstance(ends := given.get(name), list) and not 0 < ends[0] <= ends[1] < limit:
             raise InputError(
@@ -497,6 +536,21 @@ def programs_for(options: Mapping[str, Any]) -> list[str]:
     if options.get("no_labels") or options.get("positives_only"):
         return ["mixture"]
     return ["marginalised"] if options.get("varying") else ["gslbnn", "reparameterised", "layers"]
+
+
+def carry_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords of `Fit.predict` that are about graphs unlike the training graphs."""
+    return {name: getattr(args, name) for name in CARRY_OVER.one_of}
+
+
+def check_covariates_used(args: argparse.Namespace, data: GraphData, used: Collection[str]) -> None:
+    """Refuse covariates that nothing would read. Only a fit chooses the built-in ones."""
+    idle = [word for word in args.covariates or () if word in COVARIATES.keywords]
+    if idle := idle or [name for name in data.graphs[0].covariates if name not in used]:
+        raise InputError(
+            f"--covariates {' '.join(idle)} would have no effect here: `gslbnn fit` chooses the "
+            "covariates, and the built-in ones then follow by themselves. Leave it out."
+        )
 
 
 FIT_FLAGS, PREDICT_FLAGS = Flags(FIT), Flags(PREDICT)

@@ -25,10 +25,13 @@ LICENCES = {
     "eigen": "stan/lib/stan_math/lib/eigen*/COPYING.MPL2",
     "sundials": "stan/lib/stan_math/lib/sundials*/LICENSE",
     "tbb": "stan/lib/stan_math/lib/tbb*/LICENSE",
-    "rapidjson": "stan/lib/rapidjson*/rapidjson/fwd.h",  # Its notice is only in its headers.
     "gpl-3": "stan/lib/stan_math/lib/eigen*/COPYING.GPL",
     "gcc-exception": "../../share/licenses/libstdc++/RUNTIME*",
 }
+EXPRESSION = (
+    "MIT AND BSD-3-Clause AND BSL-1.0 AND MPL-2.0 AND Apache-2.0 AND "
+    "GPL-3.0-only WITH GCC-exception-3.1"
+)
 NOTICE = """\
 The programs hold code of CmdStan, Stan, Stan Math, Boost, Eigen, SUNDIALS and RapidJSON.
 libtbb is oneTBB. libstdc++ and libgcc_s are GCC's, under the GPL 3 with its Runtime Library
@@ -66,3 +69,13 @@ for name, pattern in LICENCES.items():
     if not (found := sorted(cmdstan.glob(pattern))):
         sys.exit(f"{cmdstan} has no licence of {name}. Unset CMDSTAN, to use the package's own.")
     shutil.copy(found[0], notices / f"{name}.txt")
+# CmdStan ships only RapidJSON's copyright line. The terms are the MIT licence's, as ours are.
+root = Path(__file__).resolve().parents[1]
+header = next(cmdstan.glob("stan/lib/rapidjson*/rapidjson/fwd.h")).read_text()
+terms = (root / "LICENSE").read_text()
+owner = re.search(r"Copyright.*", header)[0]
+(notices / "rapidjson.txt").write_text(re.sub(r"Copyright.*", owner, terms, count=1))
+project = (root / "pyproject.toml").read_text()
+project = project.replace('license = "MIT"', f'license = "{EXPRESSION}"')
+files = '["LICENSE", "gslbnn_stan/bundled/licences/*"]'
+(root / "pyproject.toml").write_text(project.replace('["LICENSE"]', files))

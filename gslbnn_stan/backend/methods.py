@@ -25,7 +25,8 @@ LARGEST_SEED = 2**32 - 1
 #: Stan's CSV columns by name. Approximations add ``log_ratio``: log posterior minus log proposal.
 Columns = dict[str, Floats]
 Options = dict[str, Any]
-_PATHS = 4
+# An approximation proposes so many times the draws that are kept. Pathfinder takes so many paths.
+_PROPOSALS = 4
 _OPTIMISER_STEPS = 2000
 
 
@@ -157,29 +158,30 @@ def _pathfinder(model: Any, settings: Settings, _: int, _start: Start, common: O
     assert settings.draws
     # Stan's own resampling would hide the importance ratios, which the Pareto check needs.
     fit = model.pathfinder(
-        num_paths=_PATHS,
+        num_paths=_PROPOSALS,
         num_single_draws=settings.draws,
         num_elbo_draws=100,
         psis_resample=False,
         **common,
     )
-    columns = _finished(fit, fit.draws, _PATHS * settings.draws)
+    columns = _finished(fit, fit.draws, _PROPOSALS * settings.draws)
     return columns | {"log_ratio": columns["lp__"] - columns["lp_approx__"]}
 
 
 def _advi(model: Any, settings: Settings, _: int, _start: Start, common: Options) -> Columns:
+    count = _PROPOSALS * (settings.draws or 0)
     # Stan's stopping rule, on the ELBO's relative change, means nothing for a density known up
     # to a constant, so a fixed number of steps is taken.
     fit = model.variational(
         algorithm="fullrank",
-        draws=settings.draws,
+        draws=count,
         grad_samples=10,
         iter=2000,
         tol_rel_obj=1e-12,
         require_converged=False,
         **common,
     )
-    columns = _finished(fit, lambda: fit.variational_sample, settings.draws)
+    columns = _finished(fit, lambda: fit.variational_sample, count)
     return columns | {"log_ratio": columns["log_p__"] - columns["log_g__"]}
 
 
@@ -211,8 +213,9 @@ def _laplace(model: Any, settings: Settings, _: int, start: Start, common: Optio
     mode = _find_mode(model, start, common)
     options = {name: value for name, value in common.items() if name != "inits"}
     options["output_dir"] = str(Path(common["output_dir"]) / "draws")
-    fit = model.laplace_sample(mode=mode, draws=settings.draws, **options)
-    columns = _finished(fit, fit.draws, settings.draws)
+    count = _PROPOSALS * (settings.draws or 0)
+    fit = model.laplace_sample(mode=mode, draws=count, **options)
+    columns = _finished(fit, fit.draws, count)
     proposal = columns["log_q__"] if "log_q__" in columns else columns["log_g__"]
     return columns | {"log_ratio": columns["log_p__"] - proposal}
 

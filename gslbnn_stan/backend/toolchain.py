@@ -30,8 +30,9 @@ _OWN_CMDSTAN = (
 _INSTALLER = """
 import asyncio, os, sys, rattler
 
-async def install(spec, prefix, downloads, channel, patience):
-    client = rattler.Client(timeout=int(patience))
+async def install(spec, prefix, downloads, patience):
+    channel = os.environ["GSLBNN_CHANNEL"]
+    client = rattler.Client([rattler.networking.RetryMiddleware(5)], timeout=int(patience))
     records = await rattler.solve(
         [channel],
         [spec],
@@ -222,7 +223,7 @@ def _download() -> None:
     # A marker, written last, tells a whole installation from an interrupted one.
     prefix, downloads = managed_prefix(), cache_dir() / "downloads"
     channel, patience = conda_forge()
-    # A mirror's address may hold a password.
+    # A mirror's address may hold a password or a token, so it is in no command line or message.
     source = urlsplit(channel).hostname or channel
     note(
         f"Downloading CmdStan and a C++ compiler from {source} into {prefix} (about 210 MB, 1.1 GB "
@@ -230,15 +231,18 @@ def _download() -> None:
     )
     shutil.rmtree(prefix, ignore_errors=True)
     spec = f"cmdstan >={'.'.join(map(str, OLDEST_CMDSTAN))},<3"
-    arguments = [spec, str(prefix), str(downloads), channel, str(patience)]
+    arguments = [spec, str(prefix), str(downloads), str(patience)]
+    environment = os.environ | {"GSLBNN_CHANNEL": channel}
     try:
-        run_tool([sys.executable, "-P", "-c", _INSTALLER, *arguments])
+        run_tool([sys.executable, "-P", "-c", _INSTALLER, *arguments], env=environment)
     except subprocess.CalledProcessError as error:
-        cause = error.output.strip().splitlines()[-1:] or ["no message"]
+        cause = re.sub(r"\w+://\S+", source, error.output).strip().splitlines()[-1:] or [
+            "no message"
+        ]
         raise RunError(
             f"Installing CmdStan from {source} failed ({cause[0]}). Check the network, any proxy "
             f"and the free space, or {_OWN_CMDSTAN}."
-        ) from error
+        ) from None
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
     (prefix / ".complete").touch()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import secrets
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from ..support.errors import InputError, RunError, check_count, note, warn
+from ..support.errors import InputError, RunError, check_count, counted, note, warn
 from ..support.files import PathLike, check_writable
 from ..support.parallel import sigterm_unwinds
 from .executors import Workers, dask_cluster, local_processes, own_executor
@@ -98,6 +98,9 @@ def fit_batch(
         steps = plan(jobs, folder, retries)
         if (skipped := sum(step.action == "skip" for step in steps)) and progress is not False:
             note(f"Skipping {skipped:,} of {len(steps):,} jobs: they are finished and unchanged.")
+        for reason, count in Counter(s.reason for s in steps if s.action == "fit").items():
+            if reason and progress is not False:
+                note(f"Fitting {counted(count, 'job')} again. {reason}")
         store = Store(folder, steps, int(retries))
         with store.open(progress):
             for step in steps:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 
 RECORD_FORMAT = 1
+#: The latest release that changed results. Jobs of an earlier one are done again.
+RESULTS_SINCE = "0.2.0"
 FIT, EDGES, LOG = ".nc", ".edges.csv", ".log"
 _STATE = ".gslbnn-batch"
 # The whole summary is written each time, which for thousands of jobs must not be too often.
@@ -59,6 +61,8 @@ class Record:
         How many were allowed.
     columns, scores
         For the summary.
+    results_since
+        `RESULTS_SINCE` as it was. Empty for releases before 0.2.0.
     """
 
     fit_fingerprint: str
@@ -67,6 +71,7 @@ class Record:
     retries: int
     columns: dict[str, Any]
     scores: dict[str, float]
+    results_since: str = ""
 
 
 class Folder:
@@ -119,7 +124,9 @@ class Folder:
         try:
             saved = json.loads(path.read_bytes())
             if saved["format"] <= RECORD_FORMAT:
-                record = Record(**{field.name: saved[field.name] for field in fields(Record)})
+                record = Record(
+                    **{f.name: saved[f.name] for f in fields(Record) if f.name in saved}
+                )
                 return record if _well_formed(record) else None
         except (OSError, ValueError, LookupError, TypeError):
             return None
@@ -143,6 +150,7 @@ class Folder:
         finished at the very moment that its fit appears.
         """
         earlier = self.record(job)
+        self._keep_changed(job, earlier, {*contents, EDGES})
         self._write_record(job, record)
         try:
             for suffix in sorted(contents, key=lambda suffix: suffix == FIT):
@@ -171,6 +179,15 @@ class Folder:
     def _write_record(self, job: Job, record: Record) -> None:
         saved = {"format": RECORD_FORMAT, **asdict(record)}
         write_text(self._record_path(job), json.dumps(saved, indent=1))
+
+    def _keep_changed(self, job: Job, earlier: Record | None, suffixes: set[str]) -> None:
+        """Move aside the job's files that are not as the batch wrote them."""
+        for suffix in suffixes:
+            path = self.file(job, suffix)
+            if path.is_file() and not (earlier and self.vouched_for(job, earlier, suffix)):
+                kept = path.with_name(f"{path.name}.changed-{digest(path.read_bytes())[:8]}")
+                path.replace(kept)
+                note(f"{path} was not as the batch wrote it, and is kept as {kept.name}.")
 
 
 def _well_formed(record: Record) -> bool:
@@ -226,6 +243,8 @@ def plan(jobs: list[Job], folder: Folder | None, retries: int) -> list[Step]:
             return Step(job, "fit", "Its data or settings have changed.")
         if not folder.vouched_for(job, record, FIT):
             return Step(job, "fit", "Its fit is missing or has been altered.")
+        if record.results_since != RESULTS_SINCE:
+            return Step(job, "fit", f"It was fitted before {RESULTS_SINCE}, which changes results.")
         if record.columns["status"] != OK and record.retries < retries:
             return Step(job, "fit", "It did not converge, and may now be retried.")
         is_current = record.test_fingerprint == of_test
@@ -306,7 +325,7 @@ class Store:
         made = {FIT: outcome.fit, EDGES: outcome.edges}
         contents = {suffix: content for suffix, content in made.items() if content}
         columns = outcome.columns | {"seconds": round(outcome.seconds, 3)}
-        record = step.record or Record(sent[0], None, {}, self._retries, columns, {})
+        record = step.record or Record(sent[0], None, {}, self._retries, columns, {}, RESULTS_SINCE)
         record = replace(
             record,
             test_fingerprint=sent[1] if outcome.edges else None,

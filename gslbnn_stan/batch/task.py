@@ -15,7 +15,15 @@ from typing import TYPE_CHECKING, Any
 from .. import __version__
 from ..backend.methods import Settings, raised_adapt_delta
 from ..network.parameters import without_graphs
-from ..options import FIT_FLAGS, PREDICT_FLAGS, Flags, build_model, read_data, run_options
+from ..options import (
+    FIT_FLAGS,
+    PREDICT_FLAGS,
+    Flags,
+    build_model,
+    carry_options,
+    read_data,
+    run_options,
+)
 from ..support import arviz_compat
 from ..support.errors import InputError, RunError, diverted, note
 from ..support.parallel import scratch_folder, serial_blas, stop_when, use_cores
@@ -158,7 +166,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
         outcome.fit = fit_file.read_bytes()
         note(f"{fit.diagnose().verdict}\n{fit.summary().to_string()}\n{fit.settings}")
     if test is not None:
-        prediction = fit.predict(test, density=test_args.density, degree=test_args.degree)
+        prediction = fit.predict(test, **carry_options(test_args))
         labelled = test_args.adjacency or test_args.edges or test_args.groups
         outcome.scores = prediction.score() if labelled else {}
         prediction.save(edges_file)
@@ -220,9 +228,10 @@ def fit_columns(fit: Fit, attempts: int) -> Row:
 
 def _elpd(fit: Fit) -> Row:
     """Return PSIS-LOO by pair, so that all jobs on the same labels compare, from some draws."""
-    from ..workflow.cross_validation import quick_elpd
+    from ..workflow.cross_validation import quick_elpd, standard_error
 
     if not fit.target:
         with suppress(InputError), diverted(on_warning=lambda _: None):
-            return dict(zip(("elpd", "elpd_se"), quick_elpd(fit), strict=True))
+            elpd = quick_elpd(fit)
+            return {"elpd": float(elpd.sum()), "elpd_se": standard_error(elpd, fit.data)}
     return {}

@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +48,8 @@ from ..options import (
     Option,
     Section,
     build_model,
+    carry_options,
+    check_covariates_used,
     check_options,
     input_files,
     read_data,
@@ -56,7 +59,7 @@ from ..options import (
 from ..plots.figures import check_figure_path, check_report_path, save_figure
 from ..support import Floats
 from ..support.errors import InputError, check_between, listing, note
-from ..support.files import PathLike, check_writable, make_folder
+from ..support.files import PathLike, check_writable, guarded_folder
 from ..support.parallel import thread_map, use_cores
 
 if TYPE_CHECKING:
@@ -112,13 +115,16 @@ def _command(
 
 
 def _check_outputs(args: Args, **checks: Callable[[str], object]) -> None:
-    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    """Refuse, before any work, an output that cannot be written, or is an input or another."""
     others = map(vars(args).get, ("fit", "prior", "stan_file", "stan_data", "subjects"))
     inputs = [path for path in (*input_files(args), *others) if path and os.path.exists(path)]
+    taken: dict[Path, str] = {}
     for name, check in checks.items():
         if output := getattr(args, name):
             check(output)
             target = check_writable(output)
+            if taken.setdefault(target, name) != name:
+                raise InputError(f"Two outputs would be written to {output}. Give each its own.")
             for path in filter(target.samefile, inputs) if target.exists() else ():
                 raise InputError(f"The output {path} is also an input. Choose another path.")
 
@@ -126,7 +132,9 @@ def _check_outputs(args: Args, **checks: Callable[[str], object]) -> None:
 def _fit_and_data(args: Args) -> tuple[Fit, GraphData]:
     """Return the saved fit, and the input read as the fit's own was."""
     fit = gsl.load_fit(args.fit)
-    return fit, read_data(args, like=fit._kind.graphs)
+    data = read_data(args, like=fit._kind.graphs)
+    check_covariates_used(args, data, fit.specification.covariate_names)
+    return fit, data
 
 
 def _keywords(args: Args, *names: str) -> dict[str, Any]:
@@ -143,26 +151,27 @@ def _save_picture(prediction: gsl.Prediction, path: PathLike) -> None:
 )
 def _demo(args: Args) -> int:
     """Fit and predict simulated graphs, and draw the result."""
-    folder = make_folder(args.output)
-    graphs = gsl.simulate_graphs("geometric", graphs=200, seed=args.seed)
-    train, test = graphs[:50], graphs[100:]
-    note(f"Training on simulated geometric graphs: {train.describe()}")
-    fit = gsl.Model(train).fit(seed=args.seed)
-    fit.save(folder / "fit.nc")
-    print_summary(fit, details=False)
-    prediction = fit.predict(test)
-    prediction.save(folder / "edges.csv")
-    print(f"\nScores on {len(test)} other graphs:")
-    print_scores(prediction.score())
-    _save_picture(prediction, folder / "demo.png")
+    with guarded_folder(args.output, ["fit.nc", "edges.csv", "demo.png"]) as folder:
+        graphs = gsl.simulate_graphs("geometric", graphs=200, seed=args.seed)
+        train, test = graphs[:50], graphs[100:]
+        note(f"Training on simulated geometric graphs: {train.describe()}")
+        fit = gsl.Model(train).fit(seed=args.seed)
+        fit.save(folder / "fit.nc")
+        print_summary(fit, details=False)
+        prediction = fit.predict(test)
+        prediction.save(folder / "edges.csv")
+        print(f"\nScores on {len(test)} other graphs:")
+        print_scores(prediction.score())
+        _save_picture(prediction, folder / "demo.png")
     note(f"Wrote {folder / 'demo.png'}, with fit.nc and edges.csv beside it.")
-    return DONE if fit.diagnose() else UNCONVERGED
+    return _status(fit)
 
 
 @_command(_JSON, INPUT, PREPROCESSING, LABELS)
 def _inspect(args: Args) -> None:
     """Show what is understood of the input, without fitting."""
     data = read_data(args)
+    check_covariates_used(args, data, data.graphs[0].covariates)
     print(json.dumps(_data_facts(data), indent=2) if args.json else _text(data))
 
 
@@ -177,7 +186,7 @@ def _fit(args: Args) -> int:
         fit = build_model(args, data).fit(**run_options(args))
     fit.save(args.output)
     print_summary(fit, details=False)
-    return DONE if fit.diagnose() else UNCONVERGED
+    return _status(fit)
 
 
 @_command(_JSON, first=_FIT_FILE)
@@ -193,7 +202,12 @@ def _summary(args: Args) -> None:
 @_command(
     _TABLE,
     _INTERVAL,
-    Option("resample", "add the signals' noise to the intervals, from B bootstraps", "B", int),
+    Option(
+        "resample",
+        "take the signals' noise from B bootstraps; 0 leaves it out of the intervals",
+        "B",
+        int,
+    ),
     Option(
         "fdr",
         "add a column 'selected': 1 for as many of the most probable pairs, of all the graphs "
@@ -201,23 +215,23 @@ def _summary(args: Args) -> None:
         "RATE",
         float,
     ),
-    Option("above", "write only the pairs with a probability over P", "P", float),
+    Option("above", "write only the pairs with a probability over P, and any selected", "P", float),
     Option("plot", "also draw the first graph, as a .png, .pdf or .svg", "FILE"),
     *PREDICT,
     first=_FIT_FILE,
 )
-def _predict(args: Args) -> None:
+def _predict(args: Args) -> int:
     """Write each pair's edge probability and its uncertainty."""
     _check_outputs(args, output=check_table_path, plot=check_figure_path)
     for name, value in _keywords(args, "fdr", "above").items():
         if value is not None:
             check_between(f"--{name}", value, 0, 1)
     fit, data = _fit_and_data(args)
-    options = _keywords(args, "density", "degree", "interval", "resample")
+    options = carry_options(args) | _keywords(args, "interval", "resample")
     prediction = fit.predict(fit._kind.as_known(data) if args.edges else data, **options)
-    frame = prediction.to_frame(above=args.above)
+    selected = np.zeros(1, bool) if args.fdr is None else gsl.select_edges(prediction, fdr=args.fdr)
+    frame = prediction._rows(args.above and selected | (prediction.probability > args.above))
     if args.fdr is not None:
-        selected = gsl.select_edges(prediction, fdr=args.fdr)
         frame["selected"] = selected[frame.index].astype(int)
         false = (1 - prediction.probability[selected]).sum()
         note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
@@ -225,23 +239,26 @@ def _predict(args: Args) -> None:
     note(f"Wrote {len(frame):,} pairs to {args.output}.")
     if args.plot:
         _save_picture(prediction, args.plot)
+    return _status(fit)
 
 
 @_command(_JSON, INPUT, REQUIRED_LABELS, CARRY_OVER, first=_FIT_FILE)
-def _evaluate(args: Args) -> None:
+def _evaluate(args: Args) -> int:
     """Score a fit on labelled graphs."""
     fit, data = _fit_and_data(args)
-    scores = fit.predict(data, density=args.density, degree=args.degree).score()
+    scores = fit.predict(data, **carry_options(args)).score()
     (print_json if args.json else print_scores)(scores)
+    return _status(fit)
 
 
 @_command(
     replace(_TABLE, help="each pair's prevalence"),
     Option("per-graph", "also write each graph's probabilities after pooling", "FILE"),
     Option("report", "also write an HTML page", "FILE"),
-    Option("subjects", "a table with a column 'graph'", "FILE"),
+    Option("subjects", "a table with a row for each subject", "FILE"),
+    Option("subject-column", "its column that names the graphs (default: detected)", "NAME"),
     Option("contrast", "its column of two levels to compare", "COLUMN"),
-    Option("fdr", "of the pairs selected as differing (%(default)s)", kind=float, default=0.1),
+    Option("fdr", "of the pairs selected as differing (0.1)", kind=float),
     _INTERVAL,
     Option("draws", "for each of four chains (%(default)s)", kind=int, default=500),
     Option("seed", "default: the fit's", kind=int),
@@ -254,7 +271,14 @@ def _study(args: Args) -> int:
     _check_outputs(
         args, output=check_table_path, per_graph=check_table_path, report=check_report_path
     )
-    options = _keywords(args, "subjects", "contrast", "fdr", "interval", "density", "degree")
+    options = _keywords(
+        args, "subjects", "subject_column", "contrast", "fdr", "interval"
+    ) | carry_options(args)
+    if args.fdr is not None and not args.contrast:
+        raise InputError("--fdr selects the pairs that differ, so it needs --contrast.")
+    if any(_keywords(args, *LABELS.one_of).values()) and not args.per_graph:
+        raise InputError("A study does not use labels, except to show them with --per-graph.")
+    options["fdr"] = 0.1 if args.fdr is None else args.fdr
     fit, data = _fit_and_data(args)
     result = gsl.study(fit, data, **options, **_keywords(args, "draws", "seed", "cores"))
     result.save(args.output)
@@ -266,7 +290,7 @@ def _study(args: Args) -> int:
     print_parameters(result.summary())
     print(result)
     note(f"Wrote {len(result.prevalence):,} pairs to {args.output}.")
-    return DONE if result.diagnose() else UNCONVERGED
+    return _status(fit) or _status(result)
 
 
 @_command(
@@ -305,8 +329,9 @@ def _report(args: Args) -> None:
 
     _check_outputs(args, output=check_report_path)
     given = args.signals or args.distances
-    if not given and any(_keywords(args, *LABELS.one_of).values()):
-        raise InputError("Held-out labels need their input too: --signals or --distances.")
+    idle = [o.key for o in (*INPUT.options, *LABELS.options) if getattr(args, o.name) != o.default]
+    if idle and not given:
+        raise InputError(f"--{idle[0]} needs its held-out input too: --signals or --distances.")
     fit, data = _fit_and_data(args) if given else (gsl.load_fit(args.fit), None)
     # ArviZ draws through pyplot, which would otherwise look for a screen.
     matplotlib.use("agg")
@@ -526,3 +551,7 @@ def _list_jobs(args: Args) -> None:
         job = step.job
         line = f"{job.name:<{width}}  {step.action:<7}  seed {job.fit['seed']:<10}"
         print(f"{line}  {' '.join(job.paths)}  {step.reason}".rstrip())
+
+
+def _status(result: Fit | gsl.Study) -> int:
+    return DONE if result.diagnose() else UNCONVERGED

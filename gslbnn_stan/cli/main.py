@@ -24,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="gslbnn",
         description="Infer which nodes of a graph are connected, and how sure that is.",
         epilog="Exit status: 0 done; 1 the run failed; 2 bad input or usage; "
-        "3 the fit was saved but failed its diagnostics.",
+        "3 the output was written, but the fit failed its diagnostics.",
     )
     parser.add_argument("--version", action="version", version=f"gslbnn {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -121,19 +121,39 @@ class NodeSet:
         first, second = pair_nodes(index, len(self))
         return f"({quoted(self.names[first])}, {quoted(self.names[second])})"
 
-    def unmatched(self, origin: str, names: Sequence[str]) -> InputError:
+    def unmatched(
+        self, origin: str, names: Sequence[str], may_be_extra: bool = False
+    ) -> InputError:
         """Return the error for names that match no node."""
         if 2 * len(set(names) & set(self.transposed)) >= min(len(names), len(self.transposed)) > 0:
             fix = TRANSPOSE_ADVICE
         elif self.named:
             fix = f"The nodes are {listing(self.names)}. Correct the names or remove them."
+            fix += " To ignore them, say --extra-nodes (extra_nodes=True)." * may_be_extra
         else:
             fix = (
                 f"Those nodes have no names, so they are numbered from 0 to {len(self.listed) - 1}."
-                " Use these numbers, or name the nodes with a header row (in Python, nodes=)."
+                " Use these numbers, count from 1 with --first-node 1, or name the nodes with a "
+                "header row (in Python, nodes=)."
             )
         shown = with_near_matches(names, self.names if self.named else ())
         return InputError(f"{origin} has names that match no node of {self.origin}: {shown}. {fix}")
+
+    def first_number(self, origin: str, names: Collection[str], reading: Reading) -> int:
+        """Return what a file calls the first of nodes that have no names: 0, or else 1."""
+        if self.named or reading.layout.first_node is not None:
+            return 0
+        numbers, size = {int(name) for name in names if name.isdecimal()}, len(self.listed)
+        if not numbers or (0 in numbers and size not in numbers):
+            return 0
+        if 0 not in numbers and max(numbers) == size:
+            reading.note("one-based", f"{origin} counts from 1, so its node 1 is node 0 here.")
+            return 1
+        raise InputError(
+            f"{origin} numbers nodes from {min(numbers)} to {max(numbers)}, and the {size} nodes of "
+            f"{self.origin} have no names. Say which number the first has, with --first-node 0 or "
+            "--first-node 1 (first_node=). An atlas's row 0 is usually the background."
+        )
 
 
 def check_trainable(labels: Floats) -> None:
@@ -216,6 +236,8 @@ def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats
     """Return the flattened distances of a square matrix, unless it holds something else."""
     distances = symmetric_pairs(matrix, nodes, "distance", nodes.origin)
     diagonal = np.diagonal(matrix)
+    if reading.layout.similarities:
+        return max(1, distances.max()) - distances
     if np.isfinite(diagonal).all() and np.ptp(distances) > 0:
         roots = np.sqrt(np.maximum(diagonal, 0))
         # Cauchy-Schwarz: no correlation, covariance or kernel exceeds what its diagonal allows.
@@ -223,22 +245,22 @@ def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats
         if (roots.all() and bounded.all()) or diagonal.min() >= distances.max() > 0:
             raise InputError(
                 f"{nodes.origin} is a correlation or similarity matrix, not distances: each node "
-                "scores highest with itself. Distances are small for nodes that are alike: give "
-                "1 - r, or the largest similarity minus each one, with zeros on the diagonal."
+                "scores highest with itself. Say --similarities (similarities=True), which turns "
+                "each r into 1 - r."
             )
         if np.abs(diagonal).max() > _ROUNDING * np.abs(distances).max():
             reading.note("diagonal", f"The diagonal of {nodes.origin} is not zero; it is ignored.")
     if _could_be_correlations(distances, len(nodes)):
-        reading.warn(
-            "correlations",
-            f"The values of {nodes.origin} look like correlations, but are read as distances, "
-            "which are small for nodes that are alike. If they are correlations r, give 1 - r.",
+        reading.doubt(
+            "distances",
+            f"The values of {nodes.origin} look like correlations, but distances are small for "
+            "nodes that are alike. For 1 - r, say --similarities (similarities=True).",
         )
-    if np.isin(distances, (0, 1)).all():
-        reading.warn(
-            "binary",
-            f"The distances of {nodes.origin} are all 0 or 1. If it is an adjacency matrix, it "
-            "belongs under --adjacency.",
+    elif (np.ptp(distances) and np.mean(distances == 0) > 0.5) or np.isin(distances, (0, 1)).all():
+        reading.doubt(
+            "distances",
+            f"The distances of {nodes.origin} are mostly 0, or all 0 or 1. If it is an adjacency "
+            "matrix, it belongs under --adjacency, and weights need --similarities.",
         )
     return distances
 

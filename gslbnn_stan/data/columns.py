@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import combinations, takewhile
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,30 +14,33 @@ import numpy as np
 from ..io.cells import (
     blank_codes,
     check_unique,
-    drop_advice,
     is_date,
     is_numbering,
     loose,
     name_text,
     with_near_matches,
 )
-from ..io.header import is_index_word
+from ..io.header import SUBJECT_WORD, is_index_word
 from ..io.reading import MAX_NODES, Reading, check_nodes
 from ..io.table import Table
 from ..support import Floats
-from ..support.errors import InputError, counted, listing, quoted
+from ..support.errors import InputError, counted, listing
+from .heuristics import (
+    annotation_columns,
+    doubt_stacked,
+    doubt_transposed,
+    ends_in_total,
+    id_columns,
+    is_counter,
+    keep_or_drop,
+    long_advice,
+    looks_like_its_neighbours,
+)
 
 # A shorter column could count 1, 2, 3 by chance.
 _COUNTS_ROWS_FROM = 10
+_DESCRIPTION = re.compile(r"(.+ )?(taxonomy|taxon|lineage|description|annotation)|consensuslineage")
 _MEASURED = r"\W{0,2}\d[\d.,]*(\s+\S+|\W*)|\([-+\d.e]+j\)"
-# Fewer values could be sorted, or all differ, by chance.
-_FEWEST_ROWS = 8
-_COLUMNS_COMPARED = 200
-_CODE = re.compile(r"-?(9+[0-9]?|(8|7|6)\2+[789]?)(\.9+)?|-1|-3276[78]|32767|65535|255|.*e\+[23]\d")
-_ANNOTATION = re.compile(
-    r"(.+ )?(start|end|stop|length|width|pos|position|bp|chr|chrom|chromosome|gc|entrez|"
-    r"lat|latitude|lon|long|longitude|elevation|fips|code|total|mean|p ?val(ue)?|padj|fdr)"
-)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Grid:
         Columns of the table that hold no node.
     transposed : tuple of str
         The names along the other axis.
+    rows : mapping
+        The columns that describe the observations, such as ids and times, as text.
     """
 
     origin: str
@@ -59,6 +64,7 @@ class Grid:
     names: Sequence[Any] | None = None
     dropped: tuple[str, ...] = ()
     transposed: tuple[str, ...] = ()
+    rows: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class Dropper:
@@ -109,48 +115,48 @@ def signal_grid(
 
     `mentioned` returns the names that the labels use, given some that are certainly nodes.
     """
-    table.values = blank_codes(table.values, reading.layout.missing)
-    if table.all_nodes:
-        dropper.respell(table.header or ())
-        return Grid(table.origin, table.values, table.header)
-    columns = range(table.values.shape[1])
+    layout, columns = reading.layout, range(table.values.shape[1])
+    table.values = blank_codes(table.values, layout.missing)
     dropper.respell([*map(table.title, columns), *(n for t in table.text.values() for n in t)])
-    unwanted = [at for at in columns if table.header and dropper.wants(table.title(at))]
+    keys = table.find((*layout.by, *layout.time), reading)
+    if table.is_long:
+        data = [at for at in columns if at not in table.text]
+        rows = {table.title(at): np.array(cells) for at, cells in table.text.items()}
+        return Grid(table.origin, table.values[:, data], [*map(table.title, data)], rows=rows)
+    if keys and nodes_in_rows:
+        raise InputError("--by and --time need a row for each observation. Transpose the table.")
+    unwanted = [at for at in columns if table.header and dropper.wants(table.title(at))] + keys
     labelling, naming = column_roles(table, nodes_in_rows, unwanted, reading, mentioned)
     row_names = _row_names(table, naming)
-    unwanted += table.other_fields
-    aside = {*labelling, *(unwanted if nodes_in_rows else table.other_fields)}
+    aside = {*labelling, *unwanted, *table.other_fields}
     data = [at for at in columns if at not in aside]
-    table.check_numbers(at for at in data if at not in unwanted)
-    values = table.values[:, data] if aside else table.values
-    header = [table.header[at] for at in data] if table.header else None
     left_out = [at for at in sorted(aside) if not (nodes_in_rows and at == naming)]
-    if unasked := [table.title(at) for at in left_out if at not in unwanted]:
+    if unasked := [table.title(at) for at in left_out if at not in unwanted + table.other_fields]:
         reading.note(
             "ids",
             f"Left out of {table.origin}, as dates, ids or text and not signals: "
             f"{listing(unasked)}.",
         )
+    table.check_numbers(data)
+    if not nodes_in_rows:
+        doubt_transposed(table, data, naming, reading)
+        if not layout.by:
+            doubt_stacked(table, [at for at in labelling if at not in unwanted], reading)
+        # Labels may name a dropped node, or count it in their order, so it leaves later.
+        late = set(unwanted) - {*labelling, *keys}
+        data, left_out = sorted({*data, *late}), [at for at in left_out if at not in late]
+    values = table.values[:, data] if len(data) < len(columns) else table.values
+    header = [table.header[at] for at in data] if table.header else None
     dropped = tuple(table.title(at) for at in left_out)
     if nodes_in_rows:
         check_nodes(table.origin, len(values))
         return Grid(table.origin, values.T, row_names, dropped, _texts(header, len(data)))
-    _warn_of_totals(values, header, table.origin, reading)
-    if header and row_names and _are_times(header) and _are_words(row_names):
-        reading.warn(
-            "transposed",
-            f"The columns of {table.origin} look like times and its rows like nodes "
-            f"({listing(row_names, 3)}). If so, say --nodes-in-rows (in Python, nodes_in_rows=).",
-        )
-    return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)))
-
-
-def _are_times(names: Sequence[Any]) -> bool:
-    return all(is_date(name) or re.fullmatch(r"(1[89]|20)\d\d", name) for name in map(str, names))
-
-
-def _are_words(names: Sequence[Any]) -> bool:
-    return str(names[0])[:1].isalpha() and not is_date(str(names[0]))
+    if ends_in_total(values):
+        reading.note("footer", f"Skipped the last row of {table.origin}: the sum of the others.")
+        values = values[:-1]
+    described = {table.title(at): table.cells(at, None) for at in sorted({*labelling, *unwanted})}
+    rows = {t: np.array(c[: len(values)]) for t, c in described.items() if len(c) >= len(values)}
+    return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)), rows)
 
 
 def _texts(names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
@@ -161,19 +167,6 @@ def _texts(names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
 
 def _row_names(table: Table, naming: int | None) -> Sequence[Any] | None:
     return table.index if naming is None else table.cells(naming)
-
-
-def _warn_of_totals(values: Floats, header: Any, origin: str, reading: Reading) -> None:
-    if header is None or min(values.shape) < 3:
-        return
-    for lines, which in ((values, "row"), (values.T, f"column, {quoted(header[-1])},")):
-        is_sum = np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-6, atol=0)
-        if is_sum and lines[-1].any() and len(lines) > 3:
-            reading.warn(
-                "totals",
-                f"The last {which} of {origin} is the sum of the others. If it is a total, "
-                "remove it: it is being read as data.",
-            )
 
 
 def square_grid(table: Table, reading: Reading, dropper: Dropper | None = None) -> Grid:
@@ -248,45 +241,50 @@ def column_roles(
 ) -> tuple[list[int], int | None]:
     """Return the columns that describe rows, and the one that names them. Say what is doubtful."""
     layout, titles = reading.layout, list(map(table.title, range(table.values.shape[1])))
-    naming = titles.index(layout.id_column) if layout.id_column in titles else None
+    kept = table.find(layout.keep, reading)
+    naming = next(iter(table.find(filter(None, [layout.id_column]), reading)), None)
     asked = [*unwanted, *table.other_fields, *([] if naming is None else [naming])]
-    found = [at for at in _labelling_columns(table, asked) if titles[at] not in layout.keep]
+    found = [at for at in _labelling_columns(table, asked) if at not in kept]
     data = sorted(set(range(len(titles))) - {*found, *asked})
     if nodes_in_rows:  # An annotation may be blank throughout.
         blank = list(takewhile(lambda at: _is_blank(table, at), data))
         found, data = found + blank, data[len(blank) :]
-    ids = [at for at in id_columns(table, data) if titles[at] not in layout.keep]
+    ids, looks, titled = [at for at in id_columns(table, data) if at not in kept], "", list[int]()
     if nodes_in_rows:
         if ids and naming is None and not found and not is_numbering(table.cells(ids[0])):
             cells = set(table.cells(ids[0]))
             naming = ids.pop(0) if (used := mentioned(cells)) and used <= cells else None
-        if table.header and data:
-            unnamed = ids[:1] if naming is None and not found else []
-            warn_of_ids(table, unnamed, True, reading)
-            others = [at for at in data if at not in (naming, *unnamed)]
-            warn_of_annotations(table, others, ids[len(unnamed) :], reading)
+        if table.header and len(data) > 1:
+            if ids and naming is None and not found:
+                looks = f" If it names the nodes, say --id-column {shlex.quote(titles[ids[0]])}."
+            titled, others = annotation_columns(table, [at for at in data if at != naming])
+            titled = [at for at in titled if at not in kept]
+            ids = sorted({*ids, *others} - {*titled, *kept})
     elif table.header:
         by_title = [at for at in found if at not in (*table.unread, *asked) and table.header[at]]
-        advice = long_advice(table, found, data)
+        subjects = [at for at in found if SUBJECT_WORD.fullmatch(loose(titles[at]))]
+        subjects = [at for at in subjects if titles[at] != "ID" or at in table.unread]  # Idaho.
+        advice = None if layout.by else long_advice(table, found, data)
         if advice and len(data) < 4 and len(data) - len(ids) < 3:
             raise InputError(advice)
         certain = {titles[at] for at in data if at not in ids}
         used = mentioned(certain) if by_title or ids or advice else set()
         found = [at for at in found if at not in by_title or titles[at] not in used]
-        warn_of_ids(table, [at for at in ids if titles[at] not in used], False, reading)
-        if advice and not used & certain:
-            reading.warn("long", advice)
-        for at in by_title:
-            if at in found and looks_like_its_neighbours(table, at, data):
-                reading.warn(
-                    "titled as an id",
-                    f"{quoted(titles[at])} is left out of {table.origin} for its title, but its "
-                    f"values are like the nodes'. If it is one, say --keep "
-                    f"{shlex.quote(titles[at])} (in Python, keep=).",
-                )
+        unsure = [at for at in by_title if at in found and at not in subjects]
+        ids = [at for at in ids if titles[at] not in used]
+        ids += [at for at in unsure if looks_like_its_neighbours(table, at, data)]
+        if advice and not used & certain and not subjects:
+            reading.doubt("long", advice)
+    if ids and table.header:
+        names = [titles[at] for at in ids]
+        reading.doubt(
+            "ids",
+            f"{listing(names, 8)} in {table.origin} could be a signal, or an id, a count of time "
+            f"or an annotation.{looks} {keep_or_drop(names)}",
+        )
     if naming is None:
-        return found, naming_column(table, [at for at in found if at not in unwanted])
-    return sorted({*found, naming}), naming
+        return found + titled, naming_column(table, [at for at in found if at not in unwanted])
+    return sorted({*found, *titled, naming}), naming
 
 
 def _is_blank(table: Table, at: int) -> bool:
@@ -314,7 +312,7 @@ def is_text(table: Table, at: int, leading: bool) -> bool:
     if leading and table.header and is_index_word(str(table.header[at])):
         return bool(unread.count >= numbers or not table.header[at] or at == 0)
     # "12 kg" is a measurement that could not be read, and dropping it would lose a node.
-    measured = re.fullmatch(_MEASURED if leading else r"\W{0,2}\d.*", unread.cell.strip())
+    measured = re.fullmatch(_MEASURED if leading else r"\W{0,2}\d.*", unread.cell.strip()[:100])
     mostly_text = unread.count > numbers if leading else not numbers
     return bool(mostly_text) and (is_date(unread.cell) or not measured)
 
@@ -336,11 +334,13 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     # ID is a state and "reaction time" a measurement, so a name alone never decides.
     if not leading:
         is_id = whole and (title == "id" or loose(title).endswith(" id"))
+        counts = is_counter(column, 0.6) or (whole and ordered)
+        is_id |= whole and bool(SUBJECT_WORD.fullmatch(loose(title))) and title != "ID"
         return bool(title) and (
-            regular or is_id or (ordered and bool(re.search("date|stamp", loose(title))))
+            regular or is_id or counts or (ordered and bool(re.search("date|stamp", loose(title))))
         )
     if is_index_word(title):
-        if loose(title) in ("year", "month", "date") and not steps.any():
+        if not steps.any() and (column == np.round(column)).all():
             return True
         return not title or ordered or (whole and not loose(title).endswith(" time"))
     codes = table.text.get(at, ())
@@ -360,139 +360,9 @@ def naming_column(table: Table, candidates: Sequence[int]) -> int | None:
     """Return the column that names the rows: distinct text if there is any, else an id."""
 
     def merit(at: int) -> tuple[bool, ...]:
-        cells = table.cells(at)
-        return not is_numbering(cells), len(set(cells)) == len(cells), at in table.unread
+        cells, is_name = table.cells(at), not _DESCRIPTION.fullmatch(loose(table.title(at)))
+        return is_name, not is_numbering(cells), len(set(cells)) == len(cells), at in table.unread
 
     if table.index and isinstance(table.index[0], str) and not is_numbering(table.index):
         return None
     return max(candidates, key=merit, default=None)
-
-
-def _whole(values: Floats) -> np.ndarray:
-    return ((values == np.round(values)) | np.isnan(values)).all(axis=0)
-
-
-def _sizes(values: Floats) -> Floats:
-    return np.median(np.abs(np.nan_to_num(values)), axis=0)
-
-
-def id_columns(table: Table, data: Sequence[int]) -> list[int]:
-    """Return the columns of whole numbers that are sorted, or all differ, where others are not."""
-    edge = sorted({*data[:_COLUMNS_COMPARED], *data[-3:]})
-    values = table.values[:, edge]
-    if len(values) < 4 or len(edge) < 3:
-        return []
-    steps, whole = np.diff(values, axis=0), _whole(values) & ~np.isnan(values).any(axis=0)
-    distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).mean(axis=0)
-    rising = (steps > 0).sum(axis=0) / np.maximum(1, (steps != 0).sum(axis=0))
-    is_sorted = whole & (rising == 1) & (len(values) >= _FEWEST_ROWS) & (np.median(rising) < 0.7)
-    sizes = _sizes(values)
-    others_differ = whole.mean() < 0.5 or np.median(distinct) < 0.6
-    at_an_end = np.isin(np.arange(len(edge)), (0, 1, len(edge) - 1))
-    whole &= sizes < 1e9  # Larger numbers are whole for want of digits.
-    unique = whole & (distinct == 1) & at_an_end & (others_differ | (sizes > 20 * np.median(sizes)))
-    found = np.flatnonzero(is_sorted | unique)
-    return [edge[at] for at in found] if 2 * len(found) < len(edge) else []
-
-
-def looks_like_its_neighbours(table: Table, at: int, data: Sequence[int]) -> bool:
-    """Tell whether a column that is titled like an id holds counts like those beside it."""
-    column, others = table.values[:, at], table.values[:, data[:_COLUMNS_COMPARED]]
-    steps = np.diff(column)
-    if at in table.unread or not others.size or (steps >= 0).all() or (steps <= 0).all():
-        return False
-    sizes = _sizes(others)
-    return bool(_whole(others).all() and sizes.min() / 3 <= np.median(column) <= 3 * sizes.max())
-
-
-def warn_of_ids(table: Table, columns: Sequence[int], as_names: bool, reading: Reading) -> None:
-    """Name the columns that were kept although they look like ids."""
-    if titles := [table.title(at) for at in columns]:
-        remedy = f"leave it out with {drop_advice(titles)}"
-        if as_names:
-            remedy = f"say --id-column {shlex.quote(titles[0])} (in Python, id_column=)"
-        reading.warn(
-            "numeric ids",
-            f"{listing(titles)} in {table.origin} looks like an id or a count of time, but is "
-            f"read as a signal. If it is none, {remedy}.",
-        )
-
-
-def warn_of_annotations(
-    table: Table, data: Sequence[int], ids: Sequence[int], reading: Reading
-) -> None:
-    """Name the columns of a table of nodes in rows that seem to describe the nodes."""
-    texts = [at for at in table.unread if at not in data]
-    among_text = [at for at in data if texts and at < max(texts)]
-    if max(texts, default=0) > data[-1]:  # Text at the far end says nothing of what precedes it.
-        among_text = []
-    sizes = _sizes(table.values[:1000, data[:_COLUMNS_COMPARED]])
-    usual = np.median(sizes[len(sizes) // 2 :])
-    leading = np.logical_and.accumulate(sizes > 30 * usual) & (usual > 0)
-    titled = [at for at in data if _ANNOTATION.fullmatch(loose(table.title(at)))]
-    found = sorted(
-        {*ids, *among_text, *titled, *(data[at] for at in np.flatnonzero(leading).tolist())}
-    )
-    if found and len(titled) < len(data):
-        titles = [table.title(at) for at in found]
-        reading.warn(
-            "annotations",
-            f"{listing(titles, 8)} in {table.origin} may describe the nodes, but are read as "
-            f"observations. If they are none, leave them out with {drop_advice(titles)}.",
-        )
-
-
-def warn_of_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
-    """Name values such as -99 that lie far beyond all the others of their node."""
-    if not values.size:
-        return
-    codes: dict[float, object] = {}
-    for sign, extremes in ((-1, np.fmin.reduce(values)), (1, np.fmax.reduce(values))):
-        repeats = (values == extremes).sum(axis=0)
-        like_codes = [value for value in np.unique(extremes) if _CODE.fullmatch(f"{value:.6g}")]
-        doubtful = np.isin(extremes, like_codes) | ((repeats >= 3) & (extremes != 0))
-        for at in np.flatnonzero(doubtful).tolist():
-            levels = np.unique(sign * values[~np.isnan(values[:, at]), at])
-            for count in (3, 2, 1):
-                rest, beyond = levels[:-count], sign * levels[-count:]
-                if count > 1 and not all(_CODE.fullmatch(f"{code:.6g}") for code in beyond):
-                    continue
-                # A code may also stand for "missing" at the other end.
-                rest = rest[1:] if len(rest) > 3 else rest
-                reach = 1 if extremes[at] in like_codes and repeats[at] > 1 else 4
-                if len(rest) >= 3 and levels[-count] - rest[-1] >= reach * np.ptp(rest):
-                    codes.update(dict.fromkeys(beyond.tolist(), names[at]))
-                    break
-    if codes:
-        written = [np.format_float_positional(float(f"{c:.7g}"), trim="-") for c in codes][:6]
-        reading.warn(
-            "codes",
-            f"{', '.join(written)} in {origin} lies far from the other values (as in "
-            f"{quoted(next(iter(codes.values())))}), but is read as data. If it means missing, say "
-            f"--missing {' '.join(written)} (in Python, missing=).",
-        )
-
-
-def long_advice(table: Table, labelling: Sequence[int], data: Sequence[int]) -> str | None:
-    """Say how to read the table if two of its columns cross, as nodes and observations do."""
-    keys = {
-        at: cells
-        for at in sorted({*labelling[:4], *data[:2]})
-        if table.header and table.header[at] and 2 < len(set(cells := table.cells(at))) < len(cells)
-    }
-    for pair in combinations(keys, 2):
-        names = [at for at in pair if at in table.unread and not is_date(keys[at][0])]
-        values = [at for at in data if at not in pair]
-        if not (values and (names or len(values) < 3)):
-            continue
-        rows = list(zip(*(keys[at] for at in pair), strict=False))
-        crossed = 2 * len(rows) >= len(set(keys[pair[0]])) * len(set(keys[pair[1]]))
-        if crossed and len(set(rows)) == len(rows):
-            node = min(names or pair, key=lambda at: len(set(keys[at])))
-            titles = [table.title(at) for at in (node, sum(pair) - node, values[-1])]
-            return (
-                f"{table.origin} looks like a long table, with a row for each {quoted(titles[0])} "
-                f"and {quoted(titles[1])}. If its nodes are {listing(dict.fromkeys(keys[node]), 3)}"
-                f", read it with --long {shlex.join(titles)} (in Python, long={titles})."
-            )
-    return None

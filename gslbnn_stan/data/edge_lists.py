@@ -41,6 +41,13 @@ def edge_labels(
         mentioned = dict.fromkeys(filter(None, names.values()))
     else:
         records = edge_records(source, is_node, reading)
+    if source.from_file and len(records.columns) > 1:
+        ends = records.ends()
+        _refuse_matrix(records)
+        listed = {*mentioned, *records.names(ends[0]), *records.names(ends[1])}
+        largest = max(node_sets, key=len)
+        if first := largest.first_number(source.origin, listed, reading):
+            records, mentioned = records.counted_from(first, ends), {}
     parts = records.by_graph(list(graphs))
     for part in dict.fromkeys(parts):
         for at in part.ends():
@@ -54,13 +61,9 @@ def edge_labels(
         reading.warn("no edges", f"{source.origin} lists no pairs.")
     if strays := [name for name in mentioned if not is_node(name)]:
         _refuse_matrix(records)
-        raise node_sets[0].unmatched(source.origin, strays)
-    if source.from_file and mentioned and not node_sets[0].named and "0" not in mentioned:
-        reading.warn(
-            "one-based",
-            f"{source.origin} never mentions node 0. Nodes without names are numbered from 0: "
-            "if the file counts from 1, subtract 1.",
-        )
+        if not reading.layout.extra_nodes or len(strays) == len(mentioned):
+            raise node_sets[0].unmatched(source.origin, strays, len(strays) < len(mentioned))
+        reading.note("extra", f"Ignored in {source.origin}, as not nodes: {listing(strays)}.")
     return [_labels(part, nodes, reading) for part, nodes in zip(parts, node_sets, strict=True)]
 
 
@@ -68,10 +71,14 @@ def edge_records(source: Source, is_node: Callable[[str], bool], reading: Readin
     """Return a list of pairs as records, also from Cytoscape's "source kind target..." (SIF)."""
 
     def words(cells: list[str]) -> list[str]:
-        return [name_text(word) for word in (cells if cells[1:] else cells[0].split()) if word]
+        split = cells if cells[1:] else cells[0].split("\t" if has_tabs else None)
+        return [name_text(word) for word in split if word]
 
     if isinstance(source.content, Rows):
-        sample = [row for _, cells in source.content.head(50) if len(row := words(cells)) > 1]
+        # With tabs, names may have spaces. A line with one name is an isolated node.
+        lines = source.content.head(50)
+        has_tabs = source.content.delimiter == "\t" or any("\t" in row[0] for _, row in lines)
+        sample = [row for _, cells in lines if len(row := words(cells)) > 1]
         kinds = {row[1] for row in sample}
         is_sif = sample and all(len(row) > 2 for row in sample) and is_node(sample[0][0])
         if is_sif and is_node(sample[0][2]) and not any(is_node(k) or is_value(k) for k in kinds):

@@ -36,7 +36,7 @@ _IMPUTATIONS = 8
 _IMPUTED_AT_ONCE = 2**22
 # In standard errors. A node whose autocorrelations stay below this is taken to have none.
 _CLEAR_OF_NOISE = 3.5
-_NODES_EXAMINED = 100
+_PAIRS_EXAMINED = 100
 
 
 def with_evidence(data: GraphData) -> GraphData:
@@ -382,16 +382,20 @@ def lagged_correlations(scores: Floats) -> Floats:
     return lagged[1:] / np.maximum(lagged[0], 1e-12)
 
 
-def autocorrelations(scores: Floats) -> Floats:
-    """Return the nodes' mean autocorrelation from lag 1 to the last that stands clear of noise."""
-    mean = lagged_correlations(scores[:, :_NODES_EXAMINED]).mean(axis=1)
-    return mean[: np.flatnonzero(np.abs(mean) > 2.5 / np.sqrt(len(scores))).max(initial=-1) + 1]
-
-
 def block_length(signals: Floats) -> int:
-    """Return the length of a circular bootstrap's blocks, by Politis and White's (2004) rule."""
-    # A correlation is a mean of products, whose autocorrelation is the square of the signals'.
-    memory = autocorrelations(normal_scores(signals)) ** 2
-    reach = 2 * (np.arange(1, len(memory) + 1) @ memory) / (1 + 2 * memory.sum())
+    """Return the length of a circular bootstrap's blocks, by Politis and White's (2004) rule.
+
+    A correlation is a mean of products, which bursts of variance correlate even in white signals.
+    """
+    scores, rng = normal_scores(signals), np.random.default_rng(0)
+    first, steps = rng.integers([[0], [1]], signals.shape[1], (2, _PAIRS_EXAMINED))
+    products = scores[:, first] * scores[:, (first + steps) % signals.shape[1]]
+    lagged = lagged_correlations(products - products.mean(axis=0)).mean(axis=1)
+    quiet = np.abs(lagged) < 2 / np.sqrt(len(scores))
+    # The lags count up to the first five in a row that could be noise, under a flat-top window.
+    last = int(np.argmax(np.convolve(np.append(quiet, [True] * 5), np.ones(5), "valid") == 5))
+    lags = np.arange(1, min(2 * last, len(lagged)) + 1)
+    lagged = lagged[: len(lags)] * np.minimum(1, 2 - lags / max(last, 1))
+    reach = 2 * (lags @ lagged) / (1 + 2 * lagged.sum())
     best = (1.5 * reach**2 * len(signals)) ** (1 / 3)
     return int(np.clip(np.ceil(best), 1, max(1, len(signals) // 4)))

@@ -84,6 +84,11 @@ class Graph:
         A saved fit does not keep them.
     evidence : Evidence or None
         From the signals, once a model has needed it. A saved fit keeps it.
+    unobserved : ndarray or None
+        True for pairs whose nodes were observed together too seldom to have a distance.
+    rows : mapping of str to ndarray
+        The table's ids, times and other columns that are not nodes, as text, for each row of
+        `signals`. A saved fit does not keep them.
     """
 
     name: str
@@ -97,6 +102,8 @@ class Graph:
     dropped: tuple[str, ...] = ()
     signals: Floats | None = None
     evidence: Evidence | None = None
+    unobserved: np.ndarray | None = None
+    rows: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

@@ -26,11 +26,13 @@ from ..io.sources import (
 from ..support import Floats, Ints
 from ..support.errors import InputError, check_choice, check_count, counted, listing
 from .checks import NodeSet, check_distances, check_size, matrix_distances
-from .columns import Dropper, Grid, signal_grid, square_grid, warn_of_codes
+from .columns import Dropper, Grid, signal_grid, square_grid
 from .covariates import read_covariates
 from .graph import Graph, Preprocessing, end_to_end, pair_count, pair_ends
+from .heuristics import ROWS_COMPARED, doubt_codes, totals
 from .labels import label_sources, mentioned, read_labels
-from .signals import check_preprocessing, is_flat, signal_distances
+from .rows import ROW, in_time, split_rows
+from .signals import check_preprocessing, is_flat, signal_distances, unobserved_pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,6 +84,15 @@ class GraphData:
         long: Sequence[str] = (),
         field: str | None = None,
         drop_empty: bool = False,
+        by: str | Sequence[str] = (),
+        time: str | Sequence[str] = (),
+        short_rows: bool = False,
+        group_column: str | None = None,
+        first_node: int | None = None,
+        extra_nodes: bool = False,
+        encoding: str | None = None,
+        trust: str | Sequence[str] = (),
+        like: Layout | None = None,
     ) -> GraphData:
         """Compute distances from observations of each node.
 
@@ -130,6 +141,25 @@ class GraphData:
             The one field, such as ``Close``, to take from under a header of several levels.
         drop_empty : bool
             Leave a node out of each graph in which it is empty or constant.
+        by : str or sequence of str
+            Columns that split a table into a graph for each value. It implies `drop_empty`.
+        time : str or sequence of str
+            Columns that order the rows. No lag or difference crosses a gap in the last of them,
+            or a change in any other.
+        short_rows : bool
+            Whether a file's rows may end at their last value.
+        group_column : str, optional
+            The column of `groups` that holds the groups, where it cannot be told.
+        first_node : {0, 1}, optional
+            The number of the first of nodes that have no names, where it cannot be told.
+        extra_nodes : bool
+            Ignore labels of nodes that the graphs lack.
+        encoding : str, optional
+            Of files that are not UTF-8, such as ``cp1250``. By default it is detected.
+        trust : str or sequence of str
+            Doubts in which the plain reading is right. The error about each one names it.
+        like : Layout, optional
+            Options to fall back on where they apply, such as ``fit.data.layout``.
 
         Returns
         -------
@@ -148,13 +178,12 @@ class GraphData:
         ([1.0, 10.0, 9.0], [1.0, 0.0, 0.0])
         """
         preprocessing = check_preprocessing(transforms, metric)
-        layout = Layout(missing, id_column, keep, long, field, drop_empty)  # type: ignore[arg-type]
-        reading = Reading(decimal=decimal, header=header, layout=layout)
+        reading = Reading(decimal=decimal, header=header, layout=Layout.among(locals()), like=like)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
-        with reading.explaining_errors():
+        with reading.underway():
             graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
-        return cls(graphs, preprocessing, *reading.report(), layout)
+        return cls(graphs, preprocessing, *reading.report(), reading.layout)
 
     @classmethod
     def from_distances(
@@ -171,6 +200,13 @@ class GraphData:
         decimal: str | None = None,
         header: bool | None = None,
         missing: Any = (),
+        similarities: bool = False,
+        group_column: str | None = None,
+        first_node: int | None = None,
+        extra_nodes: bool = False,
+        encoding: str | None = None,
+        trust: str | Sequence[str] = (),
+        like: Layout | None = None,
     ) -> GraphData:
         """Take square matrices of dissimilarities, which are small for nodes that are alike.
 
@@ -180,17 +216,22 @@ class GraphData:
             Symmetric and finite. The diagonal is not used.
         adjacency, edges, groups, covariates, nodes, names, drop, decimal, header, missing
             As in `from_signals`.
+        similarities : bool
+            Whether they are large for nodes that are alike. Each is then taken from 1, or from
+            the largest if that is more.
+        group_column, first_node, extra_nodes, encoding, trust, like
+            As in `from_signals`.
 
         Returns
         -------
         GraphData
         """
-        reading = Reading(decimal=decimal, header=header, layout=Layout(missing))
+        reading = Reading(decimal=decimal, header=header, layout=Layout.among(locals()), like=like)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
-        return cls(
-            graphs_from_distances(matrices, request), None, *reading.report(), reading.layout
-        )
+        with reading.underway():
+            graphs = graphs_from_distances(matrices, request)
+        return cls(graphs, None, *reading.report(), reading.layout)
 
     @classmethod
     def from_pairs(
@@ -223,7 +264,9 @@ class GraphData:
         reading = Reading()
         given = {"labels": labels, "adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, given, covariates, nodes, names)
-        return cls(graphs_from_pairs(pairs, request), None, *reading.report())
+        with reading.underway():
+            graphs = graphs_from_pairs(pairs, request)
+        return cls(graphs, None, *reading.report())
 
     def __repr__(self) -> str:
         return f"<GraphData: {self.describe()}>"
@@ -355,6 +398,14 @@ class GraphData:
         index = check_count("graph", graph or 0, -len(names), len(names) - 1) % len(names)
         return self.graphs[index], slice(*self.offsets[index : index + 2])
 
+    @cached_property
+    def unobserved(self) -> np.ndarray:
+        """For each pair, whether its nodes were observed together too seldom to have a distance."""
+        none = (np.zeros(len(graph.distances), dtype=bool) for graph in self)
+        return np.concatenate(
+            [no if g.unobserved is None else g.unobserved for g, no in zip(self, none, strict=True)]
+        )
+
 
 def _span(counts: Sequence[int], noun: str) -> str:
     least, most = min(counts), max(counts)
@@ -391,27 +442,51 @@ def graphs_from_signals(
     signals: Any, preprocessing: Preprocessing, nodes_in_rows: bool, request: Request
 ) -> tuple[Graph, ...]:
     """Return the graphs of `GraphData.from_signals`."""
-    reading = request.reading
-    builder = _Builder(split(signals, "signals", deeper_than(2)), request)
+    reading, layout = request.reading, request.reading.layout
+    builder = _Builder(sources := split(signals, "signals", deeper_than(2)), request)
+
+    def grids() -> Iterator[Source]:
+        for source in sources:
+            table = long_table(source, layout.long, reading) if layout.long else None
+            table = table or to_table(
+                source, reading, header=reading.header, long_rows=nodes_in_rows
+            )
+            grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
+            for key, part in split_rows(grid, reading):
+                name = f"{source.name}/{key}" if key and len(sources) > 1 else key or source.name
+                yield Source(part, part.origin, name)
+
+    parts: Iterable[Source] = grids()
+    if layout.by:
+        builder.name_graphs(parts := list(parts))
     tables = []
-    for source in builder.sources:
-        table = long_table(source, reading.layout.long, reading) if reading.layout.long else None
-        table = table or to_table(source, reading, header=reading.header, long_rows=nodes_in_rows)
-        grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
-        nodes, kept = builder.add_nodes(grid, reading.layout.drop_empty)
+    for part in parts:
+        grid = in_time(part.content, reading)
+        nodes, kept = builder.add_nodes(grid, are_signals=True)
         values = grid.values if kept.all() else grid.values[:, kept]
-        warn_of_codes(values, nodes.names, nodes.origin, reading)
-        tables.append((values, nodes))
+        doubt_codes(values, nodes.names, nodes.origin, reading)
+        tables.append((values, nodes, grid.rows))
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []
-    for graph, (values, nodes) in zip(builder.labelled_graphs(), tables, strict=True):
+    for graph, (values, nodes, rows) in zip(builder.labelled_graphs(), tables, strict=True):
+        gaps = int(np.count_nonzero(rows[ROW] == "")) if ROW in rows else 0
+        missing = np.isnan(values[rows[ROW] != ""] if gaps else values)
+        if missing.any():
+            holed = [nodes.names[at] for at in np.flatnonzero(missing.any(axis=0))]
+            reading.note(
+                "missing",
+                f"{nodes.origin} has {counted(int(missing.sum()), 'missing value')} (in "
+                f"{listing(holed)}). Each pair's distance uses the observations that both have.",
+            )
         transformed, distances = signal_distances(values, nodes, preprocessing, reading)
         graphs.append(
             replace(
                 _with_distances(graph, distances, nodes, reading),
-                n_observations=len(values),
-                n_missing=int(np.isnan(values).sum()),
+                n_observations=len(missing),
+                n_missing=int(missing.sum()),
                 signals=transformed,
+                unobserved=unobserved_pairs(transformed, preprocessing.metric),
+                rows={title: cells[-len(transformed) :] for title, cells in rows.items()},
             )
         )
     return tuple(graphs)
@@ -485,9 +560,14 @@ class _Builder:
     def __post_init__(self) -> None:
         self.dropper = Dropper(self.request.drop)
         self._mentions: dict[Source, set[str]] = {}
-        given = self.request.names
+        if not self.request.reading.layout.by:
+            self.name_graphs(self.sources)
+
+    def name_graphs(self, sources: list[Source]) -> None:
+        """Take these as the graphs, under their own names unless others were given."""
+        self.sources, given = sources, self.request.names
         if given is None:
-            given = [source.name for source in self.sources]
+            given = [source.name for source in sources]
         self.names = [name_text(name) for name in (given if depth(given) else [given])]
         if len(self.names) != len(self.sources):
             raise InputError(
@@ -502,22 +582,31 @@ class _Builder:
 
     def mentioned(self, known: Collection[str]) -> set[str]:
         """Return the names that the next graph's labels use."""
-        kind, sources = self._labels
-        if kind is None:
+        if self.request.reading.layout.by or self._labels[0] is None:
             return set()
+        kind, sources = self._labels
         source = sources[len(self.node_sets)]
         if source not in self._mentions:
-            self._mentions[source] = mentioned(kind, source, known, self.request.reading)
+            self._mentions[source] = mentioned(str(kind), source, known, self.request.reading)
         return self._mentions[source]
 
-    def add_nodes(self, grid: Grid, drop_empty: bool = False) -> tuple[NodeSet, Any]:
+    def add_nodes(self, grid: Grid, are_signals: bool = False) -> tuple[NodeSet, Any]:
         """Name the next graph's nodes, and return them with a mask of those that are kept."""
         given = self._given_nodes(grid)
-        listed = as_names(given or grid.names or range(grid.values.shape[1]))
+        reading, size = self.request.reading, grid.values.shape[1]
+        listed = as_names(given or grid.names or range(size))
+        if reading.layout.first_node and list(map(str, listed)) == list(map(str, range(size))):
+            listed = as_names(range(1, size + 1))
         kept = np.array([not self.dropper.wants(name) for name in listed], dtype=bool)
+        if are_signals:
+            places, values = np.flatnonzero(kept), grid.values[:ROWS_COMPARED, kept]
+            own = [str(listed[at]) for at in places]
+            reading.found.update(own)
+            kept[places[totals(values, own, grid.origin, reading)]] = False
+        drop_empty = are_signals and (reading.layout.drop_empty or reading.layout.by)
         if drop_empty and (empty := kept & is_flat(grid.values)).any():
             names = listing(listed[at] for at in np.flatnonzero(empty))
-            self.request.reading.note("empty", f"Left out of {grid.origin}, as empty: {names}.")
+            reading.note("empty", f"Left out of {grid.origin}, as empty: {names}.")
             kept &= ~empty
         dropped = [name for name, keep in zip(listed, kept, strict=True) if not keep]
         named = list(map(str, listed)) != list(map(str, range(len(listed))))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io.cells import check_unique, is_numbering, loose, name_text, with_near_matches
+from ..io.cells import NO_NAME, check_unique, is_numbering, loose, name_text, with_near_matches
 from ..io.reading import Reading
 from ..io.records import Records, to_records
 from ..io.sources import (
@@ -34,7 +34,6 @@ from .edge_lists import edge_labels, edge_records, holds_several_edge_lists, nod
 from .graph import flatten, pair_count
 
 Groups = tuple[str | None, ...]
-_NO_GROUP = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}
 _LONGEST_CODE = 2
 Labelled = tuple[Floats, Groups | None]
 
@@ -101,9 +100,12 @@ def group_records(source: Source, is_node: Callable[[str], bool], reading: Readi
     return to_records(Source(content, origin), ("node", "group"), is_node, reading)
 
 
-def _columns(records: Records, nodes: NodeSet) -> tuple[int, int]:
+def _columns(records: Records, nodes: NodeSet, reading: Reading) -> tuple[int, int]:
     """Return the columns of nodes and of groups, by their titles or else by their content."""
     node, group = records.find("node"), records.find("group")
+    if (asked := reading.layout.group_column) and loose(asked) in map(loose, records.titles):
+        group = list(map(loose, records.titles)).index(loose(asked))
+        reading.found.add(asked)
     titled = [at for at, title in enumerate(records.titles) if title]
     # R and pandas put row numbers, or the nodes themselves, in a column without a title.
     usable = titled if len(titled) > 1 else list(range(len(records.columns)))
@@ -121,7 +123,7 @@ def _columns(records: Records, nodes: NodeSet) -> tuple[int, int]:
         raise InputError(
             f"Cannot tell which column of {records.origin} holds the groups: it has "
             f"{listing(records.titles) if titled else len(records.columns)}. "
-            "Call two of them node and group."
+            "Name it with --group-column (group_column=), or call two of them node and group."
         )
     return node, others[0] if group is None else group
 
@@ -143,7 +145,10 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
             values.insert(0, records.titles[0])  # What looked like a header is the first group.
         positions = nodes.in_order(origin, len(values))
     else:
-        node, group = _columns(records, nodes)
+        node, group = _columns(records, nodes, reading)
+        if records.delimiter is not None:
+            first = nodes.first_number(origin, records.names(node), reading)
+            records = records.counted_from(first, [node])
         names, values = records.names(node), records.names(group)
         positions = nodes.locate(names, reading, distinct=True)
         matched = np.unique(positions[positions >= 0]).size
@@ -156,7 +161,7 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
             raise nodes.unmatched(origin, _strays(names, positions) or names)
     groups: list[str | None] = [None] * len(nodes)
     for at, value in zip(positions, _one_spelling(values, origin, reading), strict=True):
-        if at < 0 or (value in _NO_GROUP and (records.delimiter is not None or not value)):
+        if at < 0 or (value in NO_NAME and (records.delimiter is not None or not value)):
             continue
         if groups[at] not in (None, value):
             raise InputError(
@@ -188,7 +193,7 @@ def _one_spelling(groups: Sequence[str], origin: str, reading: Reading) -> list[
     spelling = {}
     for group in dict.fromkeys(groups):
         key = loose(group).rstrip(".")
-        is_code = sum(map(str.isalpha, key)) <= _LONGEST_CODE or group in _NO_GROUP
+        is_code = sum(map(str.isalpha, key)) <= _LONGEST_CODE or group in NO_NAME
         # 1 and 1.0 are one number.
         spelling[group] = group if is_code and not key.isdigit() else first.setdefault(key, group)
         if spelling[group] != group and not is_code:
@@ -298,8 +303,10 @@ def _adjacency_labels(source: Source, graphs: Sequence[NodeSet], reading: Readin
     located = [grid_positions(grid, nodes, reading) for nodes in graphs]
     if grid.names:
         strays = np.flatnonzero(np.all([positions == UNKNOWN for positions in located], axis=0))
-        if strays.size:
-            raise graphs[0].unmatched(grid.origin, [str(grid.names[at]) for at in strays.tolist()])
+        if strays.size and not reading.layout.extra_nodes:
+            raise graphs[0].unmatched(
+                grid.origin, [str(grid.names[at]) for at in strays.tolist()], True
+            )
     if loops := np.count_nonzero(np.nan_to_num(np.diagonal(grid.values))):
         reading.note("loops", f"Ignored {counted(int(loops), 'self-loop')} in {grid.origin}.")
     labels = []

@@ -126,20 +126,12 @@ def signal_distances(
 ) -> tuple[Floats, Floats]:
     """Return observations × nodes after the transforms, and the distances between its columns."""
     _check_not_a_matrix(values, nodes)
-    missing = np.isnan(values)
-    _refuse_nodes(missing.all(axis=0), nodes, "empty", _DROP_EMPTY)
+    _refuse_nodes(np.isnan(values).all(axis=0), nodes, "empty", _DROP_EMPTY)
     if (infinite := np.isinf(values)).any():
         problem = f"infinite somewhere (first at observation {infinite.any(axis=1).argmax() + 1})"
         _refuse_nodes(infinite.any(axis=0), nodes, problem, ", or leave those cells blank")
     if len(values) > 1:
         _check_varies(values, nodes)
-    if missing.any():
-        holed = [nodes.names[at] for at in np.flatnonzero(missing.any(axis=0))]
-        reading.note(
-            "missing",
-            f"{nodes.origin} has {counted(int(missing.sum()), 'missing value')} (in "
-            f"{listing(holed)}). Each pair's distance uses the observations that both nodes have.",
-        )
     for step in preprocessing.transforms:
         values = TRANSFORMS[step](values, nodes)
         _refuse_nodes(np.isnan(values).all(axis=0), nodes, f"empty after {step!r}")
@@ -279,8 +271,15 @@ def _impute(distances: Floats, nodes: NodeSet, reading: Reading) -> None:
         )
     typical = np.nanmedian(square, axis=1)
     distances[unknown] = flatten(typical[:, None] + typical)[unknown] / 2
-    reading.warn(
+    reading.note(
         "imputed",
         f"{nodes.origin} has {what}. Each gets an imputed distance (the mean of its two nodes' "
-        "median distances), so its prediction rests on no evidence of its own.",
+        "median distances). Predictions mark them as not observed, and never select them.",
     )
+
+
+def unobserved_pairs(values: Floats, metric: str) -> np.ndarray | None:
+    """Tell of each pair whether it has too few observations for the metric. None if all have."""
+    seen = (~np.isnan(values)).astype(np.float32)
+    lacking = None if seen.all() else flatten(seen.T @ seen) < (1 if metric == "sqeuclidean" else 3)
+    return lacking if lacking is not None and lacking.any() else None

@@ -86,6 +86,8 @@ class Audit:
         For approximations only.
     warnings : tuple of str
         About the data and the model, not about convergence.
+    problems : tuple of str
+        What else fails the verdict.
     """
 
     table: TableCheck | None
@@ -93,6 +95,7 @@ class Audit:
     layer_gap: float | None
     pareto_k: float | None
     warnings: tuple[str, ...]
+    problems: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that JSON can hold."""
@@ -108,6 +111,7 @@ class Audit:
             layer_gap=values["layer_gap"],
             pareto_k=values["pareto_k"],
             warnings=tuple(values["warnings"]),
+            problems=tuple(values.get("problems", ())),
         )
 
 
@@ -195,7 +199,7 @@ def diagnose(
         if audit.table:
             measures["table_error"] = audit.table.max_error
         mode_problems, mode_warnings = _mode_messages(audit, settings)
-        problems += _table_problems(audit) + mode_problems
+        problems += [*_table_problems(audit), *mode_problems, *audit.problems]
         warnings = (*mode_warnings, *audit.warnings)
     if problems:
         verdict = "Not converged: do not rely on these results."

@@ -78,7 +78,7 @@ class Run:
 def run_once(
     program: Program, data: dict[str, Any], settings: Settings, starts: list[Start]
 ) -> Run:
-    """Run a program by the chosen method. Pathfinder's draws are resampled, as it prescribes."""
+    """Run a program by the chosen method. An approximation's draws are resampled by weight."""
     columns = run_program(program, data, settings, starts, meanwhile=arviz_compat.load_for_fit)
     finite = all(np.isfinite(columns.get(name, 0)).all() for name in PARAMETERS)
     if not (finite and np.all(columns.get("theta", 1) > 0)):
@@ -86,11 +86,14 @@ def run_once(
     pareto_k = None
     if "log_ratio" in columns:
         log_weights, pareto_k = arviz_compat.smooth_log_weights(columns.pop("log_ratio")[0])
-        if settings.method == "pathfinder":
-            weights = np.exp(log_weights - log_weights.max())
-            rng = np.random.default_rng(settings.seed)
-            kept = rng.choice(len(weights), settings.draws, p=weights / weights.sum())
-            columns = {name: values[:, kept] for name, values in columns.items()}
+        mass, rng = (
+            np.exp(log_weights - log_weights.max()).cumsum(),
+            np.random.default_rng(settings.seed),
+        )
+        assert settings.draws
+        levels = (rng.permutation(settings.draws) + rng.random()) / settings.draws
+        kept = np.searchsorted(mass, levels * mass[-1])
+        columns = {name: values[:, kept] for name, values in columns.items()}
     statistics: dict[str, np.ndarray] = {
         ours: columns[name].astype(kind)
         for name, (ours, kind) in _STATISTICS.items()

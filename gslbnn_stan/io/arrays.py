@@ -96,10 +96,12 @@ def read_mat(opener: Opener, origin: str, part: str | None) -> Any:
         else:
             _check_elements(stream, order, origin)
             array = _read_classic(stream, origin, part)
-    # scipy.io.savemat of a NumPy stack keeps (graphs, N, N), which shows where it is square.
-    if array.ndim == 3 and not array.shape[0] != array.shape[1] == array.shape[2]:
-        return np.moveaxis(array, 2, 0)
-    return array
+    if array.ndim != 3:
+        return array
+    # scipy.io.savemat of a NumPy stack keeps (graphs, N, N), which shows by its symmetry.
+    is_square = array.shape[0] != array.shape[1] == array.shape[2]
+    is_stack = is_square and np.allclose(array[:1], array[:1].swapaxes(1, 2), 1e-3, equal_nan=True)
+    return array if is_stack else np.moveaxis(array, 2, 0)
 
 
 def _choose(shapes: Mapping[str, tuple[int, ...]], origin: str, part: str | None) -> str:

@@ -24,8 +24,13 @@ Names = tuple[str, ...] | tuple[int, ...]
 # escaped again, so that unescaping is exact.
 _FORMULA = re.compile(r"'*[\s]*[=+\-@]")
 _MISSING = ("", "na", "n/a", "n.a.", "nan", "<na>", "nat", "null", "none", "missing", "#n/a")
+# SPSS's, and Stata's extended ones.
+_MISSING_CODES = ("#null!", *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"))
 _PLACEHOLDERS = ("-", "--", "–", "—", ".", "..", "...", "?")
-_WORDS = dict.fromkeys(_MISSING + _PLACEHOLDERS, math.nan) | {"true": 1.0, "false": 0.0}
+_WORDS = dict.fromkeys(_MISSING + _MISSING_CODES + _PLACEHOLDERS, math.nan) | {
+    "true": 1.0,
+    "false": 0.0,
+}
 _CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{4}[-/ ]?[QMW]?\d\d?$|\d\d?:\d\d|"
@@ -37,6 +42,8 @@ _DATE = re.compile(
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LONGEST_NUMBER = 400
 _VOTES = 500
+#: What a file has in place of a group's or a subject's name.
+NO_NAME = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"})
 
 
 def escape_formula(text: str) -> str:

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 from xml.parsers import expat
@@ -16,16 +17,28 @@ from xml.parsers import expat
 from ..support.errors import InputError, listing, muted
 from ..support.files import PathLike
 from .arrays import read_mat, read_matrix_market, read_npy, read_npz
-from .reading import check_bytes, check_elements, check_shape, choose_part, require
-from .text import Opener, checked_lines, read_text, read_workbook
+from .reading import (
+    MAX_BYTES,
+    check_bytes,
+    check_elements,
+    check_nodes,
+    check_shape,
+    choose_part,
+    require,
+)
+from .text import Opener, Row, Rows, checked_lines, read_text, read_workbook
 
 _COMPRESSED = re.compile(rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd")
 # The formats that networkx reads, by how they begin.
 _NETWORKS = {
     "gexf": re.compile(rb"<(.*<)?gexf", re.DOTALL),
     "graphml": re.compile(rb"<(\?xml|graphml|!|html)"),
-    "gml": re.compile(rb"((creator|version|#).*\s+)*graph\s*\["),
-    "pajek": re.compile(rb"((%|\*network).*\s+)*\*vertices"),
+    "gml": re.compile(rb"(?:(?:creator|version|#).*+\s++)*+graph\s*\["),
+    "pajek": re.compile(rb"(?:(?:%|\*network).*+\s++)*+\*vertices"),
+}
+_SURVEYS = {
+    "sav": re.compile(rb"\$FL[23]"),
+    "dta": re.compile(rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01"),
 }
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as xlsx or CSV",
@@ -116,12 +129,15 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
     # PAR1 is also a gene, so it could be the first name of a header.
     if head.startswith(b"PAR1") and b"\0" in head:
         return read_parquet(opener, origin)
+    if kind := next((kind for kind, mark in _SURVEYS.items() if mark.match(head)), None):
+        return _read_survey(opener, origin, kind)
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
     if start.startswith(b"%%matrixmarket"):
         return read_matrix_market(opener, origin)
     if kind := next((kind for kind, mark in _NETWORKS.items() if mark.match(start)), None):
         return read_network(opener, origin, kind)
-    return read_text(opener, origin)
+    rows = read_text(opener, origin)
+    return _gct_table(rows) if re.match(rb"#1\.3\s", start) else rows
 
 
 def _decompressing(opener: Opener) -> Opener:
@@ -204,7 +220,11 @@ def read_network(opener: Opener, origin: str, kind: str) -> Any:
         lines = checked_lines(opener, origin)
         check_elements(origin, sum(len(line.split()) for line in lines()) // 3)
         # Labels need not be unique or present. They name the nodes later, where they do.
-        return nx.parse_gml(lines(), label="id") if kind == "gml" else _read_pajek(lines, origin)
+        if kind == "pajek":
+            return _read_pajek(lines, origin)
+        # Only in a multigraph may an edge be listed both ways.
+        text = re.sub(r"(?m)^[ \t]*graph\s*\[", "graph [ multigraph 1", "".join(lines()), count=1)
+        return nx.parse_gml(text, label="id")
     if _count_elements(opener, origin)["graph"] != 1:
         raise InputError(f"{origin} must hold exactly one graph. Save each in its own file.")
     # It warns of ports and untyped attributes, which labels do not use.
@@ -219,7 +239,13 @@ def _read_pajek(lines: Callable[[], Iterator[str]], origin: str) -> Any:
     sections = [line.split()[0].lower() for line in lines() if line.startswith("*")]
     if [s for s in sections if s not in ("*network", "*vertices")] not in (["*edges"], ["*arcs"]):
         raise InputError(f"{origin} needs one section *Edges or *Arcs. Save it so, or as GraphML.")
-    return nx.parse_pajek(line for line in lines() if line.strip() and line[0] != "%")
+    kept = [line.strip() for line in lines() if line.strip() and line[0] != "%"]
+    *_, first, last = (at for at, line in enumerate(kept) if line[0] == "*")
+    check_nodes(origin, size := int(kept[first].split()[1]))
+    # A vertex needs no line of its own, but networkx expects one with a label.
+    vertices = {line.split()[0]: line for line in kept[first + 1 : last] if line.split()[1:]}
+    listed = (vertices.get(str(number), f"{number} {number}") for number in range(1, size + 1))
+    return nx.parse_pajek([f"*vertices {size}", *listed, *kept[last:]])
 
 
 def _count_elements(opener: Opener, origin: str) -> Counter[str]:
@@ -246,3 +272,29 @@ def _count_elements(opener: Opener, origin: str) -> Counter[str]:
             check_elements(origin, counts.total())
     parser.Parse(b"", True)
     return counts
+
+
+def _read_survey(opener: Opener, origin: str, kind: str) -> Any:
+    """Return an SPSS or Stata file as a DataFrame, with NaN for its missing codes."""
+    import pyreadstat
+
+    read = pyreadstat.read_sav if kind == "sav" else pyreadstat.read_dta
+    with opener() as stream:
+        content = stream.read(MAX_BYTES + 1)
+    check_bytes(origin, len(content))
+    about = read(io.BytesIO(content), metadataonly=True)[1]
+    check_shape(origin, (about.number_rows or 0, about.number_columns or 0))
+    return read(io.BytesIO(content))[0]
+
+
+def _gct_table(rows: Rows) -> Rows:
+    """Return GCT 1.3 without the columns and rows of metadata that its second line counts."""
+    (line, counts), (titles, _) = rows.head(3)[1:]
+    columns, extra = map(int, " ".join(counts).split()[2:4])
+
+    def scan() -> Iterator[Row]:
+        for number, cells in rows:
+            if number > line and not titles < number <= titles + extra:
+                yield number, [cells[0], *cells[1 + columns :]]
+
+    return replace(rows, scan=scan)

@@ -15,16 +15,26 @@ from .reading import Reading
 from .text import Row, Rows, filled
 
 TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean):?", re.I)
+NODE_WORD = re.compile(
+    r"(node|symbol|ticker|gene|sensor|station|probe|roi|channel|#?otu|asv|taxon)"
+    r"( ?(id|name))?|id ref"
+)
+SUBJECT_WORD = re.compile(
+    r"(subject|subj|participant|person|respondent|patient|animal|user)( ?(id|no|nr|number|code))?|"
+    r"pid|ppid|id"
+)
 _INDEX_WORD = re.compile(
     r"|#|(.+ )?(id|date|datetime|time|timestamp)|(date|time)\b.*|unnamed: \d+|\.\.\.1|level 0|"
-    r"index|idx|row( ?names?)?|no\.|nr\.?|obs|observation|sample|subject|trial|step|frame|epoch|"
+    r"index|idx|row( ?names?)?|no\.|nr\.?|obs|observation|sample|trial|step|frame|epoch|"
     r"year|quarter|month|week|day|hour|minute|period|datum|fecha|jahr|zeit|"
-    r"name|node|symbol|ticker|gene|sensor|station"
+    r"beep|prompt|occasion|wave|session|visit|run|scan|id ref|"
+    rf"name|{NODE_WORD.pattern}|{SUBJECT_WORD.pattern}"
 )
 # Enough to tell a header from data, however wide the table is.
 _COLUMNS_EXAMINED = 60
-# Fields of market data, which are never nodes of one graph.
+# Fields of market data, which are never nodes of one graph, and summaries, which seldom are.
 _PRICES = {"open", "high", "low", "close", "adj close", "volume"}
+_SUMMARIES = {"mean", "median", "sd", "std", "se", "sem", "min", "max", "count", "sum"}
 _CELLS_EXAMINED = 20
 # So many rows of numbers are the table. As many as the second could be metadata.
 _TABLE_ROWS, _STRAY_ROWS = 4, 2
@@ -230,6 +240,7 @@ def join_levels(
     full = [at for at, column in enumerate(columns) if all(column)]
     field, unwanted = loose(reading.layout.field or ""), []
     if field and (level := next((row for row in levels if field in map(loose, row)), None)):
+        reading.found.add(str(reading.layout.field))
         unwanted = [at for at in full if loose(level[at]) != field]
         full = [at for at in full if loose(level[at]) == field]
     kinds = [list(dict.fromkeys(row[at] for at in full)) for row in levels]
@@ -244,7 +255,9 @@ def join_levels(
         )
         if prices:
             raise InputError(message)
-        reading.warn("fields", f"{message} Now every column is a node.")
+        summaries = any(len(_SUMMARIES & set(map(str.lower, kind))) > 1 for kind in kinds)
+        say = reading.doubt if summaries else reading.note
+        say("fields", f"{message} Otherwise every column is a node.")
     for at in full if telling else ():
         titles[at] = " ".join(columns[at][index] for index in telling)
     return titles, unwanted

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import InputError, check_choice, listing, note, quoted, warn
+from ..support.errors import InputError, check_choice, check_count, listing, note, quoted, warn
 
 _GRAPHS_NAMED = 3
 MAX_NODES = 10_000
@@ -28,13 +29,17 @@ MAX_BYTES = 2**30
 MAX_SHEET_CELLS = 30_000_000
 MAX_XML_ELEMENTS = 5_000_000
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+#: The doubts that ``trust=`` can settle. The others have options of their own.
+DOUBTS = ("codes", "totals", "long", "transposed", "fields", "distances", "numbering", "all")
+#: The encoding that the user gave for files that are not UTF-8, while a data set is read.
+ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 
 
 @dataclass(frozen=True)
 class Layout:
     """How the input is laid out. A fit keeps it, to read new files in the same way.
 
-    The attributes are the keywords of `GraphData.from_signals` of the same names.
+    The attributes are the keywords of `GraphData`'s constructors of the same names.
     """
 
     missing: tuple[str, ...] = ()
@@ -43,9 +48,18 @@ class Layout:
     long: tuple[str, ...] = ()
     field: str | None = None
     drop_empty: bool = False
+    by: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    short_rows: bool = False
+    similarities: bool = False
+    group_column: str | None = None
+    first_node: int | None = None
+    extra_nodes: bool = False
+    encoding: str | None = None
+    trust: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("missing", "keep", "long"):
+        for name in ("missing", "keep", "long", "by", "time", "trust"):
             given: Any = getattr(self, name)
             several = isinstance(given, Iterable) and not isinstance(given, str)
             words = given if several else [] if given is None else [given]
@@ -54,6 +68,31 @@ class Layout:
             raise InputError(
                 f"long takes three columns (node, observation, value), not {listing(self.long)}."
             )
+        for topic in self.trust:
+            check_choice("doubt to trust", topic, DOUBTS)
+        if self.first_node is not None:
+            check_count("first_node", self.first_node, 0, 1)
+        try:
+            "".encode(self.encoding or "ascii")
+        except LookupError:
+            raise InputError(
+                f"Unknown encoding {self.encoding!r}. Give one such as cp1250, cp1251 or gbk."
+            ) from None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Layout:
+        """Pick the layout's options out of a function's or a command's arguments."""
+        return cls(**{name: arguments[name] for name in vars(cls()) if name in arguments})
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        usual = vars(Layout())
+        return {name: value for name, value in vars(self).items() if value != usual[name]}
+
+    def trusts(self, topic: str) -> bool:
+        """Tell whether the user has vouched for the plain reading in this doubt."""
+        return not {topic, "all"}.isdisjoint(self.trust)
 
 
 class Reading:
@@ -65,12 +104,17 @@ class Reading:
         decimal: str | None = None,
         header: bool | None = None,
         layout: Layout | None = None,
+        like: Layout | None = None,
     ) -> None:
         if decimal is not None:
             check_choice("decimal mark", decimal, (".", ","))
         if header is not None and not isinstance(header, bool):
             raise InputError(f"header must be True, False or None (detect it), not {header!r}.")
-        self.decimal, self.header, self.layout = decimal, header, layout or Layout()
+        self.decimal, self.header, self._asked = decimal, header, layout or Layout()
+        self.layout = replace(like or Layout(), **self._asked.given)
+        #: The names of columns that options have found.
+        self.found: set[str] = set()
+        self._doubts: dict[str, dict[str, None]] = defaultdict(dict)
         self._notes: dict[str, dict[str, None]] = defaultdict(dict)
         self._warnings: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -82,16 +126,6 @@ class Reading:
         """Record what needs the user's attention."""
         self._warnings[topic][message] = None
 
-    @contextmanager
-    def explaining_errors(self) -> Iterator[None]:
-        """Add the warnings so far to the block's error, since they may name its cause."""
-        try:
-            yield
-        except InputError as error:
-            doubts = _shortened(self._warnings.values())
-            error.args = (" Also: ".join([str(error), *doubts]),)
-            raise
-
     def report(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Tell the user everything recorded, and return the notes and the warnings."""
         notes = tuple(_shortened(self._notes.values()))
@@ -101,6 +135,35 @@ class Reading:
         for message in warnings:
             warn(message)
         return notes, warnings
+
+    def doubt(self, topic: str, message: str) -> None:
+        """Record that the plain reading may be wrong, which is an error unless it is trusted."""
+        if topic in DOUBTS:
+            message += f" If it is right as it is, say --trust {topic} (trust={topic!r})."
+        if not self.layout.trusts(topic):
+            self._doubts[topic][message] = None
+
+    @contextmanager
+    def underway(self) -> Iterator[None]:
+        """Read within the block. All doubts are named together, as one may explain an error."""
+        token = ENCODING.set(self.layout.encoding)
+        try:
+            yield
+        except InputError as error:
+            others = _shortened([*self._doubts.values(), *self._warnings.values()])
+            error.args = (" Also: ".join([str(error), *others]),)
+            raise
+        finally:
+            ENCODING.reset(token)
+        for option in ("keep", "id_column", "field", "group_column", "by", "time"):
+            given = getattr(self._asked, option) or ()
+            for name in {given} - self.found if isinstance(given, str) else {*given} - self.found:
+                raise InputError(
+                    f"The input has nothing called {quoted(name)} for --{option.replace('_', '-')} "
+                    f"({option}=). Correct it, or leave it out."
+                )
+        if self._doubts:
+            raise InputError(" Also: ".join(_shortened(self._doubts.values())))
 
 
 def _shortened(topics: Iterable[Iterable[str]]) -> Iterable[str]:

@@ -134,6 +134,13 @@ class Records:
             )
         return usable[0], usable[1]
 
+    def counted_from(self, first: int, columns: Sequence[int]) -> Records:
+        """Return the records with the numbers in these columns counted from 0."""
+        cells = list(self.columns)
+        for at in columns if first else ():
+            cells[at] = [str(int(n) - first) if n.isdecimal() else n for n in self.names(at)]
+        return replace(self, columns=cells)
+
 
 def to_records(
     source: Source, roles: tuple[str, str], is_node: Callable[[str], bool], reading: Reading
@@ -281,7 +288,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def long_table(source: Source, titles: Sequence[str], reading: Reading) -> Table | None:
     """Return the table with a column per node, or None if it has none of the three titles."""
-    records = _three_columns(source, list(map(loose, titles)))
+    by = reading.layout.by
+    records = _long_columns(source, list(map(loose, (*titles, *by))))
     if records is None:
         reading.note(
             "wide", f"{source.origin} lacks {listing(titles)}, so it is read as a wide table."
@@ -295,23 +303,30 @@ def long_table(source: Source, titles: Sequence[str], reading: Reading) -> Table
             f"A row of {source.origin} lacks its {titles[0]} or its {titles[1]}. Remove it."
         )
     columns = {name: at for at, name in enumerate(dict.fromkeys(nodes))}
-    rows = {name: at for at, name in enumerate(_in_order(times, source.origin, reading))}
+    order = {name: at for at, name in enumerate(_in_order(times, source.origin, reading))}
+    keys = list(zip(*map(records.names, range(3, 3 + len(by))), times, strict=True))
+    rows = {
+        key: at for at, key in enumerate(sorted(dict.fromkeys(keys), key=lambda k: order[k[-1]]))
+    }
     check_nodes(source.origin, len(columns))
     check_shape(source.origin, (len(rows), len(columns)))
     cells = np.array(
-        [rows[t] * len(columns) + columns[n] for t, n in zip(times, nodes, strict=True)]
+        [rows[key] * len(columns) + columns[n] for key, n in zip(keys, nodes, strict=True)]
     )
     if (repeated := np.flatnonzero(np.bincount(cells)[cells] > 1)).size:
         raise InputError(
             f"{source.origin} has several rows for {quoted(nodes[repeated[0]])} at "
-            f"{quoted(times[repeated[0]])}. Keep one, or give each subject a file of its own."
+            f"{quoted(times[repeated[0]])}. Keep one, or split the subjects with --by COLUMN."
         )
     values = np.full((len(rows), len(columns)), np.nan)
     values.flat[cells] = records.numbers(2, reading, reading.layout.missing)
-    return Table(source.origin, values, list(columns), all_nodes=True)
+    # The columns that split and order the rows follow the nodes.
+    text = {len(columns) + at: list(cells) for at, cells in enumerate(zip(*rows, strict=True))}
+    values = np.pad(values, ((0, 0), (0, len(text))), constant_values=np.nan)
+    return Table(source.origin, values, [*columns, *by, titles[1]], text=text, is_long=True)
 
 
-def _three_columns(source: Source, titles: list[str]) -> Records | None:
+def _long_columns(source: Source, titles: list[str]) -> Records | None:
     content, columns, seen = source.content, None, set()
     if is_frame(content):
         if any(name is not None for name in content.index.names):
@@ -333,12 +348,12 @@ def _three_columns(source: Source, titles: list[str]) -> Records | None:
     # A wide table of the same data still has the column of observations.
     if seen & {titles[0], titles[2]}:
         lacking = with_near_matches([title for title in titles if title not in seen], seen)
-        raise InputError(f"{source.origin} has no column {lacking}. Correct --long (long=).")
+        raise InputError(f"{source.origin} has no column {lacking}. Correct --long or --by.")
     return None
 
 
 def _read_columns(rows: Any, places: list[int], origin: str) -> list[list[str]]:
-    columns: list[list[str]] = [[], [], []]
+    columns: list[list[str]] = [[] for _ in places]
     for line, cells in rows:
         is_remark = filled(cells) == 1 or not all(
             map(str.strip, (cells[at] for at in places[:2] if at < len(cells)))

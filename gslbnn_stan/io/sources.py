@@ -264,7 +264,7 @@ def _frame_table(frame: Any, origin: str, reading: Reading) -> Table:
     parser = NumberParser(choose_decimal(written, origin, None, reading), reading.layout.missing)
     for at, cells in others.items():
         table.values[:, at], unread = parser.column([_cell(c, parser.decimal) for c in cells])
-        table.text[at] = [name_text(cell) for cell in cells[: MAX_NODES + 1]]
+        table.text[at] = [name_text(cell) for cell in cells]
         if unread:
             table.add_unread(at, len(unread), f"row {unread[0] + 1}", str(cells[unread[0]]))
     return table

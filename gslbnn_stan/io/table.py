@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -22,10 +23,11 @@ from .cells import (
     is_date,
     is_numbering,
     is_value,
+    loose,
     name_text,
 )
 from .header import TOTAL, Top, below_preamble, find_top, join_levels, spread
-from .reading import MAX_NODES, Reading, check_nodes, check_shape
+from .reading import MAX_CELLS, MAX_NODES, Reading, check_nodes, check_shape
 from .text import Row, Rows, filled
 
 _SAMPLE_ROWS = 60
@@ -60,8 +62,8 @@ class Table:
         By column.
     other_fields : list of int
         Columns that ``field=`` leaves out.
-    all_nodes : bool
-        Whether every column is known to be a node.
+    is_long : bool
+        Whether it was made from a long table, so that every column without `text` is a node.
     """
 
     origin: str
@@ -71,15 +73,15 @@ class Table:
     text: dict[int, list[str]] = field(default_factory=dict)
     unread: dict[int, Unread] = field(default_factory=dict)
     other_fields: list[int] = field(default_factory=list)
-    all_nodes: bool = False
+    is_long: bool = False
 
     def title(self, at: int) -> str:
         """Return what a column is called in messages."""
         return (str(self.header[at]) if self.header else "") or f"column {at + 1}"
 
-    def cells(self, at: int) -> list[str]:
-        """Return a column as names, as far as a graph could have that many."""
-        return self.text.get(at) or [name_text(v) for v in self.values[: MAX_NODES + 1, at]]
+    def cells(self, at: int, most: int | None = MAX_NODES + 1) -> list[str]:
+        """Return a column as names: by default, as far as a graph could have that many."""
+        return (self.text.get(at) or [name_text(v) for v in self.values[:most, at]])[:most]
 
     def add_unread(self, at: int, count: int, place: str, cell: str) -> None:
         """Record cells of a column that are not numbers."""
@@ -100,6 +102,16 @@ class Table:
                     "if it is missing leave it blank or say "
                     f"--missing={shlex.quote(unread.cell[:60])}{other}."
                 )
+
+    def find(self, names: Iterable[str], reading: Reading) -> list[int]:
+        """Return the columns that options name, in any letter case. Those it lacks are left out."""
+        titles, places = [self.title(at) for at in range(self.values.shape[1])], []
+        for name in names:
+            alike = [at for at, title in enumerate(titles) if loose(title) == loose(name)]
+            if alike:
+                places.append(titles.index(name) if name in titles else alike[0])
+                reading.found.add(name)
+        return places
 
 
 def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: bool) -> Table:
@@ -130,7 +142,13 @@ def read_table(rows: Rows, reading: Reading, *, header: bool | None, square: boo
         choose_decimal(body, origin, rows.delimiter, reading), reading.layout.missing
     )
     table = Table(origin, np.empty(0), names, other_fields=other_fields)
-    _fill(table, _without_remarks(islice(rows, top.rows, None), table, reading), width, parser)
+    _fill(
+        table,
+        _without_remarks(islice(rows, top.rows, None), table, reading),
+        width,
+        parser,
+        reading,
+    )
     _settle_totals(table, reading)
     return _without_blank_columns(table)
 
@@ -159,10 +177,10 @@ def _settle_totals(table: Table, reading: Reading) -> None:
         # A total may be rounded, or come from numbers that were.
         slack = 0.02 * np.nan_to_num(np.fmax.reduce(np.abs(above)))
         if not any((np.abs(last - each) <= slack)[given].all() for each in (total, mean)):
-            reading.warn(
-                "not a total",
+            reading.doubt(
+                "totals",
                 f"The last row of {table.origin} is called {quoted(names[-1])}, but is not the sum "
-                "or mean of the others, so it is read as data. If it is none, remove it.",
+                "or mean of the others. If it is not data, remove it.",
             )
             return
         reading.note("footer", f"Skipped the row {quoted(names[-1])} of {table.origin}: a total.")
@@ -201,7 +219,7 @@ def _note_top(
             "titles", f"Skipped {counted(skipped, 'line')} above the data in {origin}.{names}"
         )
     if top.rival and top.header:
-        reading.warn(
+        reading.note(
             "headers",
             f"{origin} has several rows that could name the columns. {listing(top.header, 3)} "
             f"were taken; if {listing(top.rival, 3)} are the names, remove the lines above them.",
@@ -253,20 +271,28 @@ def _without_remarks(rows: Iterator[Row], table: Table, reading: Reading) -> Ite
         )
 
 
-def _fill(table: Table, rows: Iterator[Row], width: int, parser: NumberParser) -> None:
+def _fill(
+    table: Table, rows: Iterator[Row], width: int, parser: NumberParser, reading: Reading
+) -> None:
+    keys = set(map(loose, (*reading.layout.by, *reading.layout.time)))
+    most = MAX_CELLS if keys else MAX_NODES
+    is_key = [loose(table.title(at)) in keys for at in range(width)]
     # An array grows in place, where joining blocks would hold everything twice.
     numbers, height = array("d"), 0
     while block := list(islice(rows, max(4, _CELLS_PER_BLOCK // width))):
         check_shape(table.origin, (height + len(block), width))
-        cells = [row[1] if len(row[1]) == width else _to_width(row, width, table) for row in block]
+        cells = [
+            row[1] if len(row[1]) == width else _to_width(row, width, table, reading)
+            for row in block
+        ]
         values = np.empty((len(block), width))
         for at, column in enumerate(zip(*cells, strict=True)):
             values[:, at], unread = parser.column(column)
             if unread:
                 table.add_unread(at, len(unread), f"line {block[unread[0]][0]}", column[unread[0]])
-            may_name = at < _NAME_COLUMNS or 2 * len(unread) > len(column)
-            if height <= MAX_NODES and (at in table.text or (may_name and not height)):
-                kept = column[: MAX_NODES + 1 - height]
+            may_name = at < _NAME_COLUMNS or is_key[at] or 2 * len(unread) > len(column)
+            if height <= most and (at in table.text or (may_name and not height)):
+                kept = column[: most + 1 - height]
                 written = (cell_name(cell) for cell in kept)
                 table.text.setdefault(at, []).extend(written)
         numbers.frombytes(values.tobytes())
@@ -276,15 +302,16 @@ def _fill(table: Table, rows: Iterator[Row], width: int, parser: NumberParser) -
     table.values = np.frombuffer(numbers).reshape(height, width)
 
 
-def _to_width(row: Row, width: int, table: Table) -> list[str]:
+def _to_width(row: Row, width: int, table: Table, reading: Reading) -> list[str]:
     line, cells = row
     # Only cells under no name may be left off: elsewhere a short row may have lost any one.
     short = len(cells) < width and not (table.header and not any(table.header[len(cells) :]))
-    if short or filled(cells[width:]):
+    if (short and not reading.layout.short_rows) or filled(cells[width:]):
+        ending = " If rows just end at their last value, say --short-rows (short_rows=True)."
         raise InputError(
             f"{table.origin}, line {line}, has {counted(len(cells), 'cell')} where the table has "
             f"{width:,}. Give every row a cell for each column, blank or NA if it is missing, and "
-            "put cells that contain the separator in double quotes."
+            f"put cells that contain the separator in double quotes.{ending * short}"
         )
     return cells[:width] + [""] * (width - len(cells))
 
@@ -314,26 +341,35 @@ def _without_blank_columns(table: Table) -> Table:
 
 
 def read_phylip(rows: Rows) -> Table | None:
-    """Return the matrix, whole or as its lower triangle; None if the file is no such matrix."""
+    """Return the matrix, whole or as either triangle; None if the file is no such matrix."""
     first = next(iter(rows), (0, []))[1]
-    if filled(first) != 1 or not (count := "".join(first).strip()).isdecimal():
+    if filled(first) != 1 or not (count := "".join(first).strip()).isdecimal() or len(count) > 9:
         return None
+    size = int(count)
+    wraps = sum(1 for _ in rows) > size + 1
 
-    def words() -> Iterator[str]:
+    def records() -> Iterator[list[str]]:
+        record: list[str] = []
         for _, cells in islice(rows, 1, None):
-            yield from filter(None, cells) if len(cells) > 1 else cells[0].split()
+            words = " ".join(cells).split()
+            if record and not (wraps and all(map(is_value, words))):
+                yield record
+                record = []
+            record += words
+        yield record
 
-    size, total = int(count), sum(1 for _ in words())
-    layouts = {size * (size + 1): None, size * (size + 1) // 2: 0, size * (size + 3) // 2: 1}
-    if size < 2 or total not in layouts:
+    if size < 2 or sum(1 for _ in records()) != size:
         return None
     check_nodes(rows.origin, size)
-    stream, names, values, diagonal = words(), [], np.zeros((size, size)), layouts[total]
-    try:
-        for row in range(size):
-            names.append(next(stream).strip())
-            length = size if diagonal is None else row + diagonal
-            values[row, :length] = np.fromiter(map(float, islice(stream, length)), float)
-    except ValueError:
-        return None
-    return Table(rows.origin, values if diagonal is None else values + np.tril(values, -1).T, names)
+    # A name may end in a number, so a row's values are counted from its end: the most that fit.
+    for before, diagonal, after in ((1, 1, 1), (1, 1, 0), (0, 1, 1), (1, 0, 0), (0, 0, 1)):
+        names, values, whole = [], np.zeros((size, size)), before and after
+        with suppress(ValueError):
+            for row, words in enumerate(records()):
+                start, end = 0 if before else row + 1 - diagonal, size if after else row + diagonal
+                named = max(1, len(words) - (end - start))
+                values[row, start:end] = np.fromiter(map(float, words[named:]), float, end - start)
+                names.append(" ".join(words[:named]))
+            if whole or not values.trace():
+                return Table(rows.origin, values if whole else values + values.T, names)
+    return None

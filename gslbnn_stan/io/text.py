@@ -17,21 +17,31 @@ from typing import IO, Any
 
 from ..support.errors import InputError, muted
 from .cells import any_number
-from .reading import MAX_SHEET_CELLS, check_bytes, check_shape, choose_part, require
+from .reading import ENCODING, MAX_SHEET_CELLS, check_bytes, check_shape, choose_part, require
 
 #: A line number and its cells.
 Row = tuple[int, list[str]]
 _CELLS_IN_HEAD = 500_000
 Opener = Callable[[], IO[bytes]]
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_NUMBERS = re.compile(r"(?:[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$).*?){2}", re.I)
+_ENCODINGS = [
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "gb18030",
+    "shift_jis",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+]
+_NUMBER = re.compile(r"[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$)", re.I)
 _LINES_SEARCHED = 100_000
 _END = "\uffff"
 _BLOCK = 2**20
 _LONGEST_LINE = 32 * _BLOCK
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
-_UNCOMPUTED = re.compile(rb"<c (?:(?!t=\"str\")[^<>])*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>")
+_RESULT = re.compile(rb"<c ([^<>]*)><f[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>([^<]*)</v>)?</c>")
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,12 @@ def checked_lines(opener: Opener, origin: str) -> Callable[[], Iterator[str]]:
 
 def _lines(opener: Opener, encoding: str) -> Iterator[str]:
     with io.TextIOWrapper(opener(), encoding=encoding) as stream:
-        yield from stream
+        first = stream.readline()
+        # GEO puts its table among lines of metadata. They are blanked, to keep the line numbers.
+        is_geo = first.lower().startswith(("!series_", "^series"))
+        yield from (
+            "\n" if is_geo and line[:1] in "!^" else line for line in chain([first], stream)
+        )
 
 
 def read_text(opener: Opener, origin: str) -> Rows:
@@ -119,14 +134,15 @@ def read_text(opener: Opener, origin: str) -> Rows:
                 "Look for a double quote that is not closed."
             ) from None
 
-    assumed = f"{origin} is not UTF-8, and is read as Windows-1252."
-    return Rows(origin, scan, delimiter, assumed if encoding == "cp1252" else "")
+    guessed = not (encoding.lower().startswith("utf") or ENCODING.get())
+    assumed = f"{origin} is read as {encoding}. If its names come out wrong, give --encoding."
+    return Rows(origin, scan, delimiter, assumed * guessed)
 
 
 def _not_text(origin: str) -> InputError:
     return InputError(
         f"{origin} is not text in a known encoding, nor another known format. Save it as CSV "
-        "in UTF-8, xlsx, Parquet, .npy, .npz or .mat."
+        "in UTF-8, xlsx, Parquet, .npy, .npz or .mat, or give its --encoding."
     )
 
 
@@ -134,6 +150,7 @@ def _survey(opener: Opener, origin: str) -> str:
     """Return the encoding, after a pass that refuses files past the limits."""
     decoder, is_utf8 = codecs.getincrementaldecoder("utf-8")(), True
     size = cells = line = 0
+    foreign = b""
     with opener() as stream:
         head = block = stream.read(_BLOCK)
         while block:
@@ -153,24 +170,26 @@ def _survey(opener: Opener, origin: str) -> str:
                 if is_utf8:
                     decoder.decode(block, final=not following)
             except UnicodeError:
-                is_utf8 = False
+                # Numbers would drown the few letters that tell one encoding from another.
+                words = (word for word in block.split(b"\n") if not word.isascii())
+                is_utf8, foreign = False, b"\n".join(words) + b"\n"
             block = following
-    if b"\0" in head:
-        from charset_normalizer import from_bytes
+    if is_utf8 and b"\0" not in head:
+        return "utf-8-sig"
+    import chardet
 
-        if wide := from_bytes(head[:4096], cp_isolation=_WIDE_ENCODINGS, threshold=0.5).best():
-            return wide.encoding
+    sample = head[:4096] if b"\0" in head else foreign
+    found = ENCODING.get() or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if not found or head.startswith(codecs.BOM_UTF8):
         raise _not_text(origin)
-    if not is_utf8 and head.startswith(codecs.BOM_UTF8):
-        raise _not_text(origin)
-    return "utf-8-sig" if is_utf8 else "cp1252"
+    return found
 
 
 def _lines_of_prose(lines: Iterable[str]) -> int:
     """Return how many lines precede the header of the first three lines of numbers."""
     run = 0
     for at, line in enumerate(islice(lines, _LINES_SEARCHED)):
-        run = run + 1 if line[0] not in "#%!" and _NUMBERS.search(line[:500]) else 0
+        run = run + 1 if line[0] not in "#%!" and len(_NUMBER.findall(line[:500])) > 1 else 0
         if run == 3:
             return max(0, at - 3)
     return 0
@@ -256,6 +275,7 @@ def _holds_table(sheet: Any, origin: str) -> bool:
 
 
 def _check_xml(opener: Opener, origin: str) -> None:
+    results, is_stale = set[bytes](), False
     with opener() as stream, zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
@@ -264,11 +284,15 @@ def _check_xml(opener: Opener, origin: str) -> None:
                     text, tail = tail + block, block[-1000:]
                     if b"<!ENTITY" in text.replace(b"\0", b""):
                         raise InputError(f"{origin} defines XML entities. Save it again in Excel.")
-                    if b"</f>" in text and _UNCOMPUTED.search(text):
-                        raise InputError(
-                            f"{origin} has formulas that were never computed. Open it in a "
-                            "spreadsheet and save it again."
-                        )
+                    is_stale |= b'fullCalcOnLoad="1"' in text
+                    found = _RESULT.findall(text) if b"</f>" in text else ()
+                    results.update(value for cell, value in found if b't="str"' not in cell)
+    # XlsxWriter gives every formula the result 0, and asks the spreadsheet to compute them.
+    if b"" in results or (is_stale and results == {b"0"}):
+        raise InputError(
+            f"{origin} has formulas that were never computed. Open it in a spreadsheet and save "
+            "it again."
+        )
 
 
 def _rows(sheet: Any, origin: str) -> Iterator[Row]:

@@ -16,19 +16,22 @@ from ..backend.build import Program, get_program, read_stan_file
 from ..backend.methods import Settings, Start
 from ..backend.run import generated, log_density, to_json
 from ..data.graph_data import GraphData
+from ..inference.accelerator import model_starts
 from ..inference.diagnosis import Audit
+from ..inference.marginal import NEGLIGIBLE
 from ..inference.sampling import Run, TabulatedProgram, draws_to_check, knots_around
 from ..network.parameters import Dimensions, Draws
 from ..network.prior import Prior, PriorDensity
 from ..predictive.logits import CERTAIN, Logits, NetworkLogits, check_memory
 from ..predictive.specification import Specification, UserProgram
+from ..predictive.transfer import Request
 from ..support import Floats
 from ..support.errors import InputError, RunError, note
 from ..support.files import PathLike
 from ..support.parallel import thread_map
 from .hierarchical import HierarchicalModel
 from .kind import compile_program
-from .pooled import PooledModel, measure_layer_gap, model_data
+from .pooled import PooledModel, model_data
 
 # Warm-up is too short to learn a dense metric for more parameters than this.
 _MOST_DENSE = 40
@@ -140,12 +143,17 @@ class GeneratedLogits(NetworkLogits):
         """Yield these pairs and their logits in blocks. None is sure to be pruned."""
         return Logits.blocks(self, pairs)
 
+    def with_noise(self, rng: np.random.Generator) -> None:
+        """Leave the signals' noise out, and say so: only the program knows what it would change."""
+        if self.data.preprocessing:
+            note("Under your own likelihood, the intervals are those of the parameters alone.")
+
 
 class CustomModel(PooledModel):
     """The user's edit of ``gslbnn.stan``. Its prior is unknown, and so may its likelihood be."""
 
     # Its data and parameters may count on the graphs that it was written for.
-    graphs_are_optional = False
+    graphs_are_optional = can_rescale = False
     warmup = 500
 
     @property
@@ -187,13 +195,14 @@ class CustomModel(PooledModel):
         found = [f"{user.obstacle} Until then, predictions and LOO are refused."] * bool(
             user.obstacle
         )
-        if len(marginal.modes()) > 1:
-            found.append(
-                "The built-in model has several modes in theta on these data. The chains of "
-                f"{user.name} cannot cross between such modes, so its draws may show only one."
-            )
-        layer_gap = measure_layer_gap(self.posterior, marginal)[0]
-        audit = Audit(run.check, (), layer_gap, run.pareto_k, tuple(found))
+        audit = Audit(
+            run.check,
+            (),
+            self.layer_gap[0],
+            run.pareto_k,
+            tuple(found),
+            self._missed_modes(table, run.draws),
+        )
         return run, audit, replace(self.specification, program=user)
 
     def _examine(self, table: TabulatedProgram, draws: Draws) -> UserProgram:
@@ -231,16 +240,14 @@ class CustomModel(PooledModel):
             user, obstacle=f"The generated quantities and the model block differ. {remedy}"
         )
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> Logits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
-        if belief and not self._user.same_likelihood:
+        if request.belief and not self._user.same_likelihood:
             raise InputError(
                 f"A belief carries the built-in likelihood over, and {self._user.name} has "
                 "another. Leave out --density and --degree."
             )
-        return super().predictor(data, draws, belief, seed)
+        return super().predictor(data, draws, request)
 
     def _logits(self, data: GraphData, draws: Draws, seed: int) -> Logits:
         user = self._user
@@ -267,6 +274,24 @@ class CustomModel(PooledModel):
     def lacking_groups(self, settings: Settings) -> set[str]:
         """Return the groups that need the prior."""
         return {"prior", "prior_predictive", "log_prior"}
+
+    def _missed_modes(self, table: TabulatedProgram, draws: Draws) -> tuple[str, ...]:
+        """Name the problem if the built-in model has several modes, and the edit keeps them."""
+        count = len(self.marginal.modes())
+        if count < 2:
+            return ()
+        if not set(table.program.description.parameters) - set(draws.variables):
+            starts = model_starts(self.posterior, self.marginal, 8 * count, 0)
+            moved = {name: np.array([each[name] for each in starts]) for name in starts[0]}
+            at = draws.take(np.resize(np.arange(len(draws)), len(starts))).including(**moved)
+            heights = log_density(table.program, table.exact_data, at.variables)
+            best = np.sort(heights.reshape(-1, count).max(axis=0))
+            if best[-1] - best[-2] > NEGLIGIBLE:
+                return ()
+        return (
+            f"The posterior has several modes in theta, and the chains of {self._user.name} cannot "
+            "cross between them. Give theta a prior that picks one, or use the built-in program.",
+        )
 
 
 class CustomHierarchicalModel(CustomModel, HierarchicalModel):

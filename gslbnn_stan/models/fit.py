@@ -12,9 +12,10 @@ from ..inference.diagnosis import Audit, Diagnosis, diagnose, summarise
 from ..network.calibration import density_belief
 from ..network.parameters import Draws, sampled_in, scalars_of
 from ..predictive.logits import Likelihood
-from ..predictive.prediction import Prediction, resampled_probabilities
+from ..predictive.prediction import Prediction
+from ..predictive.transfer import Request
 from ..support import arviz_compat
-from ..support.errors import check_between, check_count
+from ..support.errors import check_between, check_count, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas
 from .kind import Kind
@@ -120,6 +121,7 @@ class Fit:
         interval: float = 0.95,
         resample: int | None = None,
         draws: int | None = None,
+        extrapolate: bool = False,
     ) -> Prediction:
         """Return every pair's edge probability and its uncertainty.
 
@@ -136,10 +138,13 @@ class Fit:
         interval : float
             The mass between `probability_low` and `probability_high`.
         resample : int, optional
-            Widen `probability_sd` and the interval by the noise of the signals, from so many
-            block bootstraps of the observations. 100 is usual.
+            `probability_sd` and the interval include the noise of any signals, by a quick
+            approximation. 0 leaves it out. A number from 10 up takes so many block bootstraps.
         draws : int, optional
             Use only about so many of the posterior's draws, which is faster on large graphs.
+        extrapolate : bool
+            Apply the fit as it is to graphs unlike the training graphs, which are otherwise
+            carried over or refused.
 
         Returns
         -------
@@ -148,14 +153,17 @@ class Fit:
         data = self._kind.graphs if data is None else check_graph_data(data)
         check_between("interval", interval, 0, 1)
         count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)
-        belief, seed = density_belief(data, density, degree), self.settings.seed
+        request = Request(density_belief(data, density, degree), extrapolate, self.settings.seed)
+        if resample != 0 and resample is not None:
+            check_count("resample", resample, 10)
+        if not (diagnosis := self.diagnose()):
+            warn(f"The fit failed its diagnostics. {' '.join(diagnosis.problems)}")
         with serial_blas():
-            logits = self._kind.predictor(data, self.draws.thin(count), belief, seed)
-            prediction = Prediction(logits, interval=interval)
-            if resample is not None:
-                count = check_count("resample", resample, 10)
-                prediction._widen(resampled_probabilities(data, logits, count, seed))
-        return prediction
+            logits = self._kind.predictor(data, self.draws.thin(count), request)
+        training = (
+            None if self.target else lambda: self._likelihood(None, self.draws.thin(100)).logits
+        )
+        return Prediction(logits, interval, resample, request.seed, training)
 
     def _likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
         data = self.data if data is None else data

@@ -24,7 +24,7 @@ from ..predictive.specification import Specification
 from ..support import Floats, Ints
 from ..support.errors import InputError
 from ..support.parallel import thread_map
-from .pooled import PooledModel, measure_layer_gap
+from .pooled import PooledModel
 
 #: The means of the gamma(2) priors on the spread of log theta, log delta and log b.
 PRIOR_TAU = (0.6, 0.3, 0.3)
@@ -245,8 +245,7 @@ class HierarchicalModel(PooledModel):
                 settings,
                 0.85,
             )
-        layer_gap = measure_layer_gap(self.posterior, self.marginal)[0]
-        audit = Audit(run.check, (), layer_gap, None, ())
+        audit = Audit(run.check, (), self.layer_gap[0], None, ())
         return run.without({*run.draws.extra} - _REPORTED), audit, self.specification
 
     def _run_marginalised(

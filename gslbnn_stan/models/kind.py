@@ -19,6 +19,7 @@ from ..network.parameters import Dimensions, Draws
 from ..network.prior import Belief, Prior, PriorDensity
 from ..predictive.logits import Likelihood, Logits
 from ..predictive.specification import Specification, UserProgram
+from ..predictive.transfer import Request
 from ..support import Floats
 from ..support.errors import InputError, check_choice
 from ..support.files import PathLike
@@ -104,9 +105,7 @@ class Kind(ABC):
         """Return the data as a fit with this audit used them."""
 
     @abstractmethod
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> Logits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
 
     @abstractmethod
@@ -179,6 +178,10 @@ class Kind(ABC):
     def dimensions(self) -> Dimensions:
         """The names along its parameters that are vectors."""
         return {"beta": ("covariate", self.specification.covariate_names)}
+
+    def with_better_layers(self) -> Kind | None:
+        """Return the same model with accelerated layers, if plain ones limit its fit."""
+        return None
 
 
 def own_graph(graph: Graph, own: GraphData, values: Callable[[Graph], Floats]) -> Graph | None:

@@ -11,16 +11,20 @@ from typing import Any
 from .. import __version__
 from ..backend.methods import make_settings
 from ..data.graph_data import GraphData, check_graph_data
+from ..inference.diagnosis import Audit
+from ..inference.sampling import Run
 from ..network.calibration import density_belief
 from ..network.layers import DEFAULT_DEPTH, check_layers
+from ..network.network import first_layers
 from ..network.prior import Belief, Prior
 from ..predictive.specification import SETS, Specification, UserProgram
-from ..support.errors import InputError, check_choice, check_count, warn
+from ..support.errors import InputError, check_choice, check_count, note, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, show_progress, sigterm_unwinds, use_cores
 from .custom import read_program
 from .fit import Fit
 from .kind import Kind
+from .pooled import GRAPHS_DIFFER
 from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
 from .signals import SignalsModel
 from .storage import kind_of
@@ -39,16 +43,17 @@ class Model:
         By default, `calibrate_prior` with a wide belief around the labels' density.
     depth : int
         The number of layers.
-    layers : {"plain", "accelerated"}
+    layers : {"plain", "accelerated"}, optional
         The paper's layers, or ones with a local start and momentum, which get much closer to
-        convergence on large sparse graphs.
+        convergence on large sparse graphs. By default the paper's, unless they limit the fit.
     covariates : {"auto", "evidence", "known-edges"} or a list of them, optional
         Adds built-in covariates: from the distances alone, from each pair's z score in the
         signals, or from the other pairs' labels.
     density, degree : (float, float), optional
         A belief for `calibrate_prior`, in place of `prior`.
-    varying : bool
-        Give each graph its own theta, delta and b, from a common distribution.
+    varying : bool, optional
+        Give each graph its own theta, delta and b, from a common distribution. By default only if
+        a pooled fit shows that they differ. With `Prior.paper`, neither default departs from it.
     positives_only : bool
         Take only the edges as known, and all other pairs as unknown. It needs a belief, and uses
         the evidence of any signals.
@@ -67,23 +72,25 @@ class Model:
     specification : Specification
     """
 
+    _may_vary = False
+
     def __init__(
         self,
         data: GraphData,
         *,
         prior: Prior | None = None,
         depth: int = DEFAULT_DEPTH,
-        layers: str = "plain",
+        layers: str | None = None,
         covariates: str | Sequence[str] | None = None,
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
-        varying: bool = False,
+        varying: bool | None = None,
         positives_only: bool = False,
         stan_file: PathLike | None = None,
         extra_data: Mapping[str, Any] | PathLike | None = None,
     ) -> None:
         belief, sets = density_belief(check_graph_data(data), density, degree), _sets(covariates)
-        depth = check_layers(depth, layers)
+        depth = check_layers(depth, "plain" if layers is None else layers)
         if not isinstance(prior, Prior | None):
             raise InputError(
                 f"prior must be a Prior, not {prior!r}. Use Prior.paper(), calibrate_prior(...) "
@@ -96,10 +103,19 @@ class Model:
         if varying and positives_only:
             raise InputError("Positives only cannot be fitted with --varying.")
         program = _program(stan_file, extra_data)
-        outline = Specification(depth, layers, data.preprocessing, (), program, bool(varying))
+        is_paper = prior is not None and prior.origin.startswith(Prior.paper().origin)
+        first = layers or ("plain" if is_paper else first_layers(data))
+        outline = Specification(depth, first, data.preprocessing, (), program, bool(varying))
         make = PositivesModel.of_list if positives_only else kind_of(outline).of
         with serial_blas():
-            self._take(make(data, outline, sets, prior, belief), stan_file)
+            kind = make(data, outline, sets, prior, belief)
+            if not (layers or is_paper) and (better := kind.with_better_layers()):
+                note(
+                    "Plain layers are far from converged on these graphs, so accelerated ones run."
+                )
+                kind = better
+        self._take(kind, stan_file)
+        self._may_vary = varying is None and not is_paper
 
     def _take(self, kind: Kind, stan_file: PathLike | None = None) -> Model:
         self._kind, kind.stan_file = kind, stan_file
@@ -220,16 +236,33 @@ class Model:
             max_treedepth=max_treedepth,
         )
         with use_cores(cores), serial_blas(), sigterm_unwinds(), show_progress(progress):
-            if warmup is None and settings.warmup:
-                settings = replace(settings, warmup=self._kind.warmup)
-            run, audit, specification = self._kind.infer(settings)
+
+            def infer(kind: Kind) -> tuple[Run, Audit, Specification]:
+                is_open = warmup is None and settings.warmup
+                return kind.infer(replace(settings, warmup=kind.warmup) if is_open else settings)
+
+            run, audit, specification = infer(kind := self._kind)
+            differ = tuple(text for text in audit.warnings if text.endswith(GRAPHS_DIFFER))
+            if differ and self._may_vary and settings.method == "nuts" and not exact:
+                note(
+                    f"{differ[0].removesuffix(GRAPHS_DIFFER)}, so each graph gets its own "
+                    "parameters. --no-varying pools them."
+                )
+                varied = replace(specification, varying=True)
+                kind = kind_of(varied)(self.data, None, self.prior, varied)
+                run, audit, specification = infer(kind)
+            elif differ and self._may_vary:
+                others = tuple(text for text in audit.warnings if text not in differ)
+                audit = replace(
+                    audit, warnings=others, problems=(f"{differ[0]} Or say --no-varying.",)
+                )
         versions = {
             "gslbnn_stan": __version__,
             "cmdstan": run.cmdstan_version,
             "python": platform.python_version(),
             **{name: version(name) for name in ("cmdstanpy", "arviz", "numpy", "scipy")},
         }
-        kind = replace(self._kind, specification=specification)
+        kind = replace(kind, specification=specification)
         fit = Fit(run.groups(kind.dimensions), kind, run.settings, audit, versions)
         for message in (*fit.diagnose().problems, *fit.diagnose().warnings):
             warn(message)

@@ -24,16 +24,18 @@ from ..inference.sampling import Run
 from ..inference.tabulation import place
 from ..network.calibration import calibrate_prior
 from ..network.network import Network
-from ..network.parameters import PARAMETERS, Draws, log_odds
+from ..network.parameters import PARAMETERS, PER_GRAPH, Draws, log_odds
 from ..network.prior import Prior, PriorDensity
 from ..network.solver import converged
 from ..predictive.logits import (
+    GraphwiseLogits,
     Likelihood,
     Logits,
     NetworkLogits,
 )
+from ..predictive.prediction import dyadic_inflation
 from ..predictive.specification import Specification, design_matrix, learn_covariates
-from ..predictive.transfer import carry_over, check_comparable, shift_warnings
+from ..predictive.transfer import Request, carry_over, check_alike, check_comparable
 from ..support import Floats
 from ..support.errors import warn
 from .kind import Exported, Kind
@@ -65,6 +67,10 @@ _FEWEST_GRAPHS, _LEVEL = 3, 0.001
 _EXCESS = 3.2
 # Pointwise output is on by default for up to this many labels: about 200 MB a chain.
 _MOST_POINTWISE = 10_000
+GRAPHS_DIFFER = (
+    ", so with one theta, delta and b, a graph's intervals and false discovery rates are too "
+    "confident. Let each have its own parameters, with --varying (varying=True) and NUTS."
+)
 
 
 class PooledModel(Kind):
@@ -75,9 +81,11 @@ class PooledModel(Kind):
     #: What an edit of its program must keep, and where NUTS then starts.
     required: ClassVar[tuple[str, ...]] = PARAMETERS
     adapt_delta = 0.9
+    #: Whether other units of distance change nothing but theta.
+    can_rescale = True
     sections: ClassVar[tuple[str, ...]] = (
-        *("Parameters", "Predictions", "Pairs to label next", "Scores", "Posterior check"),
-        *("Cross-validation", "Prior", "Sensitivity to the prior", "Chains", "How it was fitted"),
+        *("Parameters", "Predictions", "Pairs to label next", "Cross-validation", "Scores"),
+        *("Posterior check", "Prior", "Sensitivity to the prior", "Chains", "How it was fitted"),
     )
     reading = (
         "A larger theta prunes more pairs. Delta turns a pair's weight into log odds, and a "
@@ -125,11 +133,11 @@ class PooledModel(Kind):
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Run Stan, and measure the modes, the layers and what the labels say."""
         run, known = self._accelerator.sample(settings), (self.posterior, self.marginal)
-        layer_gap, about_layers = measure_layer_gap(*known)
+        layer_gap, about_layers = self.layer_gap
         spread = spread_warnings(self.data, self.specification, run.draws, self.posterior.design)
         modes, found = check_modes(self.marginal, run.draws.theta), signal_warnings(*known)
         audit = Audit(run.check, modes, layer_gap, run.pareto_k, (*found, *about_layers, *spread))
-        return run, audit, self.specification
+        return self._widened(run), audit, self.specification
 
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
         """Return how converged the layers are, and how accurate their table."""
@@ -172,16 +180,21 @@ class PooledModel(Kind):
         modes = _SEVERAL_MODES if len(self.marginal.modes()) > 1 else ""
         return Exported(data, pairs.astype({"label": "Int8"}), guide + modes)
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> Logits:
-        """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
+        """Return the log odds that these graphs' pairs are edges, carried over where need be."""
         check_comparable(self.specification, data)
-        for message in shift_warnings(self.data, data, carried_over=belief is not None):
-            warn(message)
-        if belief is None:
-            return self._logits(data, draws, seed)
-        return carry_over(self.data, data, self.specification, draws, belief)
+        scales = check_alike(self.data, data, request, can_rescale=self.can_rescale)
+        if request.belief:
+            return carry_over(self.data, data, self.specification, draws, request.belief)
+        logits = self._logits(data, draws, request.seed)
+        if (scales == 1).all():
+            return logits
+        own = {
+            name: logits.draws.variables.get(name, draws[of][:, None]) * np.ones(len(data))
+            for name, of in zip(PER_GRAPH, PARAMETERS, strict=True)
+        }
+        own[PER_GRAPH[0]] /= scales
+        return GraphwiseLogits(data, self.specification, draws.including(**own))
 
     def _logits(self, data: GraphData, draws: Draws, seed: int) -> Logits:
         return NetworkLogits(data, self.specification, draws)
@@ -233,6 +246,42 @@ class PooledModel(Kind):
 
     def check_depth_matters(self) -> None:
         """Let depths be compared."""
+
+    def _widened(self, run: Run) -> Run:
+        """Return draws with the sandwich's spread, if the labels also serve as covariates.
+
+        The likelihood is then a pseudo-likelihood, which counts each label several times.
+        """
+        draws, pairs, density = run.draws, self.data.labelled_pairs, self.posterior.density
+        if "known-edges" not in self.specification.built_in_sets or len(draws) < 2:
+            return run
+        some = draws.thin(40)
+        chance = expit(self._logits(self.data, some, 0)[pairs]).mean(axis=1)
+        weights = self.posterior.every_row.weights(float(np.median(np.log(some.theta))))
+        inputs = np.column_stack([weights, np.ones(len(pairs)), *self.posterior.design])
+        scores = inputs * (self.posterior.labels - chance)[:, None]
+        whitened = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)[0]
+        widening = np.sqrt(dyadic_inflation(self.data, whitened))
+        free = density.unconstrain(draws.points)
+        wider = density.constrain(free.mean(axis=0) + widening * (free - free.mean(axis=0)))
+        return replace(run, draws=draws.including(**Draws.from_points(wider).variables))
+
+    @cached_property
+    def layer_gap(self) -> tuple[float, list[str]]:
+        """The layers' gap from convergence, and a warning if closing it would fit better."""
+        return measure_layer_gap(self.posterior, self.marginal)
+
+    def with_better_layers(self) -> Kind | None:
+        """Return the same model with accelerated layers, if plain ones limit its fit."""
+        if self.specification.layers != "plain" or not self.layer_gap[1]:
+            return None
+        outline, prior = replace(self.specification, layers="accelerated"), self.prior
+        if prior.origin.startswith("calibrated") and not prior.origin.endswith("by the user"):
+            again = calibrate_prior(
+                self.data, density=prior.density, depth=outline.depth, layers=outline.layers
+            )
+            prior = replace(again, origin=prior.origin)
+        return self.of(self.data, outline, outline.built_in_sets, prior)
 
 
 def measure_layer_gap(posterior: Posterior, marginal: Marginal) -> tuple[float, list[str]]:
@@ -341,8 +390,7 @@ def spread_warnings(
         return []
     return [
         f"The graphs' edge counts stray {np.sqrt(total / freedom):.1f} times as far from their "
-        "predictions as they should, so intervals and false discovery rates for a graph are too "
-        "confident. Let each have its own parameters, with --varying (varying=True)."
+        f"predictions as they should{GRAPHS_DIFFER}"
     ]
 
 

@@ -22,7 +22,7 @@ from ..network.parameters import Draws
 from ..network.prior import Belief, Prior
 from ..predictive.mixture import STANDS_OUT, Inputs, MixtureLogits
 from ..predictive.specification import Covariate, Specification, learn_covariates
-from ..predictive.transfer import check_comparable
+from ..predictive.transfer import Request, check_comparable
 from ..support import Floats
 from ..support.errors import InputError, note
 from .kind import own_graph
@@ -149,9 +149,7 @@ class PositivesModel(LabelledMixture):
         """Return the graphs with their unlisted pairs as unknown."""
         return _edges_only(data)
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> MixtureLogits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> MixtureLogits:
         """Condition on each graph's list: the fit's own, and any labels that are only edges.
 
         Labels that include non-edges are the truth, to be scored, unless they are the fit's list.
@@ -168,7 +166,7 @@ class PositivesModel(LabelledMixture):
         listed = np.concatenate(lists)
         known = data.with_labels(np.where(listed == 1, 1, np.nan))
         inputs = self.inputs if data is self.target else Inputs.of(known, self.specification)
-        return self._predict(inputs, draws, belief, listed).with_labels(np.concatenate(shown))
+        return self._predict(inputs, draws, request, listed).with_labels(np.concatenate(shown))
 
 
 def _edges_only(data: GraphData) -> GraphData:

@@ -22,9 +22,9 @@ from ..network.prior import Belief
 from ..predictive.logits import Likelihood
 from ..predictive.mixture import CONTEXT, STANDS_OUT, EditedLogits, Inputs, MixtureLogits
 from ..predictive.specification import Specification
-from ..predictive.transfer import shift_warnings
+from ..predictive.transfer import SIZE_FACTOR, Request, check_alike
 from ..support import Floats, Ints
-from ..support.errors import InputError, warn
+from ..support.errors import InputError, note
 from .kind import Exported, Kind, compile_program
 
 if TYPE_CHECKING:
@@ -206,25 +206,22 @@ class SignalsModel(Kind):
     def _inputs_of(self, data: GraphData) -> Inputs:
         return self.inputs if data is self.data else Inputs.of(data, self.specification)
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> MixtureLogits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> MixtureLogits:
         """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
-        return self._predict(self._inputs_of(data), draws, belief)
+        return self._predict(self._inputs_of(data), draws, request)
 
     def _predict(
-        self,
-        inputs: Inputs,
-        draws: Draws,
-        belief: tuple[float, float] | None,
-        listed: Floats | None = None,
+        self, inputs: Inputs, draws: Draws, request: Request, listed: Floats | None = None
     ) -> MixtureLogits:
-        for message in shift_warnings(
-            self.data, inputs.data, carried_over=belief is not None, scale_free=self.scale_free
-        ):
-            warn(message)
+        growth = np.mean(inputs.data.sizes) / max(self.graphs.sizes)
+        if not self.scale_free:
+            check_alike(self.data, inputs.data, request, can_rescale=False)
+        elif growth > SIZE_FACTOR and not (request.belief or request.extrapolate):
+            # Z scores allow for units and for the number of observations, which leaves the prior.
+            note("These graphs are larger, so they keep the fit's mean degree, not its density.")
+            draws = draws.including(density=draws["density"] / growth)
         logits = self._logits(inputs, draws, listed)
-        return logits.carried_over(belief) if belief else logits
+        return logits.carried_over(request.belief) if request.belief else logits
 
     def enough_draws(self, data: GraphData) -> int:
         """Return few for many pairs, which have pinned the parameters down."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import sys
 import threading
@@ -25,7 +26,7 @@ from ..network.parameters import PER_GRAPH, Draws, sampled_in
 from ..network.prior import Belief, Prior
 from ..predictive.logits import GraphwiseLogits, Likelihood, Logits, NetworkLogits
 from ..predictive.specification import Specification, design_matrix
-from ..predictive.transfer import check_comparable, intercepts, spread_over
+from ..predictive.transfer import Request, check_comparable, intercepts, spread_over
 from ..support import Floats
 from ..support.errors import InputError, RunError
 from ..support.files import PathLike, atomic_path
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 3
-_VERSION_ATTRIBUTE = "gslbnn_format_version"
+_VERSION_ATTRIBUTE, _CHECKSUM = "gslbnn_format_version", "gslbnn_checksum"
 _DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
@@ -76,7 +77,7 @@ def write_fit(
         "versions": versions,
     }
     root = xr.Dataset(attrs={f"gslbnn_{name}": json.dumps(part) for name, part in parts.items()})
-    root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
+    root.attrs |= {_VERSION_ATTRIBUTE: FORMAT_VERSION, _CHECKSUM: _checksum(root.attrs)}
     everything = {**groups, _DATA_GROUP: _pair_arrays(data)}
     if target and target is not data:
         everything[_TARGET_GROUP] = _pair_arrays(target)
@@ -136,6 +137,8 @@ def _pair_arrays(data: GraphData) -> xr.Dataset:
     if names := list(data.graphs[0].covariates):
         rows = [np.concatenate([graph.covariates[name] for graph in data]) for name in names]
         arrays["own_covariates"] = ("own_covariate", "any_pair"), np.array(rows)
+    if data.unobserved.any():
+        arrays["unobserved"] = "any_pair", data.unobserved.astype(np.int8)
     if all(graph.evidence for graph in data):
         for name in _EVIDENCE:
             arrays[name] = "any_pair", end_to_end([getattr(g.evidence, name) for g in data])
@@ -188,6 +191,8 @@ def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
             f"{file} has the newer format {found}; this release reads up to {FORMAT_VERSION}. "
             "Upgrade gslbnn_stan."
         )
+    if (found >= 3 or _CHECKSUM in attributes) and attributes[_CHECKSUM] != _checksum(attributes):
+        raise ValueError("its description does not match its checksum")
     with file.open("rb") as stream, xr.open_datatree(stream, engine="h5netcdf") as tree:
         if tree.nbytes > max(_LARGEST_LOAD, 2 * file.stat().st_size):
             raise ValueError(f"it claims to hold {tree.nbytes / 2**30:.0f} GiB")
@@ -238,6 +243,9 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
                 },
                 evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
                 if "z" in arrays
+                else None,
+                unobserved=arrays["unobserved"].values[pairs] > 0
+                if "unobserved" in arrays
                 else None,
             )
         )
@@ -292,9 +300,7 @@ class _Recorded(PooledModel):
 class SimulationsOfFormat2(_Recorded):
     """It predicts its own graphs, whose inputs it kept."""
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> Logits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Give each draw one simulator's coefficients, and keep its density within the belief."""
         data = data if data is self.target else replace(data, graphs=tuple(map(self._own, data)))
         offsets = np.array(self._record["offsets"])
@@ -303,7 +309,7 @@ class SimulationsOfFormat2(_Recorded):
         points = draws.points + np.pad(offsets, ((0, 0), (1, 0)))[turn]
         typical = draws.points[:, 1:].mean(axis=0) + offsets
         slopes, typical_b = np.delete(typical, 1, axis=1), typical[:, 1]
-        low, high = logit(belief or self._record["belief"])
+        low, high = logit(request.belief or self._record["belief"])
         margin, own = min(0.02, (high - low) / 2), np.repeat(points[:, :3, None], len(data), axis=2)
         for index in range(len(data)):
             features = self._features(data[index], np.exp(np.log(draws.theta).mean()))
@@ -338,13 +344,11 @@ class _WithPartials(GraphwiseLogits):
 class PositivesOfFormat2(_Recorded):
     """Its draws are of the odds of being listed."""
 
-    def predictor(
-        self, data: GraphData, draws: Draws, belief: tuple[float, float] | None, seed: int
-    ) -> Logits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Steepen the log odds, and give each draw a density from the belief."""
         check_comparable(self.specification, data)
         slopes = self._record["sharpening"] * np.column_stack([draws.delta, draws.beta])
-        densities = spread_over(belief or self._record["belief"], len(draws))
+        densities = spread_over(request.belief or self._record["belief"], len(draws))
         theta, b = np.zeros((2, len(draws)))
         for group in np.array_split(np.argsort(draws.theta), min(32, len(draws))):
             theta[group] = shared = np.median(draws.theta[group])
@@ -371,3 +375,11 @@ KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
     ("positives, in format 2", False, False): PositivesOfFormat2,
     ("simulations, in format 2", False, False): SimulationsOfFormat2,
 }
+
+
+def _checksum(attributes: Mapping[str, Any]) -> str:
+    """Return the digest of the JSON attributes, which HDF5's own checksums do not cover."""
+    names = {n for n in attributes if n.startswith("gslbnn_")} - {_VERSION_ATTRIBUTE, _CHECKSUM}
+    return hashlib.sha256(
+        json.dumps([[n, attributes[n]] for n in sorted(names)]).encode()
+    ).hexdigest()

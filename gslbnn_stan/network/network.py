@@ -270,9 +270,16 @@ class DualTable:
         level = 0.5 * (self.duals[ends[:, 0]] + self.duals[ends[:, 1]])
         return level - np.outer(self.network.distances[pairs], self.knots)
 
-    def weights(self, slack_at_knots: Floats) -> Floats:
+    def weights(self, slack_at_knots: Floats, noise: Floats | None = None) -> Floats:
         """Return the edge weights of every draw, as (pairs, draws)."""
         weights = np.diff(slack_at_knots, axis=1).take(self.left, axis=1)
         weights *= self.share
         weights += slack_at_knots.take(self.left, axis=1)
+        if noise is not None:
+            weights += noise
         return np.maximum(weights, 0, out=weights)
+
+
+def first_layers(data: GraphData) -> str:
+    """Return the layers to try first. On a large graph, plain ones are slow as well as far off."""
+    return "accelerated" if max(data.sizes) >= _LARGE_GRAPH else "plain"

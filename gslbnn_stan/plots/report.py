@@ -14,12 +14,12 @@ import numpy as np
 
 from ..data.graph_data import GraphData
 from ..network.parameters import PARAMETERS, without_graphs
-from ..predictive.prediction import Prediction
+from ..predictive.prediction import Prediction, classification_scores
 from ..support.errors import InputError, diverted, muted
 from ..support.files import PathLike, atomic_path
 from ..support.parallel import tracked
 from ..workflow.checks import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
-from ..workflow.cross_validation import loo
+from ..workflow.cross_validation import loo, quick_elpd
 from ..workflow.decisions import rank_unknown_pairs, select_edges
 from ..workflow.sensitivity import prior_sensitivity
 from ..workflow.study import Study
@@ -219,6 +219,14 @@ class _Report:
             return
         scores = pd.DataFrame({"value": prediction.score()})
         flatter = " The fit has seen these labels, so they flatter it." * self._is_training
+        if self._is_training and len(self.fit.draws) > 1:
+            elpd, labels = quick_elpd(self.fit), data.labels[data.labelled_pairs]
+            left_out = classification_scores(np.abs(1 - labels - np.exp(elpd)), labels)
+            scores = scores.rename(columns={"value": "on the training labels"})
+            scores.insert(
+                0, "cross-validated", pd.Series(left_out | {"nll_per_pair": -elpd.mean()})
+            )
+            flatter = " Cross-validation leaves out one label at a time."
         yield paragraph(f"Over the labelled pairs of the {self._whose}.{flatter}")
         yield table(scores)
         yield picture(
@@ -274,7 +282,7 @@ class _Report:
         data = self.fit._kind.observed
         if self.fit._kind.loo_unit(None) == "pair" and len(data.labelled_pairs) > _MOST_LOO_PAIRS:
             raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
-        result = loo(self.fit)
+        result = loo(self.fit, refits=0)
         yield paragraph(
             f"{str(result).splitlines()[0]}. The elpd is the log probability of observations that "
             "were left out: among fits to the same ones, higher is better."

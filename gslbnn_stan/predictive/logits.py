@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
+from ..data.checks import NodeSet
+from ..data.evidence import block_length, with_evidence
+from ..data.graph import Graph, pair_ends
 from ..data.graph_data import GraphData
+from ..data.signals import pair_distances
+from ..io.reading import Reading
 from ..network.network import DualTable, Network
 from ..network.parameters import PARAMETERS, PER_GRAPH, Draws, log_likelihoods, log_odds
 from ..support import Floats
@@ -22,6 +28,9 @@ MEMORY_LIMIT = 2**31
 #: The logit of a probability that is 1, or rounds to it.
 CERTAIN = 700.0
 _RANDOM_NUMBERS_AT_ONCE = 2**20
+# The signals' noise is shown by so many draws, and measured by so many bootstraps: the fewer on
+# large graphs, where each costs a run of the layers.
+_NOISY_DRAWS, _BOOTSTRAPS, _FEW_BOOTSTRAPS, _MANY_PAIRS = 200, 24, 8, 100_000
 
 
 class Logits:
@@ -65,6 +74,10 @@ class Logits:
             logits[block] = self[block]
         return logits
 
+    def with_noise(self, rng: np.random.Generator) -> Logits | None:
+        """Return logits that also vary as another recording would make them, if that is known."""
+        return None
+
 
 class NetworkLogits(Logits):
     """Those of the unrolled network, whose weights are interpolated between some of the thetas."""
@@ -101,11 +114,19 @@ class NetworkLogits(Logits):
     def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
         """Yield the pairs that every draw prunes, with the one row -b, and then the others."""
         if not len(self.design):
-            pruned = self._table.pruned[pairs]
+            pruned = self._pruned(pairs)
             if pruned.any():
                 yield pairs[pruned], -self.draws.b[None, :]
             pairs = pairs[~pruned]
         yield from super().blocks(pairs)
+
+    def with_noise(self, rng: np.random.Generator) -> Logits | None:
+        """Return logits that also vary as another recording would make them, given signals."""
+        has_all = self.data.preprocessing and all(graph.signals is not None for graph in self.data)
+        return _NoisyLogits(self, rng) if has_all else None
+
+    def _pruned(self, pairs: np.ndarray) -> np.ndarray:
+        return self._table.pruned[pairs]
 
 
 def in_blocks(pairs: np.ndarray, draws: int) -> Iterator[np.ndarray]:
@@ -155,6 +176,15 @@ class GraphwiseLogits(Logits):
         for members, first, graph in self._split(pairs):
             for own, block in graph.blocks(pairs[members] - first):
                 yield own + first, block
+
+    def with_noise(self, rng: np.random.Generator) -> Logits | None:
+        """Return logits that also vary as another recording would make them, given signals."""
+        graphs = [graph.with_noise(rng) for *_, graph in self._split(self.data.offsets[:-1])]
+        if not all(graphs):
+            return None
+        noisy = GraphwiseLogits(self.data, self.specification, noisy_draws(self.draws, rng))
+        noisy._graphs = dict(enumerate(filter(None, graphs)))
+        return noisy
 
 
 def with_own_parameters(draws: Draws, training: GraphData, data: GraphData, seed: int) -> Draws:
@@ -226,3 +256,87 @@ def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np
         for part in np.array_split(places, -(-len(places) // rows) if len(block) == 1 else 1):
             edges[:, part] = (rng.random((len(part), draws)) < probability).T
     return edges
+
+
+def resampled(
+    data: GraphData, count: int, rng: np.random.Generator, *, rescore: bool = True
+) -> Iterator[GraphData]:
+    """Yield so many circular block bootstraps. Unless `rescore`, z scores only get their noise."""
+    if data.preprocessing is None or any(graph.signals is None for graph in data):
+        raise InputError(
+            "Resampling needs the signals, which neither distances nor a saved fit have. Give the "
+            "graphs as signals (--signals, or GraphData.from_signals)."
+        )
+    lengths = [block_length(np.asarray(graph.signals)) for graph in data]
+    for _ in range(count):
+        graphs = (
+            _resample(graph, length, data.preprocessing.metric, rng, rescore)
+            for graph, length in zip(data, lengths, strict=True)
+        )
+        yield replace(data, graphs=tuple(graphs))
+
+
+def _resample(
+    graph: Graph, length: int, metric: str, rng: np.random.Generator, rescore: bool
+) -> Graph:
+    assert graph.signals is not None
+    count = len(graph.signals)
+    starts = rng.integers(count, size=-(-count // length))
+    signals = graph.signals[(starts[:, None] + np.arange(length)).ravel()[:count] % count]
+    # A node that happens to be left constant or empty keeps its own observations.
+    with np.errstate(all="ignore"):
+        flat = ~(np.fmax.reduce(signals) > np.fmin.reduce(signals))
+        signals[:, flat] = graph.signals[:, flat]
+        distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
+    evidence = None if rescore else graph.evidence
+    evidence = evidence and replace(evidence, z=rng.normal(evidence.z))
+    return replace(graph, signals=signals, distances=distances, evidence=evidence)
+
+
+def noisy_draws(draws: Draws, rng: np.random.Generator) -> Draws:
+    """Return some draws, each with a standard normal `noise` for the signals."""
+    chosen = draws.take(np.resize(rng.permutation(len(draws)), _NOISY_DRAWS))
+    return chosen.including(noise=ndtri((np.arange(_NOISY_DRAWS) + 0.5) / _NOISY_DRAWS))
+
+
+class _NoisyLogits(NetworkLogits):
+    """Adds normal noise to each pair's weight, before its max with zero, and to its covariates."""
+
+    def __init__(self, source: NetworkLogits, rng: np.random.Generator) -> None:
+        data, network, draws = source.data, source.network, noisy_draws(source.draws, rng)
+        super().__init__(data, source.specification, draws, network=network, design=source.design)
+        log_theta, beta = float(np.median(np.log(draws.theta))), draws.beta.mean(axis=0)
+        count = _BOOTSTRAPS if len(data.distances) < _MANY_PAIRS else _FEW_BOOTSTRAPS
+        ends, sums = pair_ends(data.sizes), np.zeros((2, 2, len(data.distances)), dtype=np.float32)
+        scored = with_evidence(data) if "evidence" in self.specification.built_in_sets else data
+
+        def parts(version: GraphData, layers: Network) -> Floats:
+            slack = (
+                layers.duals([log_theta])[0][ends].mean(axis=1)
+                - np.exp(log_theta) * version.distances
+            )
+            return np.array([slack, beta @ design_matrix(version, self.specification.covariates)])
+
+        own = parts(scored, network)
+        for version in resampled(scored, count, rng, rescore=False):
+            change = (
+                parts(
+                    version, Network(version.distances, data.sizes, network.depth, network.layers)
+                )
+                - own
+            )
+            sums += [change, change**2]
+        self._noise = np.sqrt(np.maximum(sums[1] - sums[0] ** 2 / count, 0) / (count - 1))
+        self._reachable = own[0] + 4 * self._noise[0] > 0
+
+    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        draws, slack = self.draws, self._table.slack_at_knots(np.asarray(pairs))
+        of_weight, of_covariates = self._noise[:, pairs, None] * draws["noise"]
+        weights = self._table.weights(slack, of_weight)
+        return (
+            log_odds(weights, self.design[:, pairs], draws.delta, draws.b, draws.beta)
+            + of_covariates
+        )
+
+    def _pruned(self, pairs: np.ndarray) -> np.ndarray:
+        return super()._pruned(pairs) & ~self._reachable[pairs]

@@ -20,8 +20,8 @@ from ..network.network import Network
 from ..network.parameters import Draws, softplus
 from ..network.prior import Belief
 from ..support import Floats, Ints
-from ..support.errors import InputError, RunError
-from .logits import CERTAIN, Likelihood, Logits, check_memory, in_blocks
+from ..support.errors import InputError, RunError, note
+from .logits import CERTAIN, Likelihood, Logits, check_memory, in_blocks, noisy_draws
 from .specification import Specification, design_matrix
 from .transfer import spread_over
 
@@ -93,7 +93,7 @@ class Mixture:
 
     @cached_property
     def _observed(self) -> tuple[Floats, Floats]:
-        return self.densities(self._pairs.z[:, None])
+        return self.densities(self._pairs.z[:, None] + self._draws.get("noise", 0))
 
     @cached_property
     def _prior_odds(self) -> tuple[Floats, Floats]:
@@ -313,6 +313,14 @@ class MixtureLogits(Logits):
         """Return new z scores for these pairs."""
         return self.inputs.mixture(pairs, self.draws).replicate(rng)
 
+    def with_noise(self, rng: np.random.Generator) -> Logits | None:
+        """Return logits under which each z score also varies by its standard error of 1."""
+        return (
+            self.with_draws(noisy_draws(self.draws, rng))
+            if self.specification.uses_signals
+            else None
+        )
+
 
 class EditedLogits(MixtureLogits):
     """Asks the user's own program, whose generated quantities are all that is assumed."""
@@ -362,6 +370,10 @@ class EditedLogits(MixtureLogits):
     def for_signals(self, data: GraphData, draws: Draws) -> Logits:
         """Refuse: each recording would need a run of Stan."""
         raise InputError("Resampling needs the built-in likelihood. Leave it out.")
+
+    def with_noise(self, rng: np.random.Generator) -> None:
+        """Leave the signals' noise out, and say so: only the program knows what it would change."""
+        note("Under your own likelihood, the intervals are those of the parameters alone.")
 
 
 class _GivenLogits(Logits):

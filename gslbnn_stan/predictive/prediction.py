@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from ..data.checks import NodeSet
-from ..data.evidence import block_length
 from ..data.graph import Graph, pair_ends, to_square
 from ..data.graph_data import GraphData
-from ..data.signals import pair_distances
-from ..io.reading import Reading
 from ..io.writers import write_edges
 from ..network.parameters import log_likelihoods
 from ..support import Floats, arviz_compat
 from ..support.errors import InputError, check_choice, check_count
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, thread_map, tracked
-from .logits import Logits, check_memory
+from .logits import Logits, check_memory, resampled
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -75,21 +70,26 @@ class Prediction(PairTable):
     data : GraphData
     probability : ndarray
         The posterior mean of the edge probability p.
-    probability_sd, probability_low, probability_high : ndarray
-        The posterior standard deviation of p and its equal-tailed interval: how well p is known.
-        They are NaN for a point estimate.
     predictive_sd : ndarray
         ``sqrt(probability * (1 - probability))``: how uncertain the 0/1 edge itself is.
     interval : float
         The interval's mass.
     """
 
-    def __init__(self, logits: Logits, *, interval: float = 0.95) -> None:
-        self.logits = logits
-        self.data, self.interval = logits.data, interval
-        summaries = _summarise(logits, interval)
-        self.probability, self.probability_sd = summaries[:2]
-        self.probability_low, self.probability_high = summaries[2:]
+    def __init__(
+        self,
+        logits: Logits,
+        interval: float = 0.95,
+        resample: int | None = 0,
+        seed: int = 0,
+        training: Callable[[], Logits] | None = None,
+    ) -> None:
+        self.logits, self.data, self.interval = logits, logits.data, interval
+        self._resample, self._seed, self._training = resample, seed, training
+        self._of_parameters = _summarise(logits, interval)
+        self.probability = self._of_parameters[0]
+        if resample:  # So that a refusal comes at once.
+            _ = self._spread
 
     @cached_property
     def columns(self) -> dict[str, Floats]:
@@ -101,14 +101,6 @@ class Prediction(PairTable):
     def predictive_sd(self) -> Floats:
         """How uncertain each 0/1 edge itself is."""
         return np.sqrt(self.probability * (1 - self.probability))
-
-    def _widen(self, samples: Floats) -> None:
-        """Take the spread from these probabilities, as (pairs, samples), around the same mean."""
-        low, high = np.quantile(samples, [(1 - self.interval) / 2, (1 + self.interval) / 2], axis=1)
-        # A bootstrap of a noisy estimate is biased, so it need not cover the estimate itself.
-        self.probability_low = np.fmin(low, np.fmin(self.probability_low, self.probability))
-        self.probability_high = np.fmax(high, np.fmax(self.probability_high, self.probability))
-        self.probability_sd = np.fmax(samples.std(axis=1, ddof=1), self.probability_sd)
 
     def __repr__(self) -> str:
         return (
@@ -123,18 +115,11 @@ class Prediction(PairTable):
     def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
 
-        Any further `columns` follow, and data with labels add `label`.
+        Any further `columns` follow, and data with labels add `label`. If any pair's nodes were
+        never observed together, `observed` marks it with 0.
         With `above`, only the pairs that are more probable are kept.
         """
-        import pandas as pd
-
-        pairs = None if above is None else np.flatnonzero(self.probability > above)
-        kept = slice(None) if pairs is None else pairs
-        columns = self._arrays()
-        frame = self.data.pair_frame(pairs).assign(**{n: v[kept] for n, v in columns.items()})
-        if not np.isnan(self.data.labels).all():
-            frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
-        return frame
+        return self._rows(None if above is None else self.probability > above)
 
     def to_matrix(
         self, graph: int | str | None = None, *, column: str = "probability"
@@ -232,6 +217,58 @@ class Prediction(PairTable):
 
     def _arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in COLUMNS} | self.columns
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """The standard deviation and the interval's ends, with any noise of the signals."""
+        rng, (mean, sd, low, high) = np.random.default_rng(self._seed), self._of_parameters
+        tails = (1 - self.interval) / 2, (1 + self.interval) / 2
+        with serial_blas():
+            if self._resample:
+                samples = resampled_probabilities(
+                    self.data, self.logits, self._resample, self._seed
+                )
+                noisy = [samples.std(axis=1, ddof=1), *np.quantile(samples, tails, axis=1)]
+            elif (
+                self._resample is None
+                and len(self.logits.draws) > 1
+                and (logits := self.logits.with_noise(rng))
+            ):
+                noisy = list(_summarise(logits, self.interval)[1:])
+            else:
+                return self._of_parameters[1:]
+        # A bootstrap of a noisy estimate is biased, so it need not cover the estimate itself.
+        low, high = np.fmin(noisy[1], np.fmin(low, mean)), np.fmax(noisy[2], np.fmax(high, mean))
+        return np.array([np.fmax(noisy[0], sd), low, high])
+
+    @property
+    def probability_sd(self) -> Floats:
+        """The standard deviation of p. It is NaN for a point estimate, as the interval is."""
+        return self._spread[0]
+
+    @property
+    def probability_low(self) -> Floats:
+        """The lower end of p's equal-tailed interval."""
+        return self._spread[1]
+
+    @property
+    def probability_high(self) -> Floats:
+        """The upper end of p's equal-tailed interval."""
+        return self._spread[2]
+
+    def _rows(self, wanted: np.ndarray | None) -> pd.DataFrame:
+        import pandas as pd
+
+        pairs = None if wanted is None else np.flatnonzero(wanted)
+        kept = slice(None) if pairs is None else pairs
+        frame = self.data.pair_frame(pairs).assign(
+            **{n: v[kept] for n, v in self._arrays().items()}
+        )
+        if self.data.unobserved.any():
+            frame["observed"] = (~self.data.unobserved[kept]).astype(int)
+        if not np.isnan(self.data.labels).all():
+            frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
+        return frame
 
 
 def _summarise(logits: Logits, interval: float) -> Floats:
@@ -356,35 +393,6 @@ def _ranking_scores(probability: Floats, labels: Floats) -> dict[str, float]:
     }
 
 
-def resampled(data: GraphData, count: int, rng: np.random.Generator) -> Iterator[GraphData]:
-    """Yield so many versions of the data."""
-    if data.preprocessing is None or any(graph.signals is None for graph in data):
-        raise InputError(
-            "Resampling needs the signals, which neither distances nor a saved fit have. Give the "
-            "graphs as signals (--signals, or GraphData.from_signals)."
-        )
-    lengths = [block_length(np.asarray(graph.signals)) for graph in data]
-    for _ in range(count):
-        graphs = (
-            _resample(graph, length, data.preprocessing.metric, rng)
-            for graph, length in zip(data, lengths, strict=True)
-        )
-        yield replace(data, graphs=tuple(graphs))
-
-
-def _resample(graph: Graph, length: int, metric: str, rng: np.random.Generator) -> Graph:
-    assert graph.signals is not None
-    count = len(graph.signals)
-    starts = rng.integers(count, size=-(-count // length))
-    signals = graph.signals[(starts[:, None] + np.arange(length)).ravel()[:count] % count]
-    # A node that happens to be left constant or empty keeps its own observations.
-    with np.errstate(all="ignore"):
-        flat = ~(np.fmax.reduce(signals) > np.fmin.reduce(signals))
-        signals[:, flat] = graph.signals[:, flat]
-        distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
-    return replace(graph, signals=signals, distances=distances, evidence=None)
-
-
 def resampled_probabilities(data: GraphData, logits: Logits, count: int, seed: int) -> np.ndarray:
     """Return probabilities, as (pairs, samples), each under other signals and parameters."""
     check_memory(len(data.distances), _DRAWS_EACH * count // 2)
@@ -395,3 +403,13 @@ def resampled_probabilities(data: GraphData, logits: Logits, count: int, seed: i
         draws = logits.draws.take(rng.integers(len(logits.draws), size=_DRAWS_EACH))
         samples[:, index] = expit(logits.for_signals(version, draws).dense())
     return samples.reshape(len(samples), -1)
+
+
+def dyadic_inflation(data: GraphData, terms: Floats) -> float:
+    """Return how many times the variance of a sum grows because pairs that share a node covary.
+
+    `terms` has a centred row for each labelled pair. This is the dyadic cluster-robust variance.
+    """
+    ends = pair_ends(data.sizes, data.labelled_pairs).ravel()
+    by_node = sum((np.bincount(ends, column.repeat(2)) ** 2).sum() for column in terms.T)
+    return max(1.0, float(by_node / max((terms**2).sum(), 1e-300)) - 1)

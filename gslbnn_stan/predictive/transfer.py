@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..network.calibration import SparsityCurve, reachable_part
+from ..network.calibration import SparsityCurve, degree_per_density, reachable_part
 from ..network.network import Network
 from ..network.parameters import Draws
 from ..support import Floats
-from ..support.errors import InputError, warn
+from ..support.errors import InputError, counted, note, warn
 from .logits import Logits, NetworkLogits
 from .specification import Specification, design_matrix
 
-# What is compared, how, and by what factor it may lie outside the training graphs' range.
-_ASPECTS: list[tuple[str, Callable[[Graph], float | None], float]] = [
-    ("size (number of nodes)", lambda graph: graph.size, 1.9),
-    ("scale (mean distance)", lambda graph: float(np.abs(graph.distances).mean()), 2.5),
-    ("number of observations", lambda graph: graph.n_observations, 3.0),
-]
-# A belief about density makes up for size and scale, but not for noisier distances.
-_NOISE_ASPECTS: list[tuple[str, Callable[[Graph], float | None], float]] = [
-    ("number of observations per node", lambda g: (g.n_observations or 0) / g.size, 3.0),
-]
 # Draws with nearby thetas share one, so that the layers run this many times.
 _THETAS = 24
 _STRATA = 200
+#: By what factor a graph may lie outside the training graphs' range, and still be like them.
+SIZE_FACTOR, _SCALE_FACTOR, _NOISE_FACTOR = 1.9, 2.5, 3.0
 
 
 def check_comparable(specification: Specification, data: GraphData) -> None:
@@ -49,33 +42,6 @@ def check_comparable(specification: Specification, data: GraphData) -> None:
     used = specification.covariate_names
     if unused := [name for name in data.graphs[0].covariates if name not in used]:
         warn(f"The fit was trained without the covariates {', '.join(unused)}; they are ignored.")
-
-
-def shift_warnings(
-    training: GraphData, new: GraphData, *, carried_over: bool, scale_free: bool = False
-) -> list[str]:
-    """Name each way in which some new graphs are far from all the training graphs."""
-    messages = []
-    remedy = "" if carried_over else ", or state a belief about its density (density= or --density)"
-    aspects = _NOISE_ASPECTS if carried_over else _ASPECTS
-    if scale_free:  # Z scores allow for units and for the number of observations.
-        aspects = [] if carried_over else aspects[:1]
-    for aspect, measure, factor in aspects:
-        known = [value for graph in training if (value := measure(graph))]
-        if not known:
-            continue
-        low, high = min(known), max(known)
-        measured = [(graph.name, value) for graph in new if (value := measure(graph))]
-        far = [(name, v) for name, v in measured if not low / factor <= v <= high * factor]
-        if far:
-            others = f" (and {len(far) - 1} more)" if len(far) > 1 else ""
-            trained = f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
-            messages.append(
-                f"Graph {far[0][0]!r}{others} differs from the training graphs in {aspect}: "
-                f"{far[0][1]:.4g} against {trained}. Its probabilities may be far off. Train on "
-                f"similar graphs{remedy}."
-            )
-    return messages
 
 
 def carry_over(
@@ -155,3 +121,67 @@ def intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Flo
         too_dense = expit(scores - middle[:, None]) @ shares > densities
         low, high = np.where(too_dense, middle, low), np.where(too_dense, high, middle)
     return (low + high) / 2
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prediction's belief about density, and whether it applies the fit as it is."""
+
+    belief: tuple[float, float] | None
+    extrapolate: bool
+    seed: int
+
+
+def check_alike(
+    training: GraphData, new: GraphData, request: Request, *, can_rescale: bool
+) -> Floats:
+    """Return the unit of each graph's distances, or refuse one that the fit does not cover.
+
+    Only a change of unit can be undone without a belief: it moves theta, and nothing else.
+    """
+    units = np.ones(len(new))
+    if request.extrapolate:
+        return units
+
+    def far(
+        measure: Callable[[Graph], float | None], below: float, above: float
+    ) -> Iterator[tuple[int, str]]:
+        known = [value for graph in training if (value := measure(graph))]
+        for index, graph in enumerate(new if known else ()):
+            if (value := measure(graph)) and not min(known) / below <= value <= max(known) * above:
+                yield index, f"{value:.4g} against {min(known):.4g} to {max(known):.4g}"
+
+    def scale(graph: Graph) -> float:
+        return float(np.abs(graph.distances).mean())
+
+    if request.belief:  # It makes up for size and scale, but not for noisier distances.
+        for index, how in far(lambda g: (g.n_observations or 0) / g.size, _NOISE_FACTOR, np.inf):
+            warn(
+                f"Graph {new.graphs[index].name!r} has fewer observations per node than the "
+                f"training graphs ({how}), so its probabilities are too confident."
+            )
+            break
+        return units
+    rescaled = list(far(scale, _SCALE_FACTOR, _SCALE_FACTOR))
+    for aspect, found in {
+        "size (number of nodes)": far(lambda graph: graph.size, SIZE_FACTOR, SIZE_FACTOR),
+        "number of observations": far(lambda graph: graph.n_observations, _NOISE_FACTOR, np.inf),
+        "scale (mean distance)": () if can_rescale else rescaled,
+    }.items():
+        for index, how in found:
+            degree = training.density * degree_per_density(training)
+            raise InputError(
+                f"Graph {new.graphs[index].name!r} differs from the training graphs in {aspect}: "
+                f"{how}. State a belief that carries the fit over, with --density LO HI or "
+                f"--degree LO HI (density=, degree=); the training labels have a density of "
+                f"{training.density:.3g} and a mean degree of {degree:.3g}. Or apply the fit as "
+                "it is, with --extrapolate."
+            )
+    for index, _ in rescaled:
+        units[index] = scale(new.graphs[index]) / np.median(list(map(scale, training)))
+    if rescaled:
+        note(
+            f"The distances of {counted(len(rescaled), 'graph')} are in other units than the "
+            f"training graphs' (a mean of {rescaled[0][1]}), so theta is rescaled to match."
+        )
+    return units

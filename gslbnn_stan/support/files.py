@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError, RunError
@@ -14,6 +16,7 @@ from .errors import InputError, RunError
 PathLike = str | os.PathLike[str]
 #: Every unfinished file's name starts with this, so that leftovers can be recognised.
 PARTIAL_PREFIX = ".gslbnn-partial-"
+_RECORD = ".gslbnn-written.json"
 
 
 def _partial_beside(target: Path) -> Path:
@@ -79,3 +82,28 @@ def make_folder(path: PathLike) -> Path:
         ) from None
     check_writable(_partial_beside(folder / "probe"))
     return folder
+
+
+@contextmanager
+def guarded_folder(path: PathLike, names: Collection[str]) -> Iterator[Path]:
+    """Yield a folder in which to write these files, unless that would replace the user's own.
+
+    A hidden record in the folder tells the files that are still as they were written.
+    """
+    folder, written = make_folder(path), dict[str, str]()
+
+    def digests() -> dict[str, str]:
+        present = [name for name in names if check_writable(folder / name).exists()]
+        return {n: hashlib.sha256((folder / n).read_bytes()).hexdigest() for n in present}
+
+    with suppress(OSError, ValueError, TypeError):
+        written |= json.loads((folder / _RECORD).read_bytes())
+    if changed := [name for name, digest in digests().items() if written.get(name) != digest]:
+        raise InputError(
+            f"{folder / changed[0]} has been changed, or was not written by this release, and "
+            "would be lost. Move it, or choose another folder."
+        )
+    try:
+        yield folder
+    finally:
+        write_text(folder / _RECORD, json.dumps(written | digests()))

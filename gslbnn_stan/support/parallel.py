@@ -59,7 +59,9 @@ def available_cores() -> int:
     """Return the cores that the current work may use."""
     if limit := _core_limit.get():
         return limit
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from loky import cpu_count  # It heeds a container's quota.
+
+    return int(cpu_count())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,9 @@ from ..data.graph import pair_ends
 from ..data.graph_data import GraphData
 from ..inference.diagnosis import MAX_PARETO_K
 from ..models.kind import choose_unit
-from ..predictive.prediction import log_predictive
+from ..predictive.prediction import dyadic_inflation, log_predictive
 from ..support import Floats, arviz_compat
-from ..support.errors import InputError, check_count, diverted, warn
+from ..support.errors import InputError, check_count, counted, diverted, note, warn
 from ..support.parallel import serial_blas, use_cores
 from .checks import check_fit, check_posterior, graph_log_likelihoods, random_numbers
 
@@ -47,23 +48,30 @@ class CrossValidation:
         (NaN where the weights are too even to need smoothing); `kfold` adds `fold`.
     warnings : tuple of str
         Why the estimate may be unreliable.
+    failed : bool
+        Whether importance sampling failed for units that were not refitted. `elpd` is then NaN.
     """
 
     method: str
     by: str
     pointwise: pd.DataFrame
     warnings: tuple[str, ...]
+    failed: bool = False
     _labels: str = field(kw_only=True)
+    _data: GraphData = field(kw_only=True)
 
     @property
     def elpd(self) -> float:
         """The expected log predictive density of all the labels: the higher, the better."""
-        return float(self.pointwise["elpd"].sum())
+        return np.nan if self.failed else float(self.pointwise["elpd"].sum())
 
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return standard_error(self.pointwise["elpd"].to_numpy())
+        return self._error(self.pointwise["elpd"].to_numpy())
+
+    def _error(self, pointwise: Floats) -> float:
+        return standard_error(pointwise, self._data if self.by == "pair" else None)
 
     def __repr__(self) -> str:
         method = "PSIS-LOO" if self.method == "loo" else f"{self.pointwise['fold'].nunique()}-fold"
@@ -76,13 +84,20 @@ class CrossValidation:
         return "\n".join([text, *(f"Warning: {message}" for message in self.warnings)])
 
 
-def standard_error(pointwise: Floats) -> float:
-    """Return the standard error of a sum of exchangeable terms."""
-    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1)))
+def standard_error(pointwise: Floats, of_pairs: GraphData | None = None) -> float:
+    """Return the standard error of a sum. Terms `of_pairs` may covary where they share a node."""
+    centred = (pointwise - pointwise.mean())[:, None]
+    inflation = dyadic_inflation(of_pairs, centred) if of_pairs else 1
+    return float(np.sqrt(inflation * len(pointwise) * pointwise.var(ddof=1)))
 
 
 def validation_result(
-    method: str, by: str, data: GraphData, pointwise: pd.DataFrame, messages: list[str]
+    method: str,
+    by: str,
+    data: GraphData,
+    pointwise: pd.DataFrame,
+    messages: list[str],
+    failed: bool = False,
 ) -> CrossValidation:
     """Issue the warnings, and return a result that remembers which labels it scored."""
     for message in messages:
@@ -90,7 +105,9 @@ def validation_result(
     labels = np.nan_to_num(data.labels, nan=-1).astype(np.int8)
     digest = hashlib.sha256(labels.tobytes() + str(data.sizes).encode()).hexdigest()
     pointwise = pointwise.reset_index(drop=True)
-    return CrossValidation(method, by, pointwise, tuple(messages), _labels=digest)
+    return CrossValidation(
+        method, by, pointwise, tuple(messages), failed, _labels=digest, _data=data
+    )
 
 
 def unit_names(data: GraphData, by: str) -> pd.DataFrame:
@@ -103,8 +120,8 @@ def unit_names(data: GraphData, by: str) -> pd.DataFrame:
     return data.pair_frame(pairs).assign(label=data.labels[pairs].astype(int))
 
 
-def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
-    """Estimate leave-one-out performance by Pareto-smoothed importance sampling, with no refit.
+def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation:
+    """Estimate leave-one-out performance by Pareto-smoothed importance sampling.
 
     Parameters
     ----------
@@ -115,11 +132,13 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
         judge the completion of a graph. By default graphs, if there are several,
         except with varying parameters, ``known-edges``, no labels or positives only. Without
         labels, the observations are the z scores.
+    refits : int
+        If Pareto's k is too high for at most so many units, the model is fitted without each.
 
     Returns
     -------
     CrossValidation
-        Also when Pareto's k is too high; then a `GslWarning` says so.
+        If k is too high for more, it is marked as `failed`, and a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
     draws, by = fit.draws, fit._kind.loo_unit(by)
@@ -142,10 +161,21 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     elpd, p, pareto_k = results.T
     messages = []
     good_k = min(MAX_PARETO_K, 1 - 1 / np.log10(len(draws)))
-    if bad := np.count_nonzero(pareto_k > good_k):
+    bad = np.flatnonzero(pareto_k > good_k)
+    if 0 < len(bad) <= check_count("refits", refits, 0):
+        note(f"Pareto k is above {good_k:.2f} for {counted(len(bad), by)}. Refitting without each.")
+        units = _units_of_pairs(data, by)[:, 0]
+        for unit in bad:
+            with suppress(InputError), serial_blas():  # It then counts as failed.
+                fit._kind.check_refittable()
+                *scores, converged = _score_fold(fit, data.labelled_pairs[units == unit], by)
+                if converged:
+                    p[unit] += elpd[unit] - (exact := scores[by == "pair"].item())
+                    elpd[unit], bad = exact, bad[bad != unit]
+    if len(bad):
         messages.append(
-            f"Pareto k is above {good_k:.2f} for {bad:,} of {len(elpd):,} {by}s: each sways the "
-            "posterior too much for importance sampling, so elpd may be too high. Use kfold."
+            f"Pareto k is above {good_k:.2f} for {len(bad):,} of {len(elpd):,} {by}s: each sways "
+            "the posterior too much for importance sampling, so the estimate failed. Use kfold."
         )
     if not fit.diagnose().converged:
         messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")
@@ -153,11 +183,11 @@ def loo(fit: Fit, *, by: str | None = None) -> CrossValidation:
     if by == "pair" and likelihood.column != "label":  # Every pair has a z score.
         pointwise["label"] = likelihood.observed
         pointwise = pointwise.rename(columns={"label": likelihood.column})
-    return validation_result("loo", by, data, pointwise, messages)
+    return validation_result("loo", by, data, pointwise, messages, bool(len(bad)))
 
 
-def quick_elpd(fit: Fit) -> tuple[float, float]:
-    """Return leave-one-pair-out elpd and its standard error, by truncated importance sampling.
+def quick_elpd(fit: Fit) -> Floats:
+    """Return each labelled pair's leave-one-out elpd, by truncated importance sampling.
 
     It takes a small part of the time of `loo`, and has no diagnostic.
     """
@@ -169,7 +199,7 @@ def quick_elpd(fit: Fit) -> tuple[float, float]:
         # Ionides's (2008) truncation.
         weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * np.sqrt(len(draws)))
         elpd[own] = logsumexp(log_lik, b=weights, axis=1) - np.log(weights.sum(axis=1))
-    return float(elpd.sum()), standard_error(elpd[pairs])
+    return elpd[pairs]
 
 
 def _leave_out(log_lik: Floats, efficiency: float) -> Floats:
@@ -197,7 +227,8 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     -------
     DataFrame
         Best first, with `elpd`, `se`, `elpd_diff` (from the best, so at most 0), `se_diff`,
-        ArviZ's stacking `weight`, and `reliable`: whether there were no warnings.
+        ArviZ's stacking `weight`, and `reliable`: whether there were no warnings. An estimate
+        that failed is NaN.
     """
     import pandas as pd
 
@@ -222,13 +253,17 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
                 f"{name!r} was scored by {each.by}, not by {by or first.by}. Use one unit for all."
             )
     pointwise = np.array([each.pointwise["elpd"] for each in results.values()])
-    differences = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    usable = np.array([not each.failed for each in results.values()])
+    differences = pointwise - pointwise[np.where(usable, pointwise.sum(axis=1), -np.inf).argmax()]
+    differences[~usable], weights = np.nan, np.where(usable, 1.0, np.nan)
+    if usable.sum() > 1:
+        weights[usable] = arviz_compat.stacking_weights(pointwise[usable])
     columns = {
         "elpd": [each.elpd for each in results.values()],
         "se": [each.se for each in results.values()],
         "elpd_diff": differences.sum(axis=1),
-        "se_diff": [standard_error(row) for row in differences],
-        "weight": arviz_compat.stacking_weights(pointwise),
+        "se_diff": [first._error(row) for row in differences],
+        "weight": weights,
         "reliable": [not each.warnings for each in results.values()],
     }
     return pd.DataFrame(columns, list(results)).sort_values("elpd", ascending=False, kind="stable")

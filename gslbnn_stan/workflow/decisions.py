@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import entr, expit
 
-from ..predictive.logits import replicate
+from ..predictive.logits import Logits, replicate
 from ..predictive.prediction import Prediction, as_networkx, fdr_threshold
 from ..support import Floats
 from ..support.errors import InputError, check_between, check_choice, check_count
@@ -19,6 +19,8 @@ from .checks import check_kind, choose_draws, random_numbers
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
+# A true value lies beyond 100 replicates once in fifty times.
+_GRAPHS_CHECKED, _COMPLETIONS, _MOST_MISSES = 8, 5, 0.25
 
 
 def check_prediction(value: object) -> Prediction:
@@ -33,7 +35,7 @@ def select_edges(
 
     The rate is the expected share of selected pairs that are not edges: their mean of
     ``1 - probability``. Pairs of equal probability are selected together or not at all, and
-    none under 0.5 is.
+    none under 0.5 is. Nor is a pair that is labelled 0, or was never observed.
 
     Parameters
     ----------
@@ -52,7 +54,8 @@ def select_edges(
     """
     probability, data = check_prediction(prediction).probability, prediction.data
     fdr = check_between("fdr", fdr, 0, 1)
-    candidates = np.flatnonzero(np.isnan(data.labels) | (not unknown_only))
+    allowed = np.isnan(data.labels) if unknown_only else data.labels != 0
+    candidates = np.flatnonzero(allowed & ~data.unobserved)
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
     for pairs in np.split(candidates, cuts):
@@ -65,7 +68,7 @@ def sample_graphs(
     graph: int | str | None = None,
     *,
     draws: int = 100,
-    keep_labels: bool = False,
+    keep_labels: bool = True,
     seed: int | None = None,
 ) -> list[nx.Graph]:
     """Draw whole graphs from the posterior predictive distribution.
@@ -97,13 +100,14 @@ def graph_statistic(
     graph: int | str | None = None,
     *,
     draws: int = 500,
-    keep_labels: bool = False,
+    keep_labels: bool = True,
+    check: bool = True,
     seed: int | None = None,
 ) -> pd.Series | pd.DataFrame:
     """Return the posterior predictive distribution of any function of a graph.
 
-    The model has no dependence between pairs beyond its parameters, so intervals tend to be too
-    narrow. `posterior_check` shows by how much, for degrees and triangles.
+    The model has no dependence between pairs beyond its parameters, so it may miss a feature such
+    as triangles. A function whose values it does not reproduce on labelled graphs is refused.
 
     Parameters
     ----------
@@ -112,26 +116,60 @@ def graph_statistic(
         Takes a networkx graph and returns a number, or a mapping such as node to centrality.
     graph, draws, keep_labels, seed
         As in `sample_graphs`. The graphs are not kept.
+    check : bool
+        Whether to try the function on the labelled graphs first.
 
     Returns
     -------
     Series or DataFrame
         A row per draw; for mappings, a column per key.
     """
-    import pandas as pd
-
     if not callable(function):
         raise InputError(f"function must take a graph, as networkx.density does, not {function!r}.")
-    values = [function(each) for each in _graphs(prediction, graph, draws, keep_labels, seed)]
+    values = _tabled(map(function, _graphs(prediction, graph, draws, keep_labels, seed)))
+    has_doubt = not keep_labels or np.isnan(prediction.locate(graph)[0].labels).any()
+    if check and has_doubt and prediction._training:
+        _check_reproduced(function, prediction._training())
+    return values.rename_axis("draw")
+
+
+def _check_reproduced(function: Callable[[nx.Graph], Any], logits: Logits) -> None:
+    """Refuse a function whose values on the training labels often lie beyond all its replicates."""
+    data, rng, misses, example = logits.data, np.random.default_rng(0), [], ""
+    for index in data.labelled_graphs[:_GRAPHS_CHECKED]:
+        graph, pairs = data._locate(index)
+        edges = replicate(logits, np.arange(pairs.start, pairs.stop), rng)
+        # The unknown pairs are drawn alike on both sides.
+        seen = np.where(np.isnan(graph.labels), edges, graph.labels == 1)[:_COMPLETIONS]
+        found = _tabled(function(as_networkx(graph, each, {})) for each in (*seen, *edges))
+        table = found.to_numpy(float).reshape(len(found), -1)
+        observed, drawn = np.median(table[: len(seen)], axis=0), table[len(seen) :]
+        low, high = drawn.min(axis=0), drawn.max(axis=0)
+        misses += list(beyond := (observed < low) | (observed > high))
+        if beyond.any():
+            at = beyond.argmax()
+            example = f"{observed[at]:.4g} where the fit gives {low[at]:.4g} to {high[at]:.4g}"
+    if len(logits.draws) > 1 and np.mean(misses) > _MOST_MISSES:
+        raise InputError(
+            f"The fit does not reproduce this statistic: the training labels have {example}. Its "
+            "pairs are independent, so its interval would be wrong. Try --covariates known-edges, "
+            "or get the draws anyway with check=False."
+        )
+
+
+def _tabled(results: Iterable[Any]) -> pd.Series | pd.DataFrame:
+    import pandas as pd
+
+    values = list(results)
     if all(isinstance(value, Mapping | pd.Series) for value in values):
-        return pd.DataFrame([dict(value) for value in values]).rename_axis("draw")
+        return pd.DataFrame([dict(value) for value in values])
     for value in values:
         if not isinstance(value, numbers.Number | np.bool_):
             raise InputError(
                 f"The function returned a {type(value).__name__}. Return a number, or a dict of "
                 "numbers such as dict(graph.degree)."
             )
-    return pd.Series(values).rename_axis("draw")
+    return pd.Series(values)
 
 
 def _graphs(

@@ -16,7 +16,7 @@ from ..predictive.logits import MEMORY_LIMIT, Likelihood
 from ..predictive.prediction import pair_coordinates
 from ..support import arviz_compat
 from ..support.errors import InputError, check_choice, check_count
-from ..support.files import PathLike, check_writable, make_folder, write_text
+from ..support.files import PathLike, guarded_folder, write_text
 from ..support.parallel import serial_blas
 from .checks import check_fit, check_model_or_fit, graph_log_likelihoods, random_numbers
 
@@ -235,7 +235,7 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
         A fit also gives its settings, and the table that passed its check (or none, if it was
         exact). The files are for NUTS, whatever its method was.
     folder : path
-        Created if need be. Files of those names in it are replaced.
+        Created if need be. An earlier export is replaced, unless you have changed one of its files.
 
     Returns
     -------
@@ -245,7 +245,7 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
     from ..backend.methods import make_settings
     from ..models.fit import Fit
 
-    source, folder = check_model_or_fit(model), make_folder(folder)
+    source = check_model_or_fit(model)
     settings, exact, audit = make_settings(seed=1, adapt_delta=0.95), False, None
     if isinstance(source, Fit):
         settings = source.settings if source.settings.method == "nuts" else settings
@@ -272,9 +272,8 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
     }
     pairs = exported.pairs
     pairs.insert(0, "pair", np.arange(1, len(pairs) + 1))
-    for name in (*texts, "pairs.csv"):
-        check_writable(folder / name)
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    write_table(pairs, folder / "pairs.csv")
-    return folder
+    with guarded_folder(folder, [*texts, "pairs.csv"]) as path:
+        for name, text in texts.items():
+            write_text(path / name, text)
+        write_table(pairs, path / "pairs.csv")
+    return path

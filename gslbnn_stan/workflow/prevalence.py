@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from ..data.graph import pair_count, pair_index
-from ..io.reading import check_nodes
+from ..data.subjects import shared_nodes
 from ..network.parameters import Draws
 from ..predictive.logits import Logits
 from ..predictive.prediction import Prediction
@@ -45,18 +45,10 @@ class Ratios:
         data = prediction.data
         if len(data) < 2:
             raise InputError("A study needs several graphs, one for each subject or period.")
-        if len(set(data.sizes)) > 1 and any(g.nodes == tuple(range(g.size)) for g in data):
-            raise InputError(
-                "The graphs differ in size and their nodes have no names, so they cannot be "
-                "matched. Name the nodes in a header row (in Python, nodes=)."
-            )
-        names = {str(node): node for graph in data for node in graph.nodes}
-        check_nodes("The study", len(names))
-        places, pairs, log_ratios, absent = {name: at for at, name in enumerate(names)}, [], [], []
+        (names, places), pairs, log_ratios, absent = shared_nodes(data), [], [], []
         of_model, bound = prediction.logits.log_ratios(), -logit(_SUREST)
         for index, graph in enumerate(data):
-            own = np.array([places[str(node)] for node in graph.nodes])
-            first, second = np.triu_indices(graph.size, 1)
+            own, (first, second) = places[index], np.triu_indices(graph.size, 1)
             pairs.append(pair_index(own[first], own[second], len(names)))
             part = prediction.locate(index)[1]
             chance = np.clip(prediction.probability[part], _SUREST, 1 - _SUREST)
@@ -65,7 +57,7 @@ class Ratios:
             absent.append((1 - chance) / (1 - chance).sum())
         if np.bincount(np.concatenate(pairs)).max() < 2:
             raise InputError("No two graphs share a pair of nodes. Give the nodes the same names.")
-        return cls(tuple(names.values()), pairs, log_ratios, absent)  # type: ignore[arg-type]
+        return cls(names, pairs, log_ratios, absent)
 
     def log_likelihoods(self, groups: Sequence[Ints], grid: Floats) -> Floats:
         """Return each group's log likelihood of each prevalence, as (groups, pairs, grid).

@@ -13,7 +13,7 @@ from ..support import arviz_compat
 from ..support.errors import InputError, warn
 from ..support.parallel import use_cores
 from .checks import check_fit, check_posterior
-from .cross_validation import loo, refit, standard_error
+from .cross_validation import loo, refit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,8 +129,9 @@ def depth_sensitivity(
                 "converged": each.diagnose().converged,
             }
             if fit.settings.method != "map":
-                elpd[depth] = loo(each, by=by).pointwise["elpd"].to_numpy()
+                result = loo(each, by=by)
+                elpd[depth] = np.where(result.failed, np.nan, result.pointwise["elpd"])
                 gain = elpd[depth] - elpd[own]
                 rows[depth] |= {"elpd": elpd[depth].sum(), "elpd_diff": gain.sum()}
-                rows[depth]["se_diff"] = standard_error(gain)
+                rows[depth]["se_diff"] = result._error(gain)
     return pd.DataFrame.from_dict(rows, orient="index").sort_index().rename_axis("depth")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,11 +14,9 @@ from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start, make_settings
 from ..data.graph import Graph, pair_count
 from ..data.graph_data import GraphData, check_graph_data
+from ..data.subjects import column_of, subject_table
 from ..inference.diagnosis import Diagnosis, diagnose, summarise
 from ..inference.sampling import run_once
-from ..io.cells import check_unique, with_near_matches
-from ..io.reading import Reading
-from ..io.records import graph_table
 from ..models.fit import Fit
 from ..network.parameters import Draws, scalars_of
 from ..predictive.prediction import PairTable, Prediction, fdr_threshold
@@ -41,7 +39,6 @@ if TYPE_CHECKING:
 # Of the fit. Only each pair's mean probability is needed.
 _DRAWS = 320
 _LEVELS = (np.arange(200) + 0.5) / 200
-_UNKNOWN = {"", "na", "n/a", "nan"}
 
 
 class Study(PairTable):
@@ -165,7 +162,7 @@ class Study(PairTable):
         log_odds = np.array([rng.permuted(self._grid.draw(m, _LEVELS), axis=1) for m in masses])
         group[self._members[-1]] = len(masses) - 1
         logits = PooledLogits(self.alone.logits, self._ratios, log_odds, group)
-        return Prediction(logits, interval=self.alone.interval)
+        return Prediction(logits, self.alone.interval)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per pair: `source`, `target`, and the `columns`."""
@@ -184,11 +181,13 @@ def study(
     data: GraphData | None = None,
     *,
     subjects: Any = None,
+    subject_column: str | None = None,
     contrast: str | None = None,
     fdr: float = 0.1,
     interval: float = 0.95,
     density: tuple[float, float] | None = None,
     degree: tuple[float, float] | None = None,
+    extrapolate: bool = False,
     draws: int = 500,
     seed: int | None = None,
     cores: int | None = None,
@@ -202,12 +201,15 @@ def study(
     data : GraphData, optional
         A graph for each subject; by default those that the fit predicts. Nodes match by name.
     subjects : DataFrame or path, optional
-        With a column ``graph``.
+        A row for each subject. Columns of a table split with ``by=`` that are constant within
+        graphs need none.
+    subject_column : str, optional
+        Its column of ids, which are found in the graphs' names, where it cannot be told.
     contrast : str, optional
         Its column of two levels. A difference is the later level, by name, less the earlier.
     fdr : float
         The expected share of `selected` pairs that do not differ.
-    interval, density, degree
+    interval, density, degree, extrapolate
         As in `Fit.predict`.
     draws : int
         For each of four chains.
@@ -225,13 +227,21 @@ def study(
         check_between("fdr", fdr, 0, 1),
     )
     settings, groups = make_settings(seed=seed, warmup=250, draws=draws, adapt_delta=0.9), {}
-    if subjects is not None or contrast is not None:
-        groups = two_groups(subjects, contrast, [graph.name for graph in graphs])
-    said = ["The fit failed its diagnostics, so the study is unreliable too."] * (
-        not fit.diagnose()
-    )
+    table, names = subject_table(graphs, subjects, subject_column), [g.name for g in graphs]
+    if contrast is not None:
+        groups = two_groups(column_of(table, contrast, names), contrast)
+    elif subjects is not None:
+        raise InputError("The table of subjects is for a --contrast (contrast=). Name its column.")
+    said: list[str] = []
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
-        alone = fit.predict(data, density=density, degree=degree, interval=interval, draws=_DRAWS)
+        alone = fit.predict(
+            data,
+            density=density,
+            degree=degree,
+            interval=interval,
+            draws=_DRAWS,
+            extrapolate=extrapolate,
+        )
         result = Study(alone, groups, settings, fdr)
     result.warnings += said
     for message in (*result.diagnose().problems, *said):
@@ -239,33 +249,10 @@ def study(
     return result
 
 
-def two_groups(subjects: Any, contrast: str | None, graphs: Sequence[str]) -> dict[str, Ints]:
+def two_groups(levels: Sequence[str], contrast: str) -> dict[str, Ints]:
     """Return the positions of each level's graphs, in the order of the levels' names."""
-    if subjects is None or contrast is None:
-        raise InputError("A contrast needs both --subjects and --contrast (subjects=, contrast=).")
-    if isinstance(subjects, Mapping):
-        import pandas as pd
-
-        subjects = pd.DataFrame(subjects)
-    table = graph_table(subjects, Reading())
-    if table is None:
-        raise InputError("The table of subjects needs a column 'graph', with the graphs' names.")
-    if contrast not in table.titles:
-        raise InputError(
-            f"{table.origin} has no column {with_near_matches([contrast], table.titles)}."
-        )
-    names = table.names(table.titles.index("graph"))
-    check_unique(table.origin, "graph", names)
-    level_of = dict(zip(names, table.names(table.titles.index(contrast)), strict=True))
-    if absent := [name for name in graphs if level_of.get(name, "").lower() in _UNKNOWN]:
-        raise InputError(
-            f"{table.origin} has no {contrast} for "
-            f"{with_near_matches(absent, set(names) - set(graphs))}. Give every "
-            "graph one, under its file's name without the suffix, or leave the graph out."
-        )
-    levels = np.array([level_of[name] for name in graphs])
     groups: dict[str, Ints] = {
-        str(level): np.flatnonzero(levels == level) for level in np.unique(levels)
+        level: np.flatnonzero(np.array(levels) == level) for level in sorted(set(levels))
     }
     if len(groups) != 2:
         raise InputError(

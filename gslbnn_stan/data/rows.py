@@ -1,0 +1,139 @@
+"""Sharing a table's rows out among graphs, and putting each graph's rows in the order of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..io.cells import NO_NAME, any_number, is_value, loose, name_text
+from ..io.reading import Reading
+from ..support import Floats, Ints
+from ..support.errors import InputError, listing, quoted
+from .columns import Grid
+from .signals import column_means, is_flat
+
+#: The key, among the columns that describe rows, of each row's number from 0.
+ROW = "#row"
+_FEWEST_ROWS = 8
+# A step within this factor of the usual one leads to the next observation. Any other is a gap.
+_EVEN = 1.5
+# More repeated times than this share mean that a column is lacking.
+_MOST_REPEATS = 0.2
+
+
+def _keys(grid: Grid, names: Sequence[str]) -> list[str]:
+    """Return the titles of those of these columns that the table has."""
+    titles = {loose(title): title for title in grid.rows}
+    return [titles[loose(name)] for name in names if loose(name) in titles]
+
+
+def _taking(grid: Grid, rows: Ints) -> Grid:
+    described = {title: cells[rows] for title, cells in grid.rows.items()}
+    return replace(grid, values=grid.values[rows], rows=described, transposed=())
+
+
+def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
+    """Yield a name and a table for each value of the ``by`` columns, or else the whole table."""
+    keys = _keys(grid, reading.layout.by)
+    if not keys:
+        yield "", grid
+        return
+    members: dict[tuple[str, ...], list[int]] = {}
+    for row, key in enumerate(zip(*(grid.rows[title].tolist() for title in keys), strict=True)):
+        members.setdefault(key, []).append(row)
+    answered = ~np.isnan(grid.values).all(axis=1)
+    parts = {
+        "/".join(key): np.array(rows)
+        for key, rows in members.items()
+        if NO_NAME.isdisjoint(key) and answered[rows].sum() >= _FEWEST_ROWS
+    }
+    if 2 * sum(map(len, parts.values())) < len(answered):
+        raise InputError(
+            f"Split by {listing(keys)}, most graphs of {grid.origin} would have fewer than "
+            f"{_FEWEST_ROWS} rows. Choose a column with fewer values."
+        )
+    if lost := ["/".join(key) for key in members if "/".join(key) not in parts]:
+        reading.note(
+            "few rows",
+            f"Left out of {grid.origin}, as unnamed or with fewer than {_FEWEST_ROWS} rows: "
+            f"{listing(lost)}.",
+        )
+    # Such a column, as an age is, describes the subjects.
+    constant = np.all([is_flat(grid.values[rows]) for rows in parts.values()], axis=0)
+    if grid.names and (constant := constant & ~is_flat(grid.values)).any():
+        about = {
+            str(grid.names[at]): np.array([name_text(value) for value in grid.values[:, at]])
+            for at in np.flatnonzero(constant)
+        }
+        reading.note("about", f"Read as describing the graphs of {grid.origin}: {listing(about)}.")
+        names = [name for name, is_about in zip(grid.names, constant, strict=True) if not is_about]
+        values, dropped = grid.values[:, ~constant], (*grid.dropped, *about)
+        grid = Grid(grid.origin, values, names, dropped, rows={**grid.rows, **about})
+    for name, rows in parts.items():
+        yield name, replace(_taking(grid, rows), origin=f"{grid.origin} ({name})")
+
+
+def in_time(grid: Grid, reading: Reading) -> Grid:
+    """Return the rows in order, with an empty row at each gap, so that nothing crosses it."""
+    keys = _keys(grid, reading.layout.time)
+    if not keys:
+        return grid
+    times = np.column_stack([_as_numbers(grid.rows[key], key, grid.origin) for key in keys])
+    if (undated := np.isnan(times).any(axis=1)).any():
+        if not np.isnan(grid.values[undated]).all():
+            raise InputError(
+                f"A row of {grid.origin} has no {listing(keys)}. Complete or remove it."
+            )
+        grid, times = _taking(grid, np.flatnonzero(~undated)), times[~undated]
+    times, first, which = np.unique(times, axis=0, return_index=True, return_inverse=True)
+    if (repeats := len(which) - len(first)) > _MOST_REPEATS * len(which):
+        raise InputError(
+            f"{repeats:,} of the {len(which):,} rows of {grid.origin} repeat an earlier "
+            f"{listing(keys)}. Add the column that tells them apart to --time, or to --by."
+        )
+    ordered = _taking(grid, first)
+    if repeats:
+        reading.note("repeats", f"Rows of {grid.origin} that repeat a time are averaged.")
+        for at in np.flatnonzero(np.bincount(which.ravel()) > 1):
+            ordered.values[at] = column_means(grid.values[which.ravel() == at])
+    steps, within = np.diff(times[:, -1]), ~np.diff(times[:, :-1], axis=0).any(axis=1)
+    gaps = 1 + np.flatnonzero(~(within & _are_even(steps, within, keys[-1], grid.origin)))
+    described = {**ordered.rows, ROW: np.arange(len(first)).astype(str)}
+    rows = {title: np.insert(cells, gaps, "") for title, cells in described.items()}
+    return replace(ordered, values=np.insert(ordered.values, gaps, np.nan, axis=0), rows=rows)
+
+
+def _are_even(steps: Floats, within: np.ndarray, title: str, origin: str) -> np.ndarray:
+    """Tell which steps have the usual length, or refuse times that have no such."""
+    if not within.any():
+        return within
+    usual = np.median(steps[within])
+    # A counter that often skips still counts in ones.
+    usual = 1 if steps[within].min() == 1 and usual <= 2 else usual
+    even = (steps < _EVEN * usual) & (steps > usual / _EVEN)
+    if within.sum() >= 4 * _FEWEST_ROWS and even[within].mean() < 0.5 and usual != 1:
+        raise InputError(
+            f"{quoted(title)} in {origin} is too unevenly spaced for one row to follow the last "
+            "at a usual distance. Round the times to a schedule, or give a column that counts "
+            "the occasions."
+        )
+    return even
+
+
+def _as_numbers(cells: np.ndarray, title: str, origin: str) -> Floats:
+    """Return numbers as they are, and dates and clock times in seconds."""
+    import pandas as pd
+
+    numbers = [any_number(cell) for cell in cells.tolist()]
+    if None not in numbers:
+        return np.array(numbers, dtype=float)
+    texts = pd.Series(cells).replace(r"^(\d\d?:\d\d)", r"1970-01-01 \1", regex=True)
+    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    if unread := [c for c in cells[dates.isna()].tolist() if any_number(c) is None or is_value(c)]:
+        raise InputError(
+            f"{quoted(unread[0])} in column {quoted(title)} of {origin} is not a time. Write "
+            "numbers, or dates that start with the year, such as 2024-03-01 14:30."
+        )
+    return (dates - dates.min()).dt.total_seconds().to_numpy(float)
