@@ -198,7 +198,7 @@ def check_loo(_: argparse.Namespace) -> bool:
 def check_fdr(_: argparse.Namespace) -> bool:
     """Compare the nominal false discovery rate with the share of false edges in the test graphs."""
     fit, test = geometric()
-    prediction, rows = fit.predict(test), {}
+    prediction, rows = fit.predict(test.with_labels(test.labels * np.nan)), {}
     for rate in RATES:
         chosen = test.labels[gsl.select_edges(prediction, fdr=rate)]
         recall = chosen.sum() / test.labels.sum()

@@ -68,10 +68,11 @@ def carry_over(targets: Targets) -> None:
         base = float(bernoulli.entropy(large.density))
         for nodes, value in zip((20, 50), values, strict=False):
             small = gsl.simulate_graphs(family, graphs=20, nodes=nodes, seed=1, **{option: value})
-            fit, losses = gsl.Model(small).fit(seed=1, draws=250), {}
+            fit, losses = gsl.Model(small, layers="plain", varying=False).fit(seed=1, draws=250), {}
             for belief, factors in BELIEFS.items():
                 density = factors and tuple(large.density * factor for factor in factors)
-                losses[belief] = fit.predict(large, density=density).score()["nll_per_pair"]
+                predicted = fit.predict(large, density=density, extrapolate=not density)
+                losses[belief] = predicted.score()["nll_per_pair"]
             cells = " | ".join(f"{loss:.3f}" for loss in (base, *losses.values()))
             print(f"| {name} | {nodes} nodes | {cells} |", flush=True)
             worst = max(worst, losses["right"] / base)

@@ -85,7 +85,8 @@ def fitted(signals: object, **belief: object) -> gsl.Fit:
 
 def selection(fit: gsl.Fit) -> np.ndarray:
     """Return the pairs that are selected at a false discovery rate of 0.1."""
-    return gsl.select_edges(fit.predict(), fdr=0.1)
+    unlabelled = fit.data.with_labels(fit.data.labels * np.nan)
+    return gsl.select_edges(fit.predict(unlabelled), fdr=0.1)
 
 
 def accuracy() -> None:

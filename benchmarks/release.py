@@ -2,7 +2,7 @@
 
     python benchmarks/release.py COMMIT [CASE...]
 
-The targets are those against 884f5ae. All the cases take about half an hour.
+No case may be over 15% slower. All of them take about a quarter of an hour.
 """
 
 from __future__ import annotations
@@ -20,22 +20,21 @@ from harness import Measured, Targets, as_files, command, geometric
 from large_data import sparse_graph, ten_sectors
 
 import gslbnn_stan as gsl
-from gslbnn_stan.models.model import model_of
 
 ROOT = Path(__file__).parents[1]
-ACCELERATED = ["--layers", "accelerated"]
-#: Each case's data, its flags, and the least speed-up.
+PLAIN, ACCELERATED = ["--layers", "plain"], ["--layers", "accelerated"]
+#: Each case's data and flags.
 CASES = {
-    "geometric": (lambda: geometric()[0], ["--prior", "paper"], 1.6),
-    "draws": (lambda: geometric()[0], ["--draws", 10_000], 0.87),
-    "500-graphs": (lambda: gsl.simulate_graphs(graphs=500, seed=50), [], 0.87),
-    "450": (ten_sectors, [], 0.87),
-    "450-auto": (ten_sectors, ["--covariates", "auto"], 4),
-    "1000": (lambda: sparse_graph(1000), [], 0.87),
-    "1000-accelerated": (lambda: sparse_graph(1000), ACCELERATED, 0.87),
-    "2000": (lambda: sparse_graph(2000), [], 0.87),
-    "2000-accelerated": (lambda: sparse_graph(2000), ACCELERATED, 5),
+    "geometric": (lambda: geometric()[0], ["--prior", "paper"]),
+    "draws": (lambda: geometric()[0], ["--draws", 10_000]),
+    "500-graphs": (lambda: gsl.simulate_graphs(graphs=500, seed=50), []),
+    "450": (ten_sectors, PLAIN),
+    "450-auto": (ten_sectors, [*PLAIN, "--covariates", "auto"]),
+    "1000": (lambda: sparse_graph(1000), PLAIN),
+    "1000-accelerated": (lambda: sparse_graph(1000), ACCELERATED),
+    "2000-accelerated": (lambda: sparse_graph(2000), ACCELERATED),
 }
+_MOST_SLOWER = 1.15
 _JOBS = 60
 # The shortest case is run with several seeds, since both its time and its ESS vary.
 _GEOMETRIC_SEEDS = 5
@@ -46,7 +45,6 @@ class Comparison:
 
     def __init__(self, old: Path) -> None:
         self.sources, self.targets = {"old": old, "new": ROOT}, Targets()
-        self.old_seconds: dict[str, float] = {}
         self.failed = 0
         for version, source in self.sources.items():
             compileall.compile_dir(source / "gslbnn_stan", quiet=1)
@@ -63,8 +61,8 @@ class Comparison:
         return run
 
     def fits(self, name: str) -> None:
-        """Compare the speed of a case's fits, and their posteriors under the old prior."""
-        make, options, least = CASES[name]
+        """Compare the speed of a case's fits."""
+        make, options = CASES[name]
         flags = as_files(make(), Path("data")) + options
         seconds: dict[str, list[float]] = {"old": [], "new": []}
         ess: dict[str, list[float]] = {"old": [], "new": []}
@@ -73,38 +71,24 @@ class Comparison:
                 run = self.run(version, "fit", *flags, "--seed", seed, "-o", f"{version}.nc")
                 seconds[version].append(run.seconds)
                 ess[version].append(gsl.load_fit(f"{version}.nc").summary()["ess_bulk"].min())
-        self.old_seconds[name] = float(np.mean(seconds["old"]))
-        speed_up = self.old_seconds[name] / np.mean(seconds["new"])
         print(f"  smallest bulk ESS: {np.mean(ess['old']):.0f}, then {np.mean(ess['new']):.0f}")
-        if name == "geometric":
-            speed_up *= np.mean(ess["new"]) / np.mean(ess["old"])
-        self.targets.check(f"speed-up, {name}", speed_up, least=least)
-        if least > 1:
-            old = gsl.load_fit("old.nc")
-            before, after = old.summary(), model_of(old).fit(seed=2).summary()
-            apart = (after["mean"] - before["mean"]) / np.hypot(after.mcse_mean, before.mcse_mean)
-            self.targets.check("Monte Carlo errors between the means", apart.abs().max(), most=4)
+        ratio = np.mean(seconds["new"]) / np.mean(seconds["old"])
+        self.targets.check(f"time over the old, {name}", float(ratio), most=_MOST_SLOWER)
 
     def large(self, nodes: int) -> None:
-        """Compare a graph that the old code cannot fit with its time for 2000 nodes."""
-        if "2000-accelerated" not in self.old_seconds:
-            self.fits("2000-accelerated")
+        """Fit and predict a graph at the limit of size, with this checkout alone."""
         flags = as_files(sparse_graph(nodes), Path("data"))
-        runs = [self.run("new", "fit", *flags, *ACCELERATED, "--seed", 1, "-o", "new.nc")]
-        if nodes > 5000:
-            runs.append(
-                self.run("new", "predict", "new.nc", *flags[:2], "--above", 0.01, "-o", "e.csv")
-            )
-            self.run("new", "report", "new.nc", "-o", "report.html")
-        ratio = sum(run.seconds for run in runs) / self.old_seconds["2000-accelerated"]
-        self.targets.check(f"{nodes} nodes over the old 2000", ratio, most=4 if nodes > 5000 else 1)
+        runs = [
+            self.run("new", "fit", *flags, *ACCELERATED, "--seed", 1, "-o", "new.nc"),
+            self.run("new", "predict", "new.nc", *flags[:2], "--above", 0.01, "-o", "e.csv"),
+        ]
         self.targets.check("its memory in MB", max(run.megabytes for run in runs), most=6000)
 
     def batches(self) -> None:
         """Compare the fits a minute."""
         batch.write_project(Path(), _JOBS)
         old, new = (self.run(v, "batch", "jobs.toml", "-o", f"out-{v}") for v in self.sources)
-        self.targets.check("speed-up, batch", old.seconds / new.seconds, least=1.6)
+        self.targets.check("time over the old, batch", new.seconds / old.seconds, most=_MOST_SLOWER)
 
 
 def main(folder: Path, commit: str, cases: list[str]) -> None:

@@ -82,7 +82,9 @@ def convergence() -> None:
 def warning() -> None:
     """Count false alarms on graphs that are alike."""
     fits = (
-        gsl.Model(subjects.unlike_graphs("alike", 30, seed)).fit(method="map", seed=1)
+        gsl.Model(subjects.unlike_graphs("alike", 30, seed), varying=False).fit(
+            method="map", seed=1
+        )
         for seed in range(20)
     )
     targets.check("share of alike runs that warn", np.mean([warns(fit) for fit in fits]), most=0.1)
@@ -149,15 +151,16 @@ def resample() -> None:
         np.mean(
             [subjects.disjoint_share(fit, each, b, metric="correlation") for each in signals[5:]]
         )
-        for b in (None, 100)
+        for b in (0, None, 100)
     ]
-    print(f"Disjoint without resampling: {shares[0]:.2f}")
-    targets.check("disjoint intervals with it", shares[1], most=0.1)
+    print(f"Disjoint without the signals' noise: {shares[0]:.2f}")
+    targets.check("disjoint intervals by default", shares[1], most=0.1)
+    targets.check("disjoint intervals with resampling", shares[2], most=0.1)
     fit, signals = (
         eeg_fit(),
         [pd.read_csv(path).to_numpy() for path in sorted(DATA.glob("eeg/*.gz"))[::5]],
     )
-    for count in (None, 50):
+    for count in (0, None, 50):
         share = np.mean([subjects.disjoint_share(fit, each, count) for each in signals])
         print(f"EEG, resample={count}: {share:.2f}")
 
@@ -182,7 +185,7 @@ def speed() -> None:
         targets.check(f"varying over geometric ({unit:.1f} s)", run.seconds / unit, most=5)
         targets.check("its exit status", run.status, most=0)
         data, table, _ = subjects.two_groups(0, 100, 100)
-        gsl.Model(data[:2]).fit(seed=1).save(fit)
+        gsl.Model(data[:2], varying=False).fit(seed=1).save(fit)
         table.to_csv(folder / "subjects.csv", index=False)
         for count in (25, 50, 100):
             np.save(folder / "x.npy", [graph.signals for graph in data[:count]])

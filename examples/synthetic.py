@@ -30,7 +30,7 @@ print(fit.summary().round(3).to_string())
 families = ("geometric", "erdos-renyi", "barabasi-albert", "block")
 tests = {family: test_graphs(family) for family in families}
 tests |= {f"{count} signals": test_graphs(observations=count) for count in (1000, 100, 10)}
-predictions = {name: fit.predict(data) for name, data in tests.items()}
+predictions = {name: fit.predict(data, extrapolate=True) for name, data in tests.items()}
 scores = pd.DataFrame(
     {name: p.score() | {"predictive_sd": p.predictive_sd.mean()} for name, p in predictions.items()}
 ).T

@@ -30,7 +30,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def small_fit(small):
-    return gsl.Model(small[0], depth=60).fit(seed=1)
+    return gsl.Model(small[0], varying=False, depth=60).fit(seed=1)
 
 
 @pytest.fixture(scope="session")

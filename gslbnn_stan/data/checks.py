@@ -150,9 +150,9 @@ class NodeSet:
             reading.note("one-based", f"{origin} counts from 1, so its node 1 is node 0 here.")
             return 1
         raise InputError(
-            f"{origin} numbers nodes from {min(numbers)} to {max(numbers)}, and the {size} nodes of "
-            f"{self.origin} have no names. Say which number the first has, with --first-node 0 or "
-            "--first-node 1 (first_node=). An atlas's row 0 is usually the background."
+            f"{origin} numbers nodes from {min(numbers)} to {max(numbers)}, and the {size} nodes "
+            f"of {self.origin} have no names. Say which number the first has, with --first-node 0 "
+            "or --first-node 1 (first_node=). An atlas's row 0 is usually the background."
         )
 
 

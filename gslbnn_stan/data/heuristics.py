@@ -129,10 +129,15 @@ def annotation_columns(table: Table, data: Sequence[int]) -> tuple[list[int], li
 
 def doubt_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
     """Name values such as -99 that lie far beyond all the others of their node."""
+    if not values.size:
+        return
+    least = 0 if len(values) >= _FEWEST_ROWS else 90  # Among a few rows, a 9 may be far by chance.
     codes: dict[float, object] = {}
     for sign, extremes in ((-1, np.fmin.reduce(values)), (1, np.fmax.reduce(values))):
         like_codes = [value for value in np.unique(extremes) if _CODE.fullmatch(f"{value:.6g}")]
-        for at in np.flatnonzero(np.isin(extremes, like_codes)).tolist():
+        for at in np.flatnonzero(
+            np.isin(extremes, like_codes) & (np.abs(extremes) > least)
+        ).tolist():
             repeats = np.count_nonzero(values[:, at] == extremes[at])
             # A count may be 99 by chance, but is then seldom the largest in the whole table.
             is_outermost = sign * extremes[at] >= np.nanmax(sign * extremes)
@@ -163,11 +168,11 @@ def doubt_codes(values: Floats, names: Sequence[object], origin: str, reading: R
 def _sums(values: Floats) -> Iterator[int]:
     """Yield the columns that are the sum, or the mean, of some others."""
     complete = values[np.isfinite(values).all(axis=1)]
-    for at in (0, values.shape[1] - 1) if len(values) > 3 < values.shape[1] else ():
+    for at in (0, values.shape[1] - 1) if min(values.shape) > 3 else ():
         twice = 2 * values[:, at]
         if twice.any() and np.allclose(np.nansum(values, axis=1), twice, rtol=1e-6, atol=0):
             yield at
-    if not len(complete) - 5 > values.shape[1] or values.shape[1] > _COLUMNS_COMPARED:
+    if not 2 < values.shape[1] < min(len(complete) - 5, _COLUMNS_COMPARED):
         return
     centred = complete - complete.mean(axis=0)
     sizes, basis = np.linalg.norm(centred, axis=0), list[int]()
@@ -255,6 +260,7 @@ def doubt_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> N
                 "stacked",
                 f"{table.origin} has several rows for each {quoted(title)}, and pooling them would "
                 f"mix differences between subjects into the edges. Split it with --by {by} (in "
-                f"Python, by=), or pool the rows with {drop_advice([title])}.",
+                f"Python, by=), or pool the rows with {drop_advice([title])}. Either way, "
+                f"{listing(map(table.title, labelling))} will be no node.",
             )
             return

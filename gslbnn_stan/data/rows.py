@@ -43,7 +43,7 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
     members: dict[tuple[str, ...], list[int]] = {}
     for row, key in enumerate(zip(*(grid.rows[title].tolist() for title in keys), strict=True)):
         members.setdefault(key, []).append(row)
-    answered = ~np.isnan(grid.values).all(axis=1)
+    answered = np.asarray(~np.isnan(grid.values).all(axis=1))
     parts = {
         "/".join(key): np.array(rows)
         for key, rows in members.items()
@@ -65,7 +65,7 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
     if grid.names and (constant := constant & ~is_flat(grid.values)).any():
         about = {
             str(grid.names[at]): np.array([name_text(value) for value in grid.values[:, at]])
-            for at in np.flatnonzero(constant)
+            for at in np.flatnonzero(constant).tolist()
         }
         reading.note("about", f"Read as describing the graphs of {grid.origin}: {listing(about)}.")
         names = [name for name, is_about in zip(grid.names, constant, strict=True) if not is_about]
@@ -98,7 +98,7 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
         reading.note("repeats", f"Rows of {grid.origin} that repeat a time are averaged.")
         for at in np.flatnonzero(np.bincount(which.ravel()) > 1):
             ordered.values[at] = column_means(grid.values[which.ravel() == at])
-    steps, within = np.diff(times[:, -1]), ~np.diff(times[:, :-1], axis=0).any(axis=1)
+    steps, within = np.diff(times[:, -1]), np.count_nonzero(np.diff(times[:, :-1], axis=0), 1) == 0
     gaps = 1 + np.flatnonzero(~(within & _are_even(steps, within, keys[-1], grid.origin)))
     described = {**ordered.rows, ROW: np.arange(len(first)).astype(str)}
     rows = {title: np.insert(cells, gaps, "") for title, cells in described.items()}

@@ -74,6 +74,18 @@ class Run:
         statistics = sample_dataset(self.statistics, *shape)
         return {"posterior": self.draws.to_dataset(dimensions), "sample_stats": statistics}
 
+    def thinned(self, step: int) -> Run:
+        """Return every so many draws. A divergence among the others still shows."""
+        if step == 1:
+            return self
+        statistics = {name: values[:, ::step] for name, values in self.statistics.items()}
+        statistics["diverging"] = (
+            self.statistics["diverging"].reshape(self.draws.chains, -1, step).any(2)
+        )
+        draws = Draws({n: v[::step] for n, v in self.draws.variables.items()}, self.draws.chains)
+        settings = replace(self.settings, draws=len(draws) // draws.chains)
+        return replace(self, draws=draws, statistics=statistics, settings=settings)
+
 
 def run_once(
     program: Program, data: dict[str, Any], settings: Settings, starts: list[Start]
@@ -110,16 +122,17 @@ def sample(
     """Return the last run. `attempt` is given the table's refinement and the run before.
 
     Unless the user chose one, NUTS starts at this `adapt_delta`, and each retry quarters its
-    distance from 1.
+    distance from 1. Chains that only mixed slowly also run twice as long, and are thinned.
     """
     retries = 0
     if settings.method == "nuts" and settings.adapt_delta is None:
         # The exact evaluation is too slow to repeat.
         adapt_delta, retries = (0.95, 0) if settings.exact else (adapt_delta, _RETRIES)
         settings = replace(settings, adapt_delta=adapt_delta)
-    last, refinement = None, 0
+    last, refinement, thinning = None, 0, 1
     while True:
-        last = attempt(settings, refinement, last)
+        longer = replace(settings, draws=settings.draws and settings.draws * thinning)
+        last = attempt(longer, refinement, last).thinned(thinning)
         refine = last.check and not last.check.passed and refinement < _REFINEMENTS
         retry = retries and last.failed_diagnostics()
         if not (refine or retry):
@@ -133,6 +146,7 @@ def sample(
         if retry:
             adapt_delta, retries = round(1 - (1 - adapt_delta) / 4, 3), retries - 1
             settings = replace(settings, adapt_delta=adapt_delta)
+            thinning *= 1 if last.statistics["diverging"].any() else 2
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
 
 

@@ -179,7 +179,12 @@ def _survey(opener: Opener, origin: str) -> str:
     import chardet
 
     sample = head[:4096] if b"\0" in head else foreign
-    found = ENCODING.get() or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    # A few names leave the Latin encodings nearly tied, and the Western one is the commonest.
+    best = max(
+        guesses, key=lambda g: g["confidence"] * (1.5 if "1252" in str(g["encoding"]) else 1)
+    )
+    found = ENCODING.get() or best["encoding"]
     if not found or head.startswith(codecs.BOM_UTF8):
         raise _not_text(origin)
     return found
@@ -189,7 +194,7 @@ def _lines_of_prose(lines: Iterable[str]) -> int:
     """Return how many lines precede the header of the first three lines of numbers."""
     run = 0
     for at, line in enumerate(islice(lines, _LINES_SEARCHED)):
-        run = run + 1 if line[0] not in "#%!" and len(_NUMBER.findall(line[:500])) > 1 else 0
+        run = run + 1 if line[:1] not in "#%!" and len(_NUMBER.findall(line[:500])) > 1 else 0
         if run == 3:
             return max(0, at - 3)
     return 0

@@ -114,16 +114,26 @@ def format_1(tmp_path):
     return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "format-1")
 
 
-def test_a_folder_from_the_first_release_resumes(format_1):
-    written = read_summary(format_1 / "out")
-    assert left_to_do(format_1) == []
-    summary = gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out").set_index("job")
-    columns = ["status", "seed", "theta_mean", "brier", "seconds"]
-    pd.testing.assert_frame_equal(summary[columns], written[columns], check_dtype=False)
-
-
 def test_a_folder_from_a_later_release_is_refused(format_1):
     (record,) = (format_1 / "out" / ".gslbnn-batch").glob("*.json")
     record.write_text(json.dumps({"format": 2}))
     with pytest.raises(gsl.InputError, match="newer format 2"):
         gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out")
+
+
+def test_a_folder_from_the_first_release_opens_and_is_fitted_again(format_1, caplog):
+    written = read_summary(format_1 / "out")
+    [job] = left_to_do(format_1)
+    old = gsl.load_fit(format_1 / f"out/{job}.nc")
+    assert old.summary().loc["theta", "mean"] == pytest.approx(written["theta_mean"][job])
+    summary = gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out").set_index("job")
+    assert "fitted before 0.2.0, which changes results" in caplog.text
+    assert summary["seed"][job] == written["seed"][job]
+    assert left_to_do(format_1) == []
+
+
+def test_a_file_that_the_user_changed_is_kept(format_1):
+    [job] = left_to_do(format_1)
+    (format_1 / f"out/{job}.edges.csv").write_text("my notes")
+    gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out")
+    assert [path.read_text() for path in format_1.glob("out/*.changed-*")] == ["my notes"]

@@ -25,7 +25,7 @@ from gslbnn_stan.workflow.cross_validation import refit
 
 @pytest.fixture
 def model(small, small_fit):
-    return gsl.Model(small[0], prior=small_fit.prior, depth=60)
+    return gsl.Model(small[0], varying=False, prior=small_fit.prior, depth=60)
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
@@ -60,7 +60,7 @@ def test_a_laplace_run_that_dies_half_way_is_an_error(model, monkeypatch):
         return result
 
     monkeypatch.setattr(CmdStanModel, "laplace_sample", cut_short)
-    with pytest.raises(gsl.RunError, match="of 4,000 draws"):
+    with pytest.raises(gsl.RunError, match="of 16,000 draws"):
         model.fit(method="laplace", seed=1)
 
 
@@ -118,7 +118,7 @@ def test_a_refit_chooses_adapt_delta_afresh_unless_the_user_set_it(small_fit, mo
 
 def test_labels_far_from_the_belief_get_a_warning(small):
     with pytest.warns(gsl.GslWarning, match="far outside the belief of 0.1 to 0.15"):
-        gsl.Model(small[0], density=(0.1, 0.15), depth=60).fit(method="map", seed=1)
+        gsl.Model(small[0], varying=False, density=(0.1, 0.15), depth=60).fit(method="map", seed=1)
 
 
 @pytest.fixture

@@ -3,7 +3,10 @@
 import shutil
 import subprocess
 import sys
+import threading
+import traceback
 import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support import ROOT
@@ -12,6 +15,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.backend import build, toolchain
 from gslbnn_stan.backend.toolchain import managed_prefix
 from gslbnn_stan.cli.main import main
+from gslbnn_stan.support.parallel import run_tool
 
 BUILDS = (
     "echo built >> builds; printf '#!/bin/sh\\necho stan_version_major = 2\\n' > $@; chmod +x $@"
@@ -36,7 +40,7 @@ def downloads(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "true")
     started = []
 
-    def download(command):
+    def download(command, env):
         started.append(command)
         make_cmdstan(managed_prefix() / "bin/cmdstan", "2.39.0")
 
@@ -92,7 +96,7 @@ def test_the_download_can_be_forbidden(monkeypatch, downloads, capsys):
 
 
 def test_a_failed_download_names_its_cause(monkeypatch):
-    def offline(command):
+    def offline(command, env):
         raise subprocess.CalledProcessError(1, command, "Traceback\nGatewayError: dns error\n")
 
     monkeypatch.setattr(toolchain, "run_tool", offline)
@@ -124,3 +128,37 @@ def test_the_wheel_holds_every_module_and_stan_file(tmp_path):
     subprocess.run([sys.executable, "-c", command], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name.replace("gslbnn_stan/stan/", "stan/") for name in wheel.namelist()} >= expected
+
+
+def test_the_installer_outlasts_a_busy_mirror_and_keeps_its_password(monkeypatch):
+    asked, commands = [], []
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            found = self.path.endswith("/repodata.json")
+            self.send_response(404 if not found else 200 if asked.count(self.path) > 1 else 503)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        def do_HEAD(self):
+            self.send_response(404)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr(
+        toolchain, "run_tool", lambda words, env: run_tool(commands.append(words) or words, env=env)
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://me:s3cret@127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(toolchain, "_settings", lambda: {"channel_alias": address})
+        # It gets as far as the solver, which finds the mirror empty.
+        with pytest.raises(gsl.RunError, match=r"(?i)no candidates") as error:
+            build.get_program()
+        server.shutdown()
+    assert asked.count("/conda-forge/noarch/repodata.json") == 2
+    assert "s3cret" not in "".join([*traceback.format_exception(error.value), *commands[0]])

@@ -70,7 +70,7 @@ def test_the_partial_correlation_is_that_of_the_centred_signals():
 
 
 def test_training_covariates_are_standardised(small):
-    specification = gsl.Model(small[0], covariates="auto").specification
+    specification = gsl.Model(small[0], varying=False, covariates="auto").specification
     design = design_matrix(rescaled(small[0], 7), specification.covariates)
     np.testing.assert_allclose([design.mean(axis=1), design.std(axis=1) - 1], 0, atol=1e-9)
 

@@ -27,7 +27,7 @@ def test_a_seed_fixes_the_draws_whatever_the_cores_and_the_progress_bar(small, s
 
 
 def test_a_fit_makes_no_log_noise_and_records_its_seed(small, small_fit, capfd, caplog):
-    model = gsl.Model(small[0], prior=small_fit.prior, depth=60)
+    model = gsl.Model(small[0], varying=False, prior=small_fit.prior, depth=60)
     fit = model.fit(method="laplace")
     assert tuple(capfd.readouterr()) == ("", "")
     assert not [record for record in caplog.records if record.name == "cmdstanpy"]
@@ -38,7 +38,9 @@ def test_a_fit_makes_no_log_noise_and_records_its_seed(small, small_fit, capfd, 
 def test_too_short_a_run_fails_the_verdict_in_plain_words(small):
     with pytest.warns(gsl.GslWarning):
         diagnosis = (
-            gsl.Model(small[0], depth=60).fit(seed=1, chains=1, warmup=30, draws=40).diagnose()
+            gsl.Model(small[0], varying=False, depth=60)
+            .fit(seed=1, chains=1, warmup=30, draws=40)
+            .diagnose()
         )
     assert not diagnosis
     assert "Not converged" in str(diagnosis)
@@ -79,12 +81,13 @@ def test_the_advice_on_divergences_goes_beyond_what_was_tried(small_fit, adapt_d
 @pytest.mark.parametrize("method", ["pathfinder", "advi", "laplace"])
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 def test_approximations_report_pareto_k_and_no_r_hat(small, small_fit, method):
-    fit = gsl.Model(small[0], depth=60).fit(method=method, draws=1000, seed=1)
+    fit = gsl.Model(small[0], varying=False, depth=60).fit(method=method, draws=1000, seed=1)
     assert fit.idata.posterior["theta"].shape == (1, 1000)
     assert "r_hat" not in fit.summary()
     assert np.isfinite(fit.diagnose().measures["pareto_k"])
     shift = (fit.summary()["median"] - small_fit.summary()["median"]) / small_fit.summary()["sd"]
     assert shift.abs().max() < 0.7
+    np.testing.assert_allclose(fit.summary()["sd"], small_fit.summary()["sd"], rtol=0.2)
     for k, converged in ((0.5, True), (0.9, False)):
         audit = replace(fit.audit, pareto_k=k)
         assert diagnose(fit.summary(), None, fit.settings, audit).converged is converged
@@ -101,7 +104,7 @@ def test_pareto_k_tells_light_from_heavy_tails():
 
 
 def test_map_is_the_mode_and_has_no_intervals(small):
-    model = gsl.Model(small[0], depth=60)
+    model = gsl.Model(small[0], varying=False, depth=60)
     fit = model.fit(method="map", seed=1)
     assert list(fit.summary()) == ["mean"]
     prediction = fit.predict(small[1])
@@ -126,7 +129,7 @@ def test_map_is_the_mode_and_has_no_intervals(small):
 )
 def test_bad_options_are_refused(small, small_fit, options, message):
     with pytest.raises(gsl.InputError, match=message):
-        gsl.Model(small[0], prior=small_fit.prior).fit(**options)
+        gsl.Model(small[0], varying=False, prior=small_fit.prior).fit(**options)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,7 @@ def test_bad_options_are_refused(small, small_fit, options, message):
 )
 def test_bad_models_are_refused(small, options):
     with pytest.raises(gsl.InputError):
-        gsl.Model(small[0], **options)
+        gsl.Model(small[0], varying=False, **options)
 
 
 @pytest.mark.parametrize("label", [0, 1, np.nan])
@@ -179,8 +182,10 @@ def test_distances_without_signal_fit_with_a_warning(small, case):
 def test_layers_that_limit_the_fit_are_reported_and_accelerating_helps():
     data = gsl.simulate_graphs(nodes=200, radius=0.125, seed=1)
     with pytest.warns(gsl.GslWarning, match="--layers accelerated"):
-        plain = gsl.Model(data, depth=60).fit(method="map", seed=1)
-    accelerated = gsl.Model(data, depth=60, layers="accelerated").fit(method="map", seed=1)
+        plain = gsl.Model(data, depth=60, layers="plain").fit(method="map", seed=1)
+    accelerated = gsl.Model(data, depth=60).fit(method="map", seed=1)
+    assert accelerated.specification.layers == "accelerated"
+    assert gsl.Model(data, depth=60, prior=gsl.Prior.paper()).specification.layers == "plain"
     assert not accelerated.diagnose().warnings
     losses = [fit.predict().score()["nll_per_pair"] for fit in (plain, accelerated)]
     assert losses[1] < 0.85 * losses[0]

@@ -98,7 +98,7 @@ def rivals():
 def test_several_modes_are_sampled_in_proportion_and_announced(rivals):
     prior = gsl.Prior(theta=(-8, 1), delta=(2, 1), b=(0, 1))
     with pytest.warns(gsl.GslWarning, match="several modes"):
-        fit = gsl.Model(rivals, prior=prior, depth=60).fit(seed=1, draws=3000)
+        fit = gsl.Model(rivals, varying=False, prior=prior, depth=60).fit(seed=1, draws=3000)
     # Each mode is narrow, so the grid is fine and leaves out the empty valley.
     around_modes = np.concatenate([np.arange(-10.5, -7, 0.1), np.arange(-2.4, -0.7, 0.1)])
     grids, mass = quadrature(rivals, prior, 60, around_modes, points=120)
@@ -110,7 +110,11 @@ def test_several_modes_are_sampled_in_proportion_and_announced(rivals):
     assert fit.diagnose().converged
 
     with pytest.warns(gsl.GslWarning, match="describes only one"):
-        assert not gsl.Model(rivals, prior=prior, depth=60).fit(method="laplace", seed=1).diagnose()
+        assert (
+            not gsl.Model(rivals, varying=False, prior=prior, depth=60)
+            .fit(method="laplace", seed=1)
+            .diagnose()
+        )
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
@@ -151,7 +155,7 @@ def test_a_table_that_fails_is_refined(small, small_fit, monkeypatch, spoil):
         return table if refinement else replace(table, knots=spoilt)
 
     monkeypatch.setattr(accelerator, "place", first_attempt_spoilt)
-    fit = gsl.Model(small[0], depth=60).fit(seed=2)
+    fit = gsl.Model(small[0], varying=False, depth=60).fit(seed=2)
     assert fit.audit.table.refinements == 1
     assert fit.audit.table.passed
     assert ks_2samp(fit.draws.theta, small_fit.draws.theta).statistic < 0.06
@@ -166,7 +170,7 @@ def test_a_table_that_stays_wrong_fails_the_verdict(small, monkeypatch):
 
     monkeypatch.setattr(accelerator, "place", always_coarse)
     with pytest.warns(gsl.GslWarning) as said:
-        fit = gsl.Model(small[0], depth=60).fit(seed=1, chains=1)
+        fit = gsl.Model(small[0], varying=False, depth=60).fit(seed=1, chains=1)
     assert any("Use the exact evaluation" in str(warning.message) for warning in said)
     assert not fit.diagnose().converged
 

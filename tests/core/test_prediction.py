@@ -120,18 +120,6 @@ def test_memory_does_not_follow_pairs_times_draws(geometric, geometric_fit):
     assert peak < 8 * len(test.distances) * 4000 / 5
 
 
-@pytest.mark.parametrize(
-    ("changes", "factor", "aspect"),
-    [({"nodes": 40}, 1, "size"), ({}, 100, "scale"), ({"observations": 5}, 1, "observations")],
-)
-def test_graphs_unlike_the_training_graphs_get_a_warning(small_fit, changes, factor, aspect):
-    options = {"nodes": 14, "radius": 0.42, "observations": 40, "seed": 9} | changes
-    with pytest.warns(gsl.GslWarning) as said:
-        prediction = small_fit.predict(rescaled(gsl.simulate_graphs(**options), factor))
-    assert any(aspect in str(warning.message) for warning in said)
-    assert np.isfinite(prediction.probability).all()
-
-
 def test_other_preprocessing_is_refused(small, small_fit):
     other = replace(small[1], preprocessing=Preprocessing(("rank",), "correlation"))
     with pytest.raises(gsl.InputError, match="metric='sqeuclidean'"):
@@ -144,8 +132,7 @@ def test_a_belief_carries_a_fit_over_to_larger_graphs(geometric_fit):
     large = gsl.simulate_graphs(nodes=150, radius=0.32, seed=5)
     density = large.density
     base_rate = bernoulli.entropy(density)
-    with pytest.warns(gsl.GslWarning, match="--density"):
-        assert geometric_fit.predict(large).score()["nll_per_pair"] > base_rate
+    assert geometric_fit.predict(large, extrapolate=True).score()["nll_per_pair"] > base_rate
     narrow, wide = (
         geometric_fit.predict(large, density=(density / factor, density * factor))
         for factor in (1.05, 1.5)
@@ -153,3 +140,19 @@ def test_a_belief_carries_a_fit_over_to_larger_graphs(geometric_fit):
     assert wide.score()["nll_per_pair"] < 0.3 * base_rate
     assert narrow.probability.mean() == pytest.approx(density, rel=0.02)
     assert wide.probability_sd.mean() > 3 * narrow.probability_sd.mean()
+
+
+@pytest.mark.parametrize(
+    ("changes", "aspect"), [({"nodes": 40}, "size"), ({"observations": 5}, "observations")]
+)
+def test_graphs_unlike_the_training_graphs_need_a_belief(small_fit, changes, aspect):
+    options = {"nodes": 14, "radius": 0.42, "observations": 40, "seed": 9} | changes
+    with pytest.raises(gsl.InputError, match=f"{aspect}.*--density"):
+        small_fit.predict(gsl.simulate_graphs(**options))
+
+
+def test_graphs_in_other_units_get_the_same_answer(small, small_fit):
+    expected, found = (
+        small_fit.predict(rescaled(small[1], k)).score()["nll_per_pair"] for k in (1, 100)
+    )
+    assert found == pytest.approx(expected, rel=0.15)

@@ -70,7 +70,7 @@ def test_fits_without_non_edges_keep_their_draws_data_and_probabilities(name, ve
     expected = np.loadtxt(folder / f"{name}-format-{version}-probabilities.txt")
     for data in (None, gsl.GraphData.from_signals(folder / "chain.csv")):
         np.testing.assert_allclose(fit.predict(data).probability, expected, atol=2e-3)
-    assert np.isfinite(gsl.loo(fit).elpd)
+    assert np.isfinite(gsl.loo(fit).pointwise["elpd"]).all()
 
 
 def test_a_fit_to_simulations_in_format_2_names_the_way_to_predict_other_graphs():

@@ -28,7 +28,7 @@ def said():
 
 @pytest.fixture
 def model(small):
-    return gsl.Model(small[0], depth=20, prior=gsl.Prior.paper())
+    return gsl.Model(small[0], varying=False, depth=20, prior=gsl.Prior.paper())
 
 
 def test_diverting_holds_for_one_thread_and_nests(said):

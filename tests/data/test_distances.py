@@ -60,11 +60,11 @@ def test_missing_observations_give_pairwise_complete_distances_and_a_note(blank,
 @pytest.mark.parametrize("metric", METRICS)
 def test_pairs_never_observed_together_are_imputed(metric, frame):
     frame.iloc[:6, 0] = frame.iloc[6:, 1] = np.nan
-    with pytest.warns(GslWarning, match=r"1 pair never.*\('Zürich', 'NA'\).*imputed"):
-        data = GraphData.from_signals(frame, metric=metric)
+    data = GraphData.from_signals(frame, metric=metric)
     known = data.distances[1:]
     assert known.min() < data.distances[0] < known.max()
-    assert "imputed" in data.warnings[0]
+    assert "never observed together, or too seldom: ('Zürich', 'NA')" in data.notes[-1]
+    assert np.flatnonzero(data.unobserved).tolist() == [0]
 
 
 def test_too_little_overlap_is_an_error():

@@ -123,7 +123,7 @@ def test_a_sheet_of_notes_is_passed_over_but_two_tables_need_a_choice(frame, tmp
         pd.DataFrame({"Read me": ["Made in March", "by us"]}).to_excel(book, index=False)
         frame.to_excel(book, sheet_name="Prices", index=False)
     assert "'Prices'" in GraphData.from_signals(path).notes[0]
-    with pd.ExcelWriter(path, mode="a") as book:
+    with pd.ExcelWriter(path, mode="a", engine="openpyxl") as book:
         groups = pd.DataFrame({"node": frame.columns, "group": [1, 1, 2, 2, 2]})
         groups.to_excel(book, sheet_name="Sectors", index=False)
     with pytest.raises(InputError, match="several sheets: 'Prices', 'Sectors'"):

@@ -7,6 +7,8 @@ import gzip
 import io
 import os
 import random
+import subprocess
+import sys
 from functools import partial
 
 import networkx as nx
@@ -62,6 +64,9 @@ SAMPLES = {
     "sparse mat": lambda: written(lambda s: savemat(s, {"D": sparse.csc_array(MATRIX)})),
     "xlsx": lambda: written(MATRIX.to_excel),
     "parquet": lambda: written(MATRIX.to_parquet),
+    "gml": lambda: "\n".join(nx.generate_gml(nx.path_graph(NODES))).encode(),
+    "pajek": lambda: "\n".join(nx.generate_pajek(nx.path_graph(NODES))).encode(),
+    "phylip": lambda: b"4\na\nb 1.5\nc 2 4\nd 3 5 6\n",
     "graphml": lambda: written(lambda s: nx.write_graphml(nx.path_graph(NODES), s)),
 }
 
@@ -103,3 +108,21 @@ def test_damaged_files(sample, save):
             assert np.isin(data.labels[~np.isnan(data.labels)], (0, 1)).all()
     # Most readers refuse even the sound file, so only one that takes it shows damage being noticed.
     assert spoilt >= 0.15 * ROUNDS
+
+
+def test_no_run_of_pieces_makes_a_reader_hang(tmp_path):
+    rng = random.Random(0)
+    pieces = [*PIECES, b"#2001\t", b"% a\r\n", b"# a \r\n", b"<", b"creator ", b"1.", b"1 ", b"a "]
+    for number, piece in enumerate(pieces):
+        run = piece * 2000 if number % 2 or len(piece) > 2 else (piece + rng.choice(pieces)) * 2000
+        (tmp_path / f"top{number}").write_bytes(run + b"x\n" + SAMPLES["signals"]())
+        (tmp_path / f"cell{number}").write_bytes(b"a,b,c\n1" + run + b"x,2,3\n4,5,6\n")
+    script = """
+import contextlib, pathlib, gslbnn_stan as gsl
+for path in pathlib.Path().iterdir():
+    for signals, edges in ((path, None), ([[1, 2, 4], [3, 1, 2]], path)):
+        with contextlib.suppress(gsl.InputError):
+            gsl.GraphData.from_signals(signals, edges=edges)
+"""
+    # A pattern that backtracks cannot be interrupted, so the readers get a process of their own.
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, timeout=120).returncode == 0

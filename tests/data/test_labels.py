@@ -132,7 +132,8 @@ def test_numbers_match_as_text_and_never_shift_by_one(save):
     for given in ({"edges": [(1, 3), (2, 4)]}, {"groups": {1: "x", 2: "y", 3: "x", 4: "y"}}):
         with pytest.raises(InputError, match=r"'4'.*numbered from 0"):
             read(None, **given)
-    with pytest.warns(GslWarning, match="counts from 1"):
+    assert read(None, edges=save("1,3\n2,4\n")).labels.tolist() == LABELS
+    with pytest.raises(InputError, match="--first-node 0 or --first-node 1"):
         read(None, edges=save("1,2\n2,3\n"))
 
 

@@ -50,13 +50,13 @@ def assert_is(data, table):
 @pytest.mark.parametrize("place", [0, 4])
 def test_a_numeric_id_is_named(save, ids, place):
     table = WIDE.copy()
-    table.insert(place, "respondent", ids)
+    table.insert(place, "serial", ids)
     assert_is(advised("--drop", "--signals", save(table.to_csv(index=False))), WIDE)
 
 
 def test_numbers_can_name_nodes_in_rows(save):
     table = WIDE.set_axis(["7157", "672", "1956", "4609"], axis=1)
-    path = save(table.T.add_prefix("s").rename_axis("probe").to_csv())
+    path = save(table.T.add_prefix("s").rename_axis("spot").to_csv())
     assert_is(advised("--id-column", "--signals", path, "--nodes-in-rows"), table)
     labelled = GraphData.from_signals(path, nodes_in_rows=True, edges=[(7157, 672)])
     assert_is(labelled, table)
@@ -151,8 +151,9 @@ def test_a_totals_row_must_be_the_total(save):
     table = WIDE.T.add_prefix("s")
     total = pd.concat([table, table.sum().to_frame("Total").T])
     assert_is(read("--signals", save(total.to_csv()), "--nodes-in-rows"), WIDE)
-    with pytest.warns(GslWarning, match="not the sum"):
-        data = read("--signals", save(table.rename({"D": "SUM"}).to_csv()), "--nodes-in-rows")
+    data = advised(
+        "--trust", "--signals", save(table.rename({"D": "SUM"}).to_csv()), "--nodes-in-rows"
+    )
     assert_is(data, WIDE.rename(columns={"D": "SUM"}))
 
 
@@ -196,8 +197,10 @@ def test_correlations_are_noticed_whatever_their_diagonal(diagonal, common):
     correlations = np.corrcoef(RNG.normal(size=(12, 50)) + common * RNG.normal(size=50))
     GraphData.from_distances(1 - np.abs(correlations))
     np.fill_diagonal(correlations, diagonal)
-    with pytest.warns(GslWarning, match="look like correlations"):
+    with pytest.raises(InputError, match="look like correlations"):
         GraphData.from_distances(correlations)
+    turned = GraphData.from_distances(correlations, similarities=True)
+    np.testing.assert_allclose(turned.distances, 1 - correlations[np.triu_indices(12, 1)])
 
 
 @pytest.mark.parametrize("lengths", [(4, 4, 4, 4), (0, 1, 2, 3), (1, 2, 3, 4)])

@@ -12,7 +12,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from support import shared_file
 
-from gslbnn_stan import GraphData, GslWarning, InputError
+from gslbnn_stan import GraphData, InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -225,18 +225,13 @@ def test_nodes_in_rows(title, names, times, frame, save):
     assert_clean(GraphData.from_signals(path, nodes_in_rows=True), frame)
 
 
-def test_a_table_that_looks_transposed_gets_a_warning(frame, save):
-    with pytest.warns(GslWarning, match="--nodes-in-rows"):
+def test_a_table_that_looks_transposed_is_refused(frame, save):
+    with pytest.raises(InputError, match="--nodes-in-rows"):
         GraphData.from_signals(save(frame.set_axis(range(1990, 2002)).T.to_csv()))
 
 
-def test_two_rows_that_could_be_names_get_a_warning(frame, save):
-    with pytest.warns(GslWarning, match="if 'kg', 'm', 's'"):
-        assert_clean(GraphData.from_signals(save(with_line(csv(frame), 1, "kg,m,s,K,A"))), frame)
-
-
-def test_an_unlabelled_total_gets_a_warning(frame):
-    with pytest.warns(GslWarning, match="'All'.*sum of the others"):
+def test_an_unlabelled_total_is_refused(frame):
+    with pytest.raises(InputError, match=r"'All'.*sum or the mean"):
         GraphData.from_signals(frame.assign(All=frame.sum(axis=1)))
 
 
@@ -320,3 +315,9 @@ def test_incomes_as_published():
     np.testing.assert_allclose(published.distances, clean.distances)
     with pytest.raises(InputError, match="--nodes-in-rows"):
         GraphData.from_signals(path, **options)
+
+
+def test_of_two_rows_that_could_be_names_the_first_is_taken(frame, save):
+    data = GraphData.from_signals(save(with_line(csv(frame), 1, "kg,m,s,K,A")))
+    assert_clean(data, frame)
+    assert "if 'kg', 'm', 's'" in data.notes[-1]

@@ -41,7 +41,9 @@ def test_known_edges_complete_cliques_and_folds_do_not_flatter_them(cliques):
     ]
     assert losses[1] < 0.6 * losses[0]
     np.testing.assert_array_equal(informed.predict().to_frame()["label"].astype(float), data.labels)
-    assert -gsl.loo(informed).elpd / known.sum() == pytest.approx(losses[1], abs=0.08)
+    assert -gsl.loo(informed, refits=0).pointwise["elpd"].sum() / known.sum() == pytest.approx(
+        losses[1], abs=0.08
+    )
 
 
 def test_shuffled_labels_gain_nothing_from_known_edges(cliques):

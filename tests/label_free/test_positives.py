@@ -68,7 +68,9 @@ def test_the_command_knows_its_own_list_and_labels_no_pair_0(fit, truth, tmp_pat
     expected = fit.predict().to_frame()
     expected.query("label == 1")[["source", "target"]].to_csv("known.csv", index=False)
     for given in ("", "--edges known.csv"):
-        assert main(f"predict fit.nc --signals x.npy {given} -o e.csv".split()) == 0
+        assert main(f"predict fit.nc --signals x.npy {given} -o e.csv".split()) == (
+            0 if fit.diagnose() else 3
+        )
         np.testing.assert_allclose(pd.read_csv("e.csv")["probability"], expected["probability"])
     np.testing.assert_array_equal(pd.read_csv("e.csv")["label"], fit.target.labels)
 

@@ -22,14 +22,16 @@ def test_an_ordinary_fit_runs_the_exported_program(small, program, monkeypatch):
     monkeypatch.setattr(
         accelerator, "builtin_program", lambda *name: names.append(name) or builtin_program(*name)
     )
-    model = gsl.Model(small[0], depth=60)
+    model = gsl.Model(small[0], varying=False, depth=60)
     assert model.fit(seed=1).diagnose().converged
     assert names == [()]
     assert program.read_text() == model.stan_code()
 
 
 def test_the_unedited_program_gives_the_same_posterior(small, small_fit, program):
-    fit = gsl.Model(small[0], prior=small_fit.prior, depth=60, stan_file=program).fit(seed=2)
+    fit = gsl.Model(
+        small[0], varying=False, prior=small_fit.prior, depth=60, stan_file=program
+    ).fit(seed=2)
     assert fit.diagnose().converged
     assert fit.specification.program.same_likelihood
     for ours, theirs in zip(small_fit.draws.points.T, fit.draws.points.T, strict=True):
@@ -49,7 +51,9 @@ def test_the_unedited_program_gives_the_same_posterior(small, small_fit, program
 def test_mistakes_are_named(small, program, old, new, extra, message):
     program.write_text(program.read_text().replace(old, new))
     with pytest.raises(gsl.InputError, match=message):
-        gsl.Model(small[0], depth=60, stan_file=program, extra_data=extra).fit(seed=1)
+        gsl.Model(small[0], varying=False, depth=60, stan_file=program, extra_data=extra).fit(
+            seed=1
+        )
 
 
 def test_an_export_is_right_beyond_its_table(small, small_fit, program):
@@ -59,7 +63,7 @@ def test_an_export_is_right_beyond_its_table(small, small_fit, program):
     assert data["knots"] == pytest.approx(np.exp(small_fit.audit.table.log_theta))
     data |= {"prior_theta": [far.mu, far.sigma]}
     stan = CmdStanModel(exe_file=builtin_program().executable)
-    ours = gsl.Model(small[0], prior=prior, depth=60).fit(seed=1).draws
+    ours = gsl.Model(small[0], varying=False, prior=prior, depth=60).fit(seed=1).draws
     # Out here every gradient runs the layers, so warm-up gets a head start.
     start = {"inits": dict(zip(("theta", "delta", "b"), ours.points[0], strict=True))}
     start |= {"metric": "dense_e", "inv_metric": np.cov(np.log(ours.points.T)), "iter_warmup": 19}

@@ -114,10 +114,10 @@ def test_nodes_match_by_name_and_a_missing_one_is_unobserved(fit, sample):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table[1:], "no group for '0'"),
+        (lambda table: table[1:], "no row, or several, for '0'"),
         (lambda table: table.assign(group=["a"] + ["b"] * 39), "has one subject"),
         (lambda table: table.assign(group=np.resize(list("abc"), 40)), "needs two levels"),
-        (lambda table: table.rename(columns={"graph": "id"}), "column 'graph'"),
+        (lambda table: table.drop(columns="graph"), "--subject-column"),
         (lambda table: table.rename(columns={"group": "groups"}), "did you mean 'groups'"),
     ],
 )
@@ -150,10 +150,10 @@ def test_the_command_writes_what_python_gives(fit, sample, tmp_path, monkeypatch
 
 def test_resampled_intervals_from_two_halves_meet(fit, sample, simulate):
     signals = simulate.recording(sample[0].graphs[0].labels, 16, 600, np.random.default_rng(0))
-    without, resampled = (
+    without, default, resampled = (
         simulate.disjoint_share(fit, signals, count, metric="partial-correlation")
-        for count in (None, 100)
+        for count in (0, None, 100)
     )
-    assert resampled < 0.1 < 0.3 < without
+    assert max(default, resampled) < 0.1 < 0.3 < without
     with pytest.raises(gsl.InputError, match="needs the signals"):
         fit.predict(replace(sample[0][0], preprocessing=None), resample=20)

@@ -47,7 +47,8 @@ def test_stans_likelihood_and_the_predictions_use_each_graphs_own_parameters(fit
 
 
 def test_new_graphs_get_intervals_that_hold_where_the_pooled_fit_warns(fit, graphs):
-    pooled = gsl.Model(graphs[0], depth=40).fit(seed=1, chains=2)
+    assert gsl.Model(graphs[0], depth=40).fit(seed=1, chains=1, draws=100).specification.varying
+    pooled = gsl.Model(graphs[0], depth=40, varying=False).fit(seed=1, chains=2)
     assert "--varying" in str(pooled.diagnose())
     covered = []
     for each in (pooled, fit):
@@ -92,8 +93,8 @@ def test_summing_out_agrees_with_sampling_every_graphs_parameters(fit, tmp_path)
     np.testing.assert_allclose(again.predict().probability, fit.predict().probability, atol=0.04)
 
 
-def test_it_warns_of_graphs_of_another_size(fit):
-    with pytest.warns(gsl.GslWarning, match="size"):
+def test_it_refuses_graphs_of_another_size(fit):
+    with pytest.raises(gsl.InputError, match="size"):
         fit.predict(gsl.simulate_graphs(nodes=60, radius=0.25, observations=100, seed=1), draws=40)
 
 

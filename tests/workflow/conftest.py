@@ -51,7 +51,7 @@ def awkward_fit():
 
 @pytest.fixture(scope="session")
 def small_model(small_fit):
-    return gsl.Model(small_fit.data, prior=small_fit.prior, depth=60)
+    return gsl.Model(small_fit.data, varying=False, prior=small_fit.prior, depth=60)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ def test_loo_and_compare_agree_with_ours(small_fit, small_model, idata):
     az, ours = arviz(), gsl.loo(small_fit, by="pair")
     theirs = az.loo(idata)
     assert (theirs.elpd_loo if is_legacy() else theirs.elpd) == pytest.approx(ours.elpd, abs=0.1)
-    shallow = gsl.Model(small_fit.data, depth=2).fit(seed=1, chains=2)
+    shallow = gsl.Model(small_fit.data, varying=False, depth=2).fit(seed=1, chains=2)
     assert az.compare({"shallow": gsl.to_arviz(shallow), "deep": idata}).index[0] == "deep"
     assert "log_likelihood" not in groups_of(shallow.idata)
 

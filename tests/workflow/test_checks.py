@@ -61,7 +61,9 @@ def test_posterior_check_notices_labels_that_are_too_sparse(small_fit):
 def test_prior_check_follows_the_prior(small):
     # With a negligible delta, each pair is an edge with probability expit(-b).
     prior = gsl.Prior(theta=(-2, 0.1), delta=(-30, 0.1), b=(0.5, 0.4))
-    check = gsl.prior_check(gsl.Model(small[0], prior=prior, depth=20), draws=2000, seed=1)
+    check = gsl.prior_check(
+        gsl.Model(small[0], varying=False, prior=prior, depth=20), draws=2000, seed=1
+    )
     rng, pairs = np.random.default_rng(2), len(small[0].labels)
     expected = rng.binomial(pairs, expit(-rng.lognormal(0.5, 0.4, 5000))) / pairs
     assert stats.ks_2samp(check.replicated["density"], expected).pvalue > 0.001

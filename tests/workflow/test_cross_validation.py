@@ -9,6 +9,7 @@ from scipy.special import log_expit
 
 import gslbnn_stan as gsl
 from gslbnn_stan.support.arviz_compat import arviz, is_legacy, stacking_weights
+from gslbnn_stan.workflow.cross_validation import standard_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 
@@ -17,16 +18,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 def test_loo_matches_arviz_on_the_added_groups(which, by, request):
     fit = copy.copy(request.getfixturevalue(which))
     vars(fit).pop("idata", None)
-    ours = gsl.loo(fit)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        ours = gsl.loo(fit, refits=0)
         theirs = arviz().loo(gsl.add_groups(fit, "log_likelihood"), pointwise=True)
     assert ours.by == by
     elpd = theirs.loo_i if is_legacy() else theirs.elpd_i
     np.testing.assert_allclose(ours.pointwise["elpd"], elpd, atol=0.005)
     # ArviZ 0.23 divides the variance by n, and ArviZ 1 by n - 1.
     correction = np.sqrt(len(elpd) / (len(elpd) - 1)) if is_legacy() else 1
-    assert ours.se == pytest.approx(theirs.se * correction, rel=0.001)
+    assert standard_error(ours.pointwise["elpd"].to_numpy()) == pytest.approx(
+        theirs.se * correction, rel=0.001
+    )
     smoothed = ours.pointwise["pareto_k"].notna().to_numpy()
     np.testing.assert_allclose(
         ours.pointwise["pareto_k"][smoothed], theirs.pareto_k.values[smoothed], atol=0.1
@@ -109,7 +112,9 @@ def test_what_cannot_be_cross_validated_is_refused(awkward_fit, map_fit):
 
 
 def test_compare_ranks_a_shallow_network_last(small_fit, pathfinder_fit, awkward_fit):
-    shallow = gsl.Model(small_fit.data, prior=small_fit.prior, depth=2).fit(seed=1, chains=1)
+    shallow = gsl.Model(
+        small_fit.data, varying=False, prior=small_fit.prior, depth=2, layers="plain"
+    ).fit(seed=1, chains=1)
     by_pair = gsl.loo(small_fit, by="pair")
     table = gsl.compare({"shallow": shallow, "deep": by_pair, "approximate": pathfinder_fit})
     assert table.index[-1] == "shallow"
@@ -132,7 +137,7 @@ def test_prior_sensitivity_flags_only_the_tight_prior(small_fit, pathfinder_fit,
     for fit in (small_fit, pathfinder_fit):
         assert (gsl.prior_sensitivity(fit)["diagnosis"] == "robust").all()
     prior = replace(small_fit.prior, delta=(np.log(small_fit.draws.delta.mean()), 0.01))
-    tight = gsl.Model(small_fit.data, prior=prior, depth=60).fit(seed=1, chains=2)
+    tight = gsl.Model(small_fit.data, varying=False, prior=prior, depth=60).fit(seed=1, chains=2)
     assert gsl.prior_sensitivity(tight).loc["delta", "diagnosis"] == "prior dominates"
     assert gsl.prior_sensitivity(awkward_fit).index.equals(awkward_fit.summary().index)
 

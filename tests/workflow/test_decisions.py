@@ -14,13 +14,13 @@ from gslbnn_stan.cli.main import main
 
 @pytest.fixture(scope="module")
 def prediction(geometric_fit, geometric):
-    return geometric_fit.predict(geometric[1])
+    return geometric_fit.predict(geometric[1].with_labels(geometric[1].labels * np.nan))
 
 
 @pytest.mark.parametrize("rate", [0.005, 0.01, 0.02])
-def test_realised_false_discovery_rate_is_near_the_nominal_one(prediction, rate):
+def test_realised_false_discovery_rate_is_near_the_nominal_one(prediction, geometric, rate):
     selected = gsl.select_edges(prediction, fdr=rate)
-    assert 1 - prediction.data.labels[selected].mean() == pytest.approx(rate, abs=0.01)
+    assert 1 - geometric[1].labels[selected].mean() == pytest.approx(rate, abs=0.01)
     miss = 1 - prediction.probability
     assert miss[selected].mean() <= rate < miss[miss <= miss[~selected].min()].mean()
 
@@ -43,8 +43,11 @@ def test_selection_within_each_graph(prediction):
 def test_ties_are_selected_together_or_not_at_all(awkward_fit):
     tied = copy.copy(awkward_fit.predict())
     tied.probability = np.r_[0.99, 0.99, np.full(151, 0.5)]
+    np.testing.assert_array_equal(gsl.select_edges(tied, fdr=0.5), tied.data.labels != 0)
+    labelled, tied.data = tied.data, tied.data.with_labels(tied.data.labels * np.nan)
     assert gsl.select_edges(tied, fdr=0.3).sum() == 2
     assert gsl.select_edges(tied, fdr=0.5).all()
+    tied.data = labelled
     assert not gsl.select_edges(tied, fdr=0.001).any()
     unknown = gsl.select_edges(tied, fdr=0.6, unknown_only=True)
     np.testing.assert_array_equal(unknown, np.isnan(tied.data.labels))
@@ -60,8 +63,10 @@ def test_sampled_graphs_have_the_predicted_probabilities(awkward_fit):
         assert list(drawn[0]) == list(graph.nodes)
         return np.array([squareform(nx.to_numpy_array(each)) for each in drawn])
 
-    np.testing.assert_allclose(edges(draws=1500).mean(axis=0), predicted.probability, atol=0.05)
-    kept, known = edges(draws=20, keep_labels=True), ~np.isnan(graph.labels)
+    np.testing.assert_allclose(
+        edges(draws=1500, keep_labels=False).mean(axis=0), predicted.probability, atol=0.05
+    )
+    kept, known = edges(draws=20), ~np.isnan(graph.labels)
     assert (kept[:, known] == graph.labels[known]).all()
     assert kept[:, ~known].std(axis=0).any()
 
@@ -70,14 +75,24 @@ def test_a_statistic_has_the_variance_of_parameters_and_pairs_together(small_fit
     data = small_fit.data[0]
     probability = expit(exact_logits(small_fit, range(0, 4000, 5), data))
     variance = (probability * (1 - probability)).sum(axis=1).mean() + probability.sum(axis=1).var()
-    counts = gsl.graph_statistic(small_fit.predict(), nx.number_of_edges, 0, draws=4000, seed=1)
+    counts = gsl.graph_statistic(
+        small_fit.predict(),
+        nx.number_of_edges,
+        0,
+        draws=4000,
+        keep_labels=False,
+        check=False,
+        seed=1,
+    )
     assert counts.mean() == pytest.approx(probability.sum(axis=1).mean(), abs=0.25)
     assert counts.var() == pytest.approx(variance, rel=0.08)
 
 
 def test_a_statistic_for_each_node(map_fit):
     predicted = map_fit.predict()
-    degrees = gsl.graph_statistic(predicted, lambda g: dict(g.degree), 1, draws=1000, seed=1)
+    degrees = gsl.graph_statistic(
+        predicted, lambda g: dict(g.degree), 1, draws=1000, keep_labels=False, seed=1
+    )
     np.testing.assert_allclose(degrees.mean(), predicted.to_matrix(1).sum(), atol=0.15)
     with pytest.raises(gsl.InputError, match="Return a number"):
         gsl.graph_statistic(predicted, lambda g: g.degree, 1, draws=2)
@@ -110,6 +125,6 @@ def test_predict_adds_the_selection_and_draws_a_picture(small_fit, small, tmp_pa
     assert main([*words, "--fdr", "10"]) == 2
     assert main([*words, "--fdr", "0.1", "--plot", "plot.png"]) == 0
     selected = pd.read_csv("edges.csv", dtype=str)["selected"]
-    expected = gsl.select_edges(small_fit.predict(small[1][0]), fdr=0.1)
+    expected = gsl.select_edges(small_fit.predict(gsl.GraphData.from_distances("new.npy")), fdr=0.1)
     assert selected.tolist() == [str(int(each)) for each in expected]
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -62,7 +62,9 @@ def test_reliability_matches_scikit_learn(small_fit, small):
 
 
 def test_the_prior_picture_shows_the_density_of_the_convex_problem(small):
-    model = gsl.Model(small[0], prior=gsl.Prior.paper(), depth=300, layers="accelerated")
+    model = gsl.Model(
+        small[0], varying=False, prior=gsl.Prior.paper(), depth=300, layers="accelerated"
+    )
     theta, density = gsl.plot_prior(model)[0].lines[0].get_data()
     at = np.abs(density - 0.4).argmin()
     assert density[at] == pytest.approx(
