@@ -256,7 +256,8 @@ def column_roles(
             naming = ids.pop(0) if (used := mentioned(cells)) and used <= cells else None
         if table.header and len(data) > 1:
             if ids and naming is None and not found:
-                looks = f" If it names the nodes, say --id-column {shlex.quote(titles[ids[0]])} (id_column=)."
+                first = shlex.quote(titles[ids[0]])
+                looks = f" If it names the nodes, say --id-column {first} (id_column=)."
             titled, others = annotation_columns(table, [at for at in data if at != naming])
             titled = [at for at in titled if at not in kept]
             ids = sorted({*ids, *others} - {*titled, *kept})

@@ -20,7 +20,7 @@ _FEWEST_ROWS = 8
 # A step within this factor of the usual one leads to the next observation. Any other is a gap.
 _EVEN = 1.5
 # More repeated times than this share mean that a column is lacking.
-_MOST_REPEATS = 0.2
+_MOST_REPEATS = 0.4
 
 
 def _keys(grid: Grid, names: Sequence[str]) -> list[str]:

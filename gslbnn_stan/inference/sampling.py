@@ -80,7 +80,7 @@ class Run:
             return self
         statistics = {name: values[:, ::step] for name, values in self.statistics.items()}
         statistics["diverging"] = (
-            self.statistics["diverging"].reshape(self.draws.chains, -1, step).any(2)
+            self.statistics["diverging"].reshape(self.draws.chains, -1, step).max(2)
         )
         draws = Draws({n: v[::step] for n, v in self.draws.variables.items()}, self.draws.chains)
         settings = replace(self.settings, draws=len(draws) // draws.chains)

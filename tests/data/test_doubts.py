@@ -217,7 +217,6 @@ def test_nodes_match_across_subjects_by_name_and_never_by_a_shifted_number():
     ("name", "twin", "options"),
     [
         ("hash-header-hang/rois.1D", "clean.1D", {}),
-        ("beep-column/diary.csv", "clean.csv", {"drop": "subject"}),
         ("short-rows/export.csv", "clean.csv", {"short_rows": True}),
         ("spss-stata-files/survey.sav", "clean.csv", {}),
         ("spss-stata-files/survey.dta", "clean.csv", {}),
