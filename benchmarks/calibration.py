@@ -88,7 +88,7 @@ def simulate_ranks(
         graphs,
         graphs=tuple(replace(g, covariates=dict(zip("uv", x, strict=False))) for g, x in parts),
     )
-    source = gsl.Model(graphs, prior=prior, depth=depth, varying=varying)._kind
+    source = gsl.Model(graphs, prior=prior, depth=depth, layers="plain", varying=varying)._kind
     while len(rows) < replications:
         truth = source._prior_draws(1, rng)
         true_values, true_logits = quantities(graphs, truth, design, depth)
@@ -101,7 +101,7 @@ def simulate_ranks(
         with warnings.catch_warnings(), forced:
             warnings.simplefilter("ignore", gsl.GslWarning)
             data = distort(graphs.with_labels(labels))
-            model = gsl.Model(data, prior=prior, depth=depth, varying=varying)
+            model = gsl.Model(data, prior=prior, depth=depth, layers="plain", varying=varying)
             fit = model.fit(seed=int(rng.integers(2**31)), cores=1, **options)
         kept = fit.draws.take(np.linspace(0, len(fit.draws) - 1, KEPT).astype(int))
         values, logits = quantities(graphs, kept, design, depth)

@@ -22,6 +22,15 @@ from .plots.predictions import plot_reliability as plot_reliability
 from .plots.predictions import plot_uncertainty as plot_uncertainty
 from .plots.predictions import plot_z_scores as plot_z_scores
 from .plots.report import write_report as write_report
+from .plots.strengths import network_layout as network_layout
+from .plots.strengths import plot_centrality as plot_centrality
+from .plots.strengths import plot_edge_intervals as plot_edge_intervals
+from .plots.strengths import plot_effects as plot_effects
+from .plots.strengths import plot_evidence as plot_evidence
+from .plots.strengths import plot_strengths as plot_strengths
+from .plots.time import plot_changes as plot_changes
+from .plots.time import plot_edges_over_time as plot_edges_over_time
+from .plots.time import plot_lagged as plot_lagged
 from .predictive.prediction import Prediction as Prediction
 from .support.errors import GslWarning as GslWarning
 from .support.errors import InputError as InputError

@@ -329,6 +329,10 @@ _NETWORK = Section(
         ),
     ),
 )
+_SERIES = Section(
+    "series",
+    (Option("lags", "with --no-labels: also find how K earlier rows predict each", "K", int),),
+)
 _PROGRAM = Section(
     "your own Stan program",
     (
@@ -363,7 +367,7 @@ CARRY_OVER = Section(
     one_of=("density", "degree", "extrapolate"),
 )
 #: The options of ``gslbnn fit`` and of a batch's job.
-FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _PROGRAM, _INFERENCE)
+FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _SERIES, _PROGRAM, _INFERENCE)
 #: The options that ``gslbnn predict`` shares with a job's test data.
 PREDICT = (INPUT, LABELS, CARRY_OVER)
 
@@ -381,6 +385,8 @@ def check_options(args: argparse.Namespace) -> None:
     check_input_options(args)
     if args.cores is not None:
         check_count("cores", args.cores)
+    if args.lags is not None and not args.no_labels:
+        raise InputError("--lags needs --no-labels: labels do not say which way an effect runs.")
     if args.no_labels:
         for option in (
             *_PRIOR.options,
@@ -433,7 +439,9 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
 
     program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:
-        return Model.without_labels(data, density=args.density, degree=args.degree, **program)
+        return Model.without_labels(
+            data, density=args.density, degree=args.degree, lags=args.lags or 0, **program
+        )
     if args.positives_only:
         check_belief_stated(args.density or args.degree)
     else:

@@ -35,7 +35,7 @@ from ..batch.task import FAILED as JOB_FAILED
 from ..batch.task import UNCONVERGED as JOB_UNCONVERGED
 from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..io.writers import check_table_path
+from ..io.writers import check_plain_path, check_table_path, write_table
 from ..network.parameters import without_graphs
 from ..options import (
     CARRY_OVER,
@@ -216,20 +216,34 @@ def _summary(args: Args) -> None:
         float,
     ),
     Option("above", "write only the pairs with a probability over P, and any selected", "P", float),
+    Option("centrality", "also write each node's centralities; --groups adds bridges", "FILE"),
+    Option("lagged", "also write the lagged network, of a fit with --lags", "FILE"),
+    switch("no-strengths", "leave out the signed strengths, which take the most time"),
     Option("plot", "also draw the first graph, as a .png, .pdf or .svg", "FILE"),
     *PREDICT,
     first=_FIT_FILE,
 )
 def _predict(args: Args) -> int:
     """Write each pair's edge probability and its uncertainty."""
-    _check_outputs(args, output=check_table_path, plot=check_figure_path)
+    _check_outputs(
+        args,
+        output=check_table_path,
+        plot=check_figure_path,
+        centrality=check_plain_path,
+        lagged=check_plain_path,
+    )
     for name, value in _keywords(args, "fdr", "above").items():
         if value is not None:
             check_between(f"--{name}", value, 0, 1)
     fit, data = _fit_and_data(args)
     options = carry_options(args) | _keywords(args, "interval", "resample")
+    options["strengths"] = not args.no_strengths
     prediction = fit.predict(fit._kind.as_known(data) if args.edges else data, **options)
     selected = np.zeros(1, bool) if args.fdr is None else gsl.select_edges(prediction, fdr=args.fdr)
+    # Any refusal comes before anything is written.
+    tables = {args.centrality: prediction.centrality} if args.centrality else {}
+    if args.lagged:
+        tables[args.lagged] = prediction.select_lagged(args.fdr or 0.1)
     frame = prediction._rows(args.above and selected | (prediction.probability > args.above))
     if args.fdr is not None:
         frame["selected"] = selected[frame.index].astype(int)
@@ -237,6 +251,8 @@ def _predict(args: Args) -> int:
         note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
     prediction._write(frame, args.output)
     note(f"Wrote {len(frame):,} pairs to {args.output}.")
+    for path, table in tables.items():
+        write_table(table, path)
     if args.plot:
         _save_picture(prediction, args.plot)
     return _status(fit)
@@ -258,7 +274,14 @@ def _evaluate(args: Args) -> int:
     Option("subjects", "a table with a row for each subject", "FILE"),
     Option("subject-column", "its column that names the graphs (default: detected)", "NAME"),
     Option("contrast", "its column of two levels to compare", "COLUMN"),
-    Option("fdr", "of the pairs selected as differing (0.1)", kind=float),
+    Option("formula", "a regression of each strength, such as '~ arm + age + (1|person)'", "TEXT"),
+    Option("effects", "also write each term's effect on each pair", "FILE"),
+    Option("window", "cut each recording into graphs of so many rows", "ROWS", int),
+    Option("change-points", "also write the probability of a change at each window", "FILE"),
+    Option("lagged", "also write the population's lagged network", "FILE"),
+    Option("per-graph-lagged", "also write each graph's lagged network after pooling", "FILE"),
+    Option("between", "also write the network between the subjects' means", "FILE"),
+    Option("fdr", "of what is selected (0.1)", kind=float),
     _INTERVAL,
     Option("draws", "for each of four chains (%(default)s)", kind=int, default=500),
     Option("seed", "default: the fit's", kind=int),
@@ -267,27 +290,43 @@ def _evaluate(args: Args) -> int:
     first=_FIT_FILE,
 )
 def _study(args: Args) -> int:
-    """Pool graphs on the same nodes, and contrast two groups of them."""
+    """Pool graphs on the same nodes, and compare them by group, covariate or time."""
+    tables = ("effects", "change_points", "lagged", "per_graph_lagged")
+    pairs = dict.fromkeys(("output", "per_graph", "between"), check_table_path)
     _check_outputs(
-        args, output=check_table_path, per_graph=check_table_path, report=check_report_path
+        args, **pairs, **dict.fromkeys(tables, check_plain_path), report=check_report_path
     )
     options = _keywords(
         args, "subjects", "subject_column", "contrast", "fdr", "interval"
     ) | carry_options(args)
-    if args.fdr is not None and not args.contrast:
-        raise InputError("--fdr selects the pairs that differ, so it needs --contrast.")
-    if any(_keywords(args, *LABELS.one_of).values()) and not args.per_graph:
+    options |= _keywords(args, "formula", "window") | {"change_points": bool(args.change_points)}
+    compares = args.contrast or args.formula or args.change_points
+    if args.effects and not compares:
+        raise InputError("--effects needs terms to write. Give --formula.")
+    if args.fdr is not None and not (compares or args.lagged):
+        raise InputError(
+            "--fdr has nothing to select here. Give --formula, --contrast or --lagged."
+        )
+    if any(_keywords(args, *LABELS.one_of).values()) and not (args.per_graph or args.report):
         raise InputError("A study does not use labels, except to show them with --per-graph.")
     options["fdr"] = 0.1 if args.fdr is None else args.fdr
     fit, data = _fit_and_data(args)
     result = gsl.study(fit, data, **options, **_keywords(args, "draws", "seed", "cores"))
+    # Any refusal comes before anything is written.
+    frames = {path: getattr(result, name) for name in tables if (path := getattr(args, name))}
+    if args.between:
+        result.between.save(args.between)
     result.save(args.output)
+    for path, frame in frames.items():
+        write_table(frame, path)
     if args.per_graph:
         result.prediction.save(args.per_graph)
     if args.report:
         gsl.write_report(result, args.report)
     print(result.diagnose().verdict, end="\n\n")
     print_parameters(result.summary())
+    if (args.formula or args.change_points) and len(result.terms):
+        print_parameters(result.terms.set_index("term").rename_axis(None))
     print(result)
     note(f"Wrote {len(result.prevalence):,} pairs to {args.output}.")
     return _status(fit) or _status(result)

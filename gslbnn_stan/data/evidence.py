@@ -22,7 +22,7 @@ from .graph import Evidence, Graph, flatten
 from .graph_data import GraphData
 from .signals import partial_correlations
 
-_FEWEST_OBSERVATIONS = 8
+FEWEST_OBSERVATIONS = 8
 _ROUNDS = 12
 # Measured peaks: for each cell of the largest correlation matrix, and for each pair that is kept.
 _BYTES_A_CELL, _BYTES_A_PAIR = 130, 160
@@ -61,7 +61,7 @@ def with_evidence(data: GraphData) -> GraphData:
 def has_signals(data: GraphData) -> bool:
     """Tell whether `with_evidence` has something to work from in every graph."""
     return all(
-        graph.evidence or (graph.signals is not None and len(graph.signals) >= _FEWEST_OBSERVATIONS)
+        graph.evidence or (graph.signals is not None and len(graph.signals) >= FEWEST_OBSERVATIONS)
         for graph in data
     )
 
@@ -72,10 +72,10 @@ def _check_signals(graph: Graph) -> None:
             "The evidence on each pair needs the signals: distances alone do not tell how noisy "
             "they are. Give --signals, or use `gslbnn learn`."
         )
-    if len(graph.signals) < _FEWEST_OBSERVATIONS:
+    if len(graph.signals) < FEWEST_OBSERVATIONS:
         raise InputError(
             f"Graph {graph.name!r} has {len(graph.signals)} observations, and the evidence on its "
-            f"pairs needs {_FEWEST_OBSERVATIONS}. Are the nodes in rows (--nodes-in-rows)?"
+            f"pairs needs {FEWEST_OBSERVATIONS}. Are the nodes in rows (--nodes-in-rows)?"
         )
 
 
@@ -104,6 +104,7 @@ def evidence_of(signals: Floats) -> Evidence:
         factor_z=np.clip(factor_z, -_LARGEST_FACTOR_Z, _LARGEST_FACTOR_Z),
         orientation=signs if turned else np.ones(len(signs)),
         partial_correlation=np.nan_to_num(partial_correlations(signals)),
+        correlation=flatten(correlation),
     )
 
 
@@ -291,8 +292,14 @@ def _uncentred(signals: Floats, precisions: Floats) -> tuple[Floats, Floats]:
 
 
 def _score_correlations(signals: Floats) -> tuple[Floats, Floats]:
-    gaps, scores = np.isnan(signals), normal_scores(signals)
-    scores /= np.sqrt(np.maximum((scores**2).sum(axis=0) / (~gaps).sum(axis=0), 1e-12))
+    return fill_gaps(normal_scores(signals), np.isnan(signals))
+
+
+def fill_gaps(scores: Floats, gaps: np.ndarray) -> tuple[Floats, Floats]:
+    """Return centred scores (0 at the gaps) scaled and filled in, and their correlations."""
+    scores /= np.sqrt(
+        np.maximum((scores**2).sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1), 1e-12)
+    )
     correlation = unit_diagonal(scores.T @ scores)
     for _ in range(_IMPUTATIONS if gaps.any() else 0):
         correlation = _impute(scores, gaps, correlation)

@@ -46,6 +46,8 @@ class Evidence:
         -1 if exactly one of its nodes is scored against a general factor, and otherwise 1.
     partial_correlation : ndarray
         Given all other nodes, and shrunk as the metric of that name is.
+    correlation : ndarray
+        Of the normal scores.
     """
 
     z: Floats
@@ -53,6 +55,7 @@ class Evidence:
     factor_z: Floats
     orientation: Floats
     partial_correlation: Floats
+    correlation: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +90,13 @@ class Graph:
     unobserved : ndarray or None
         True for pairs whose nodes were observed together too seldom to have a distance.
     rows : mapping of str to ndarray
-        The table's ids, times and other columns that are not nodes, as text, for each row of
-        `signals`. A saved fit does not keep them.
+        The table's ids, times and other columns that are not nodes, as text, for each
+        observation. A saved fit does not keep them.
+    series : ndarray or None
+        In a model with lags, the signals. `signals` is then what the lags leave unexplained.
+    lagged : ndarray or None
+        In such a model, the z score of each lagged effect and its number of observations, as
+        (2, lags, target, source). A saved fit keeps it.
     """
 
     name: str
@@ -104,6 +112,8 @@ class Graph:
     evidence: Evidence | None = None
     unobserved: np.ndarray | None = None
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
+    series: Floats | None = None
+    lagged: Floats | None = None
 
     @property
     def size(self) -> int:

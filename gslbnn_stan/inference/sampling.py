@@ -86,6 +86,16 @@ class Run:
         settings = replace(self.settings, draws=len(draws) // draws.chains)
         return replace(self, draws=draws, statistics=statistics, settings=settings)
 
+    def joined(self, other: Run, prefix: str = "") -> Run:
+        """Return the run with the variables of an independent one, and the faults of both."""
+        draws = self.draws.including(**{prefix + n: v for n, v in other.draws.variables.items()})
+        worst = {
+            name: np.maximum(self.statistics[name], other.statistics[name])
+            for name in {"diverging", "tree_depth"} & set(self.statistics)
+        }
+        pareto_k = self.pareto_k and max(self.pareto_k, other.pareto_k or -np.inf)
+        return replace(self, draws=draws, statistics=self.statistics | worst, pareto_k=pareto_k)
+
 
 def run_once(
     program: Program, data: dict[str, Any], settings: Settings, starts: list[Start]

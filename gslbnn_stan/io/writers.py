@@ -64,10 +64,8 @@ def write_edges(
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     """Write a frame's columns atomically. In CSV and TSV, text is kept from running as formulas."""
-    check_table_path(path)
+    check_plain_path(path)
     suffix = _suffix(path)
-    if suffix == ".graphml":
-        raise InputError(f"Cannot write this table as GraphML. End {path} in .csv.")
     with atomic_path(path) as partial:
         if suffix == ".parquet":
             _with_uniform_names(frame).to_parquet(partial, index=False)
@@ -216,3 +214,10 @@ def _network_frame(network: Any) -> pd.DataFrame:
         rows.append({"graph": source["graph"], "source": source["name"], "target": target["name"]})
         rows[-1].update(data)
     return pd.DataFrame(rows, columns=None if rows else list(KEYS))
+
+
+def check_plain_path(path: PathLike) -> None:
+    """Refuse, likewise, a path for a table that is not one of pairs."""
+    if _suffix(path) == ".graphml":
+        raise InputError(f"Cannot write this table as GraphML. End {path} in .csv.")
+    check_table_path(path)

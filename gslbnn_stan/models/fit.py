@@ -122,6 +122,7 @@ class Fit:
         resample: int | None = None,
         draws: int | None = None,
         extrapolate: bool = False,
+        strengths: bool = True,
     ) -> Prediction:
         """Return every pair's edge probability and its uncertainty.
 
@@ -145,6 +146,8 @@ class Fit:
         extrapolate : bool
             Apply the fit as it is to graphs unlike the training graphs, which are otherwise
             carried over or refused.
+        strengths : bool
+            Whether tables of graphs with signals have strengths, which take the most time.
 
         Returns
         -------
@@ -163,7 +166,7 @@ class Fit:
         training = (
             None if self.target else lambda: self._likelihood(None, self.draws.thin(100)).logits
         )
-        return Prediction(logits, interval, resample, request.seed, training)
+        return Prediction(logits, interval, resample, request.seed, training, strengths)
 
     def _likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
         data = self.data if data is None else data

@@ -24,10 +24,13 @@ from ..support.parallel import serial_blas, show_progress, sigterm_unwinds, use_
 from .custom import read_program
 from .fit import Fit
 from .kind import Kind
+from .lagged import LaggedModel
 from .pooled import GRAPHS_DIFFER
 from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
 from .signals import SignalsModel
 from .storage import kind_of
+
+_MOST_LAGS = 20
 
 
 class Model:
@@ -130,6 +133,7 @@ class Model:
         *,
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
+        lags: int = 0,
         graph_simulator: GraphSimulator | None = None,
         signal_simulator: SignalSimulator | None = None,
         seed: int = 1,
@@ -147,6 +151,9 @@ class Model:
             From signals. Its labels and its metric are not used.
         density, degree : (float, float), optional
             The believed share of pairs that are edges, or mean degree. Clear data overrule it.
+        lags : int
+            For series: also find how so many earlier rows predict each one. The edges are then
+            those of what that leaves, at the same time.
         graph_simulator : callable, optional
             From ``(nodes, density, rng)`` to a symmetric 0/1 matrix.
         signal_simulator : callable, optional
@@ -165,11 +172,14 @@ class Model:
         belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
         outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
         simulators = graph_simulator, signal_simulator
+        outline = replace(outline, lags=check_count("lags", lags, 0, _MOST_LAGS))
+        if lags and (any(simulators) or stan_file):
+            raise InputError("Lags cannot be combined with a simulator or a program of your own.")
         with serial_blas():
             kind = (
                 SimulatedModel.like(data, outline, belief, *simulators, seed)
                 if any(simulators)
-                else SignalsModel.of(data, outline, Belief(belief))
+                else (LaggedModel if lags else SignalsModel).of(data, outline, Belief(belief))
             )
         return cls.__new__(cls)._take(kind, stan_file)
 

@@ -84,7 +84,14 @@ class PooledModel(Kind):
     #: Whether other units of distance change nothing but theta.
     can_rescale = True
     sections: ClassVar[tuple[str, ...]] = (
-        *("Parameters", "Predictions", "Pairs to label next", "Cross-validation", "Scores"),
+        *(
+            "Parameters",
+            "Predictions",
+            "Strengths",
+            "Pairs to label next",
+            "Cross-validation",
+            "Scores",
+        ),
         *("Posterior check", "Prior", "Sensitivity to the prior", "Chains", "How it was fitted"),
     )
     reading = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,8 +13,9 @@ from scipy.special import expit, logit
 from ..backend.build import Program, builtin_program
 from ..backend.methods import Settings, Start, make_settings
 from ..backend.run import nearest_modes
-from ..data.evidence import normal_scores, with_evidence
+from ..data.evidence import evidence_of, normal_scores, with_evidence
 from ..data.graph_data import GraphData
+from ..data.lags import with_lags
 from ..inference.accelerator import STEP_SIZE_WARMUP
 from ..inference.diagnosis import Audit
 from ..inference.sampling import Run, run_once, sample
@@ -38,7 +40,8 @@ _OF_LABELS = ("intercept", "beta_evidence", "beta", "listed")
 _GENERATED = ("log_odds", "log_bayes_factor", "log_lik_pair")
 # Pairs times draws of a prediction, beyond which it takes fewer draws.
 _PREDICTED_CELLS, _FEWEST_DRAWS = 2 * 10**7, 100
-_CLEAR_EDGE = 0.9
+_CLEAR_EDGE, _CLEAR_Z = 0.9, 4.5
+_NODES_TRIED_WITH_LAGS = 150
 _GUIDE = """\
 data.json      its data: {rows:,} of the {pairs:,} pairs, each with the number that it stands for
 pairs.csv      the pair in each position, counted from 1
@@ -65,8 +68,16 @@ class SignalsModel(Kind):
     parameters: ClassVar[tuple[str, ...]] = ("edge_share", "spread", "size")
     # A whole graph sways the parameters too much.
     loo_units = ("pair", "graph")
-    sections = (
-        *("Strongest edges", "Predictions", "Z scores", "Parameters", "Scores", "Posterior check"),
+    sections: ClassVar[tuple[str, ...]] = (
+        *(
+            "Strongest edges",
+            "Strengths",
+            "Predictions",
+            "Z scores",
+            "Parameters",
+            "Scores",
+            "Posterior check",
+        ),
         *("Cross-validation", "Sensitivity to the prior", "Chains", "How it was fitted"),
     )
     #: Whether its inputs are the same whatever the signals' units.
@@ -76,7 +87,14 @@ class SignalsModel(Kind):
     def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
         """Score the signals."""
         data = with_evidence(data)
-        return cls(data, data, belief, replace(outline, supervision="signals", uses_signals=True))
+        return cls(
+            data,
+            data,
+            belief,
+            replace(
+                outline, supervision="series" if outline.lags else "signals", uses_signals=True
+            ),
+        )
 
     @property
     def _sampled(self) -> tuple[str, ...]:
@@ -95,10 +113,10 @@ class SignalsModel(Kind):
 
     @property
     def _labels(self) -> Floats:
-        return np.full(len(self.data.distances), np.nan)
+        return np.full(len(self.inputs.pairs.z), np.nan)
 
     def _sample_size(self, exact: bool) -> int:
-        total = len(self.data.distances)
+        total = len(self.inputs.pairs.z)
         return total if exact else self.sample_size + min(max(0, total - 1200) // 4, 900)
 
     def _rows(self, exact: bool) -> tuple[Ints, Floats]:
@@ -188,7 +206,7 @@ class SignalsModel(Kind):
                 f"The signals show no dependence{beyond} that stands out from chance: no pair is "
                 f"an edge with a probability of {_CLEAR_EDGE}. Weak edges need more observations."
             )
-        return found + self._conflict(draws)
+        return found + self._conflict(draws) + self._mostly_lagged()
 
     def _conflict(self, draws: Draws) -> list[str]:
         belief, (low, high) = self.prior.density, np.quantile(draws["edge_share"], [0.05, 0.95])
@@ -273,3 +291,31 @@ class SignalsModel(Kind):
     def warmup(self) -> int:
         """The default number of warm-up iterations. An edit must learn its metric."""
         return 500 if self.specification.program else STEP_SIZE_WARMUP
+
+    def _mostly_lagged(self) -> list[str]:
+        """Say so if the longest series has more clear lagged links than same-time ones."""
+        graph = max(self.data, key=lambda each: each.n_observations or 0)
+        if graph.signals is None or len(graph.signals) < 30 or self.specification.theta is not None:
+            return []
+        first = replace(
+            graph,
+            nodes=graph.nodes[:_NODES_TRIED_WITH_LAGS],
+            signals=graph.signals[:, :_NODES_TRIED_WITH_LAGS],
+        )
+        # Most tables have no order, which their lagged correlations show at once.
+        scores = normal_scores(np.asarray(first.signals))
+        if np.sum(np.abs(scores[1:].T @ scores[:-1]) > _CLEAR_Z * np.sqrt(len(scores))) < 3:
+            return []
+        with suppress(InputError):
+            [found] = with_lags(GraphData((first,)), 1)
+            lagged = np.sum(
+                np.abs(np.asarray(found.lagged)[0, 0][~np.eye(found.size, dtype=bool)]) > _CLEAR_Z
+            )
+            if lagged >= 3 and lagged > np.sum(
+                np.abs(evidence_of(np.asarray(found.signals)).z) > _CLEAR_Z
+            ):
+                return [
+                    f"The links in {graph.name!r} are mostly lagged: one row predicts the next. "
+                    "This network mixes them with same-time ones, and --lags 1 tells them apart."
+                ]
+        return []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,7 @@ from ..support.files import PathLike, atomic_path
 from .custom import CustomHierarchicalModel, CustomModel
 from .hierarchical import HierarchicalModel
 from .kind import Kind, own_graph
+from .lagged import LaggedModel
 from .pooled import PooledModel
 from .positives import PositivesModel, SimulatedModel
 from .signals import SignalsModel
@@ -142,6 +144,11 @@ def _pair_arrays(data: GraphData) -> xr.Dataset:
     if all(graph.evidence for graph in data):
         for name in _EVIDENCE:
             arrays[name] = "any_pair", end_to_end([getattr(g.evidence, name) for g in data])
+    if data.graphs[0].lagged is not None:
+        arrays["lagged"] = (
+            "any_effect",
+            np.concatenate([np.asarray(g.lagged).ravel() for g in data]),
+        )
     return arrays
 
 
@@ -208,7 +215,7 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     specification, prior = Specification.from_dict(part("specification")), part("prior")
     # In format 1, only the specification has the preprocessing.
     described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
-    data, target = _decode_data(described, groups.pop(_DATA_GROUP)), None
+    data, target = _decode_data(described, groups.pop(_DATA_GROUP), specification.lags), None
     if "gslbnn_target" in attributes and part("target"):
         is_data = part("target") == "data"
         target = data if is_data else _decode_data(part("target"), groups.pop(_TARGET_GROUP))
@@ -221,12 +228,14 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     }
 
 
-def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
+def _decode_data(described: dict[str, Any], arrays: xr.Dataset, lags: int = 0) -> GraphData:
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
-    graphs, first = [], 0
+    graphs, first, effect = [], 0, 0
     for graph in described["graphs"]:
         pairs = slice(first, first := first + pair_count(len(graph["nodes"])))
+        shape = 2, lags, len(graph["nodes"]), len(graph["nodes"])
+        effects = slice(effect, effect := effect + math.prod(shape))
         graphs.append(
             Graph(
                 name=graph["name"],
@@ -244,6 +253,7 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
                 evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
                 if "z" in arrays
                 else None,
+                lagged=arrays["lagged"].values[effects].reshape(shape) if lags else None,
                 unobserved=arrays["unobserved"].values[pairs] > 0
                 if "unobserved" in arrays
                 else None,
@@ -370,6 +380,7 @@ KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
     ("labels", False, True): CustomModel,
     ("labels", True, True): CustomHierarchicalModel,
     ("signals", False, False): SignalsModel,
+    ("series", False, False): LaggedModel,
     ("positives", False, False): PositivesModel,
     ("simulations", False, False): SimulatedModel,
     ("positives, in format 2", False, False): PositivesOfFormat2,

@@ -80,7 +80,7 @@ def draw_network(
     from matplotlib.colors import Normalize
 
     threshold = check_between("threshold", threshold, 0, 1)
-    places = _layout(chosen, probability) if positions is None else _places(chosen, positions)
+    places = layout(chosen, probability) if positions is None else places_of(chosen, positions)
     [ax] = panels(ax, 1, (7.5, 6))
     above = np.flatnonzero(probability >= threshold)
     shown = above[np.argsort(probability[above], kind="stable")][-_MOST_EDGES:]
@@ -96,20 +96,22 @@ def draw_network(
     ax.add_collection(lines)
     cut = f" (the highest {len(shown):,} of {len(above):,})" if len(shown) < len(above) else ""
     ax.figure.colorbar(lines, ax=ax, shrink=0.7, label=f"{title}{cut}")
-    _draw_nodes(ax, chosen, places)
+    draw_nodes(ax, chosen, places)
     ax.margins(0.07)
     ax.set_axis_off()
     return ax
 
 
-def _places(graph: Graph, positions: Mapping[Any, tuple[float, float]]) -> Floats:
+def places_of(graph: Graph, positions: Mapping[Any, tuple[float, float]]) -> Floats:
+    """Return the user's positions in the order of the nodes."""
     try:
         return np.array([positions[node] for node in graph.nodes], float).reshape(graph.size, 2)
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"positions must map every node to its (x, y): {error!r}.") from None
 
 
-def _layout(graph: Graph, probability: Floats) -> Floats:
+def layout(graph: Graph, probability: Floats) -> Floats:
+    """Return each node's (x, y), with the pairs of high values close together."""
     import networkx as nx
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import LinearOperator, eigsh
@@ -143,7 +145,8 @@ def _layout(graph: Graph, probability: Floats) -> Floats:
     return np.array([found[node] for node in range(graph.size)])
 
 
-def _draw_nodes(ax: Axes, graph: Graph, places: Floats) -> None:
+def draw_nodes(ax: Axes, graph: Graph, places: Floats) -> None:
+    """Draw the nodes by group, with their names if they are few."""
     groups = group_members(graph)
     if len(groups) > _MOST_GROUPS:
         groups = {None: np.arange(graph.size)}

@@ -27,6 +27,14 @@ from .checks import plot_chains, plot_check, plot_prior, plot_spread
 from .figures import check_report_path
 from .network import plot_contrast, plot_network, plot_population
 from .predictions import plot_prediction, plot_reliability, plot_uncertainty, plot_z_scores
+from .strengths import (
+    plot_centrality,
+    plot_edge_intervals,
+    plot_effects,
+    plot_evidence,
+    plot_strengths,
+)
+from .time import plot_changes, plot_edges_over_time, plot_lagged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +84,8 @@ def write_report(
         _ = report.prediction
     parts = {
         "Strongest edges": report.strongest,
+        "Strengths": report.strengths,
+        "Lagged network": report.lagged,
         "Z scores": report.z_scores,
         "Parameters": report.parameters,
         "Each graph's parameters": report.spread,
@@ -355,6 +365,54 @@ class _Report:
     def _is_training(self) -> bool:
         return self.given is None and not self.fit.target
 
+    def strengths(self) -> Iterator[str]:
+        prediction, graph = self.prediction, self.graph or 0
+        if not prediction._has_strengths:
+            return
+        chosen = prediction.locate(graph)[0]
+        measures = [
+            "strength",
+            "expected_influence",
+            "predictability",
+            *["bridge_strength"] * bool(chosen.groups),
+        ]
+        # The other graphs' strengths would take long, and are not shown.
+        if len(prediction.data) > 1:
+            prediction, graph = (
+                self.fit.predict(prediction.data[prediction.data.graphs.index(chosen)]),
+                0,
+            )
+        yield paragraph(
+            f"These are of graph {chosen.name!r}. A strength is a partial correlation, averaged over "
+            "the likely graphs. Its interval includes the noise of the signals."
+        )
+        yield picture(
+            lambda figure: plot_strengths(prediction, graph, ax=figure.subplots()),
+            (8, 7.5),
+            "The signed network",
+            names=True,
+        )
+        yield picture(
+            lambda figure: (
+                plot_evidence(prediction, graph, ax=figure.add_subplot(1, 5, (1, 3))),
+                plot_edge_intervals(prediction, graph, ax=figure.add_subplot(1, 5, (4, 5))),
+            ),
+            (12, 7),
+            "The evidence on each pair, and the strongest edges' intervals",
+            names=True,
+        )
+        yield picture(
+            lambda figure: plot_centrality(
+                prediction, graph, measures=measures, ax=figure.subplots(1, len(measures))
+            ),
+            (12, 6),
+            "The nodes' centralities, with intervals",
+            names=True,
+        )
+
+    def lagged(self) -> Iterator[str]:
+        yield from _lagged(self.prediction, self.graph or 0)
+
 
 def write_study_report(study: Study, path: PathLike) -> None:
     """Write the verdict, the population network and any contrast."""
@@ -371,6 +429,7 @@ def write_study_report(study: Study, path: PathLike) -> None:
             table(pairs.nlargest(_STUDY_ROWS, "prevalence").iloc[:, :5], index=False),
         ]
     }
+    sections = _compared(study) | sections
     if study.groups:
         sizes = " and ".join(f"{len(own)} of {level}" for level, own in study.groups.items())
         likeliest = pairs.nlargest(_STUDY_ROWS, "probability_differs")
@@ -431,7 +490,7 @@ def _cell(value: Any) -> str:
 
 
 def picture(
-    draw: Callable[[Figure], object], size: tuple[float, float], about: str, *, names: bool = False
+    draw: Callable[..., object], size: tuple[float, float], about: str, *, names: bool = False
 ) -> str:
     """Draw on a new figure of this size in inches, and return it as `image` does."""
     from matplotlib import rc_context
@@ -460,3 +519,59 @@ def image(figure: Figure, about: str, *, names: bool = False) -> str:
 def paragraph(text: str) -> str:
     """Return plain text."""
     return _markup().paragraph(text)
+
+
+def _lagged(result: Prediction | Study, graph: int | str | None) -> Iterator[str]:
+    yield paragraph(
+        "An arrow means that one node helps to predict another's next value. That is prediction, "
+        "and need not be cause. The same-time network is of what the lags leave unexplained."
+    )
+    yield picture(
+        lambda figure: plot_lagged(result, graph, ax=figure.subplots(1, 2)),
+        (13, 6.5),
+        "The lagged network beside the same-time one",
+        names=True,
+    )
+    between = result.lagged.query("source != target")
+    yield table(between.nlargest(_STUDY_ROWS, "probability"), index=False)
+
+
+def _compared(study: Study) -> dict[str, list[str]]:
+    """Return the sections about strengths that this study has."""
+    comparison, sections = study._comparison, {}
+    if comparison is None:
+        return {}
+    if comparison.lags:
+        sections["Lagged network"] = list(_lagged(study, None))
+    plots: list[tuple[Any, str]] = [
+        (plot_changes, "The probability of a change at each window")
+    ] * bool(comparison.changes)
+    if len({graph.rows.get("recording", [at])[0] for at, graph in enumerate(comparison.data)}) == 1:
+        plots.append((plot_edges_over_time, "The strengths that vary most, over time"))
+        sections["Over time"] = [
+            picture(
+                lambda figure, plot=plot: plot(study, ax=figure.subplots()),
+                (10, 3.6),
+                about,
+                names=True,
+            )
+            for plot, about in plots
+        ]
+    if comparison.design.terms:
+        sections["Effects on strength"] = [
+            paragraph(
+                "A term's Bayes factor is for an effect on any pair. Its overall effect is on the "
+                "mean strength of the edges, and the pairs' effects are net of such a change."
+            ),
+            table(study.terms, index=False),
+            *(
+                picture(
+                    lambda figure, term=term: plot_effects(study, term, ax=figure.subplots()),
+                    (7, 4.5),
+                    f"The likeliest effects of {term}",
+                    names=True,
+                )
+                for term in comparison.design.terms[:_ROWS]
+            ),
+        ]
+    return sections

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -20,6 +21,9 @@ from ..support import Floats
 from ..support.errors import InputError
 from ..support.parallel import serial_blas
 from .specification import Specification, design_matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Pairs times draws in a block: small enough to stay in the processor's cache.
 _BLOCK = 2**16
@@ -76,6 +80,10 @@ class Logits:
 
     def with_noise(self, rng: np.random.Generator) -> Logits | None:
         """Return logits that also vary as another recording would make them, if that is known."""
+        return None
+
+    def lagged(self) -> tuple[pd.DataFrame, Floats, Floats, Floats] | None:
+        """Return any lagged effects' names, probabilities, strengths and standard errors."""
         return None
 
 

@@ -7,23 +7,29 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, ndtr, ndtri
 
+from ..data.evidence import has_signals
 from ..data.graph import Graph, pair_ends, to_square
 from ..data.graph_data import GraphData
 from ..io.writers import write_edges
 from ..network.parameters import log_likelihoods
-from ..support import Floats, arviz_compat
-from ..support.errors import InputError, check_choice, check_count
+from ..support import Floats, Ints, arviz_compat
+from ..support.errors import InputError, check_between, check_choice, check_count
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, thread_map, tracked
-from .logits import Logits, check_memory, resampled
+from .logits import Logits, check_memory, in_blocks, resampled
+from .strengths import Strengths
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
+    import xarray as xr
 
 COLUMNS = ("probability", "probability_sd", "probability_low", "probability_high", "predictive_sd")
+STRENGTHS = ("strength", "strength_low", "strength_high")
+# Strengths take so many draws, or as many as the number of nodes in all allows.
+_FEWEST_STRENGTH_DRAWS, _STRENGTH_DRAWS, _NODE_DRAWS = 100, 400, 16_000
 _PAIRS_PER_TASK = 4096
 _CALIBRATION_BINS = 9
 _DRAWS_EACH = 4
@@ -51,10 +57,16 @@ class PairTable:
     def _matrix(self, graph: int | str | None, column: str) -> pd.DataFrame:
         import pandas as pd
 
-        check_choice("column", column, self._arrays())
+        # The other columns may take long.
+        arrays = (
+            {column: vars(self)[column]}
+            if column == "probability" and column in vars(self)
+            else self._arrays()
+        )
+        check_choice("column", column, arrays)
         chosen, pairs = self.data._locate(graph)
         nodes = list(chosen.nodes)
-        return pd.DataFrame(to_square(self._arrays()[column][pairs], chosen.size), nodes, nodes)
+        return pd.DataFrame(to_square(arrays[column][pairs], chosen.size), nodes, nodes)
 
     def _network(self, graph: int | str | None, present: np.ndarray) -> nx.Graph:
         chosen, pairs = self.data._locate(graph)
@@ -83,7 +95,10 @@ class Prediction(PairTable):
         resample: int | None = 0,
         seed: int = 0,
         training: Callable[[], Logits] | None = None,
+        strengths: bool = True,
     ) -> None:
+        self._has_strengths = strengths and has_signals(logits.data)
+        self._drawn: dict[str, Strengths] = {}
         self.logits, self.data, self.interval = logits, logits.data, interval
         self._resample, self._seed, self._training = resample, seed, training
         self._of_parameters = _summarise(logits, interval)
@@ -115,7 +130,8 @@ class Prediction(PairTable):
     def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
 
-        Any further `columns` follow, and data with labels add `label`. If any pair's nodes were
+        Any further `columns` follow. Signals add `strength`, `strength_low` and `strength_high`,
+        and data with labels add `label`. If any pair's nodes were
         never observed together, `observed` marks it with 0.
         With `above`, only the pairs that are more probable are kept.
         """
@@ -131,7 +147,7 @@ class Prediction(PairTable):
         graph : int or str, optional
             Its position or name; needed when there are several.
         column : str
-            Which of the five arrays, or of the further `columns`.
+            Any column of `to_frame` that has a number for each pair.
         """
         return self._matrix(graph, column)
 
@@ -216,7 +232,9 @@ class Prediction(PairTable):
         self._write(self.to_frame(above=above), path)
 
     def _arrays(self) -> dict[str, Floats]:
-        return {name: getattr(self, name) for name in COLUMNS} | self.columns
+        return (
+            {name: getattr(self, name) for name in COLUMNS} | self.columns | self._strength_columns
+        )
 
     @cached_property
     def _spread(self) -> Floats:
@@ -269,6 +287,150 @@ class Prediction(PairTable):
         if not np.isnan(self.data.labels).all():
             frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
         return frame
+
+    @property
+    def _known(self) -> Floats:
+        """The labels that bind a decision. To a fit without labels, groups only describe nodes."""
+        describes = (
+            self.logits.specification.supervision in ("signals", "series")
+            and self.data.graphs[0].groups
+        )
+        return np.full(len(self.probability), np.nan) if describes else self.data.labels
+
+    def _strengths(self, graph: int | str | None) -> Strengths:
+        chosen, own = self.locate(graph)
+        if not self._has_strengths:
+            raise InputError(
+                "Strengths need the signals, which distances and a saved fit to labels lack. Give "
+                "--signals, and leave out --no-strengths."
+            )
+        if chosen.name not in self._drawn:
+            count = _NODE_DRAWS // sum(self.data.sizes)
+            count = int(np.clip(count, _FEWEST_STRENGTH_DRAWS, _STRENGTH_DRAWS))
+
+            def chances(pairs: Ints) -> Floats:
+                taken = np.linspace(0, len(self.logits.draws) - 1, count).astype(int)
+                blocks = in_blocks(pairs + own.start, len(self.logits.draws))
+                return np.vstack(
+                    [np.empty((0, count)), *(expit(self.logits[b][:, taken]) for b in blocks)]
+                )
+
+            with serial_blas():
+                drawn = Strengths.of(chosen, self.probability[own], chances, count, self._seed)
+            self._drawn[chosen.name] = drawn
+        return self._drawn[chosen.name]
+
+    @cached_property
+    def _strength_columns(self) -> dict[str, Floats]:
+        if not self._has_strengths:
+            return {}
+        graphs = tracked(range(len(self.data)), "Strengths of each graph")
+        parts = [self._strengths(index).summary(self.interval) for index in graphs]
+        return dict(zip(STRENGTHS, np.hstack(parts), strict=True))
+
+    @property
+    def strength(self) -> Floats:
+        """Each pair's signed partial correlation, averaged over graphs. It needs signals."""
+        self._strengths(0)
+        return self._strength_columns["strength"]
+
+    def strength_draws(self, graph: int | str | None = None) -> xr.Dataset:
+        """Return one graph's draws of `strength`, by pair, and of each centrality, by node.
+
+        They are independent, so they form one chain. ArviZ's functions take the result.
+
+        Parameters
+        ----------
+        graph : int or str, optional
+            Its position or name; needed when there are several.
+        """
+        import xarray as xr
+
+        drawn, (chosen, own) = self._strengths(graph), self.locate(graph)
+        check_memory(own.stop - own.start, draws := drawn.values.shape[1])
+        coords = pair_coordinates(self.data.pair_frame(np.arange(own.start, own.stop)))
+        variables = {
+            "strength": (("chain", "draw", "pair"), drawn.spread_out(drawn.values).T[None])
+        }
+        for name, values in drawn.centrality(chosen.groups).items():
+            variables[f"node_{name}"] = ("chain", "draw", "node"), values.T[None]
+        nodes = np.array(list(map(str, chosen.nodes)), object)
+        return xr.Dataset(
+            variables, {"chain": [0], "draw": np.arange(draws), "node": nodes, **coords}
+        )
+
+    @cached_property
+    def centrality(self) -> pd.DataFrame:
+        """A row for each `graph`, `node` and `measure`, with its `mean`, `low` and `high`.
+
+        The measures are ``strength``, ``expected_influence`` and ``predictability``, and where
+        nodes have groups ``bridge_strength`` and ``bridge_expected_influence``.
+        """
+        import pandas as pd
+
+        parts, tails = [], [(1 - self.interval) / 2, (1 + self.interval) / 2]
+        for graph in self.data:
+            drawn = self._strengths(graph.name)
+            left = drawn.attenuation * drawn.attenuation.mean()
+            for measure, values in drawn.centrality(graph.groups).items():
+                low, high = np.quantile(values, tails, axis=1)
+                if measure != "predictability":  # As for a pair's interval.
+                    low, high = np.minimum(low, low / left), np.maximum(high, high / left)
+                columns = {
+                    "measure": measure,
+                    "mean": values.mean(axis=1),
+                    "low": low,
+                    "high": high,
+                }
+                parts.append(pd.DataFrame({"graph": graph.name, "node": graph.nodes, **columns}))
+        return pd.concat(parts, ignore_index=True)
+
+    def more_central(
+        self, measure: str = "strength", graph: int | str | None = None
+    ) -> pd.DataFrame:
+        """Return the probability that each row's node is more central than each column's.
+
+        Parameters
+        ----------
+        measure : str
+            One of those of `centrality`. A tie counts half.
+        graph : int or str, optional
+            Its position or name; needed when there are several.
+        """
+        import pandas as pd
+
+        chosen = self.locate(graph)[0]
+        measures = self._strengths(graph).centrality(chosen.groups)
+        check_choice("measure", measure, measures)
+        shares = [
+            (1 + np.sign(row - measures[measure]).mean(axis=1)) / 2 for row in measures[measure]
+        ]
+        return pd.DataFrame(shares, list(chosen.nodes), list(chosen.nodes))
+
+    @property
+    def lagged(self) -> pd.DataFrame:
+        """The lagged network of a fit with lags, selected at a false discovery rate of 0.1."""
+        return self.select_lagged(0.1)
+
+    def select_lagged(self, fdr: float) -> pd.DataFrame:
+        """Return a row for each `graph`, `source`, `target` and `lag`, from cause to effect.
+
+        The columns are `probability`, `strength`, `strength_low`, `strength_high` and `selected`.
+        A row whose source is its target is that node's own persistence.
+
+        Parameters
+        ----------
+        fdr : float
+            The expected share of selected effects that are absent. Persistence is selected apart.
+        """
+        found = self.logits.lagged()
+        if found is None:
+            raise InputError("This fit has no lagged network. Fit with --no-labels --lags 1.")
+        frame, probability, strength, error = found
+        ends = spike_and_slab_ends(probability, strength, error, self.interval).clip(-1, 1)
+        return with_selection(
+            frame.assign(probability=probability, **dict(zip(STRENGTHS, ends, strict=True))), fdr
+        )
 
 
 def _summarise(logits: Logits, interval: float) -> Floats:
@@ -413,3 +575,25 @@ def dyadic_inflation(data: GraphData, terms: Floats) -> float:
     ends = pair_ends(data.sizes, data.labelled_pairs).ravel()
     by_node = sum((np.bincount(ends, column.repeat(2)) ** 2).sum() for column in terms.T)
     return max(1.0, float(by_node / max((terms**2).sum(), 1e-300)) - 1)
+
+
+def spike_and_slab_ends(chance: Floats, mean: Floats, sd: Floats, interval: float) -> Floats:
+    """Return the mean and the interval of a value that is normal with this chance, and else 0."""
+    below, ends = chance * ndtr(-mean / sd), []
+    for level in ((1 - interval) / 2, (1 + interval) / 2):
+        within = np.where(level < below, level, level - 1 + chance) / np.maximum(chance, 1e-12)
+        value = mean + sd * ndtri(within.clip(1e-12, 1 - 1e-12))
+        ends.append(np.where((below <= level) & (level <= below + 1 - chance), 0, value))
+    mean = chance * mean
+    return np.array([mean, np.minimum(ends[0], mean), np.maximum(ends[1], mean)])
+
+
+def with_selection(lagged: pd.DataFrame, fdr: float) -> pd.DataFrame:
+    """Add `selected`. Sure persistence must not pay for doubtful effects between nodes."""
+    own = lagged["source"].to_numpy() == lagged["target"].to_numpy()
+    chance, selected = np.nan_to_num(lagged["probability"].to_numpy()), np.zeros(len(own), int)
+    for rows in (own, ~own):
+        selected[rows] = chance[rows] >= fdr_threshold(
+            chance[rows], check_between("fdr", fdr, 0, 1)
+        )
+    return lagged.assign(selected=selected)

@@ -12,7 +12,7 @@ from ..data.evidence import with_evidence
 from ..data.graph import Graph, Preprocessing, flatten, to_square
 from ..data.graph_data import GraphData
 from ..support import Floats
-from ..support.errors import InputError
+from ..support.errors import InputError, counted
 from ..support.parallel import thread_map
 
 KNOWN_EDGES = ("ends_edges", "closed_triads", "clashing_triads", "three_steps", "same_neighbours")
@@ -229,12 +229,14 @@ class Specification:
         The user's own Stan program.
     varying : bool
         Whether each graph has its own theta, delta and b.
-    supervision : {"labels", "signals", "positives", "simulations"}
+    supervision : {"labels", "signals", "series", "positives", "simulations"}
         What the model learns from, and so its kind.
     uses_signals : bool
         Whether it has a likelihood of the pairs' z scores.
     theta : float or None
         Where the network runs, in a model that takes its weight as a covariate.
+    lags : int
+        How many earlier rows predict each one.
     record : dict or None
         How a fit of format 2 that had no non-edges turned its draws into probabilities.
     """
@@ -248,6 +250,7 @@ class Specification:
     supervision: str = "labels"
     uses_signals: bool = False
     theta: float | None = None
+    lags: int = 0
     record: dict[str, Any] | None = field(default=None, repr=False, hash=False)
 
     @property
@@ -267,6 +270,7 @@ class Specification:
         at = f" at theta {self.theta:.3g}" if self.theta else ""
         parts = [
             *["z scores from a null and a slab"] * self.uses_signals,
+            *[counted(self.lags, "lag")] * (self.lags > 0),
             *[f"{self.depth} {self.layers} layers{at}"] * (self.depth > 0),
         ]
         source = "" if self.supervision == "labels" else f", learned from {self.supervision}"

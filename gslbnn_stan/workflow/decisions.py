@@ -54,7 +54,7 @@ def select_edges(
     """
     probability, data = check_prediction(prediction).probability, prediction.data
     fdr = check_between("fdr", fdr, 0, 1)
-    allowed = np.isnan(data.labels) if unknown_only else data.labels != 0
+    allowed = np.isnan(prediction._known) if unknown_only else prediction._known != 0
     candidates = np.flatnonzero(allowed & ~data.unobserved)
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
@@ -89,7 +89,8 @@ def sample_graphs(
     Returns
     -------
     list of networkx.Graph
-        Each has all the nodes, under their names.
+        Each has all the nodes, under their names. With signals, an edge's `strength` is its mean
+        partial correlation given that it is an edge.
     """
     return list(_graphs(prediction, graph, draws, keep_labels, seed))
 
@@ -127,7 +128,7 @@ def graph_statistic(
     if not callable(function):
         raise InputError(f"function must take a graph, as networkx.density does, not {function!r}.")
     values = _tabled(map(function, _graphs(prediction, graph, draws, keep_labels, seed)))
-    has_doubt = not keep_labels or np.isnan(prediction.locate(graph)[0].labels).any()
+    has_doubt = not keep_labels or np.isnan(prediction._known[prediction.locate(graph)[1]]).any()
     if check and has_doubt and prediction._training:
         _check_reproduced(function, prediction._training())
     return values.rename_axis("draw")
@@ -141,7 +142,9 @@ def _check_reproduced(function: Callable[[nx.Graph], Any], logits: Logits) -> No
         edges = replicate(logits, np.arange(pairs.start, pairs.stop), rng)
         # The unknown pairs are drawn alike on both sides.
         seen = np.where(np.isnan(graph.labels), edges, graph.labels == 1)[:_COMPLETIONS]
-        found = _tabled(function(as_networkx(graph, each, {})) for each in (*seen, *edges))
+        # Labels have no strengths.
+        ones = {"strength": np.ones(len(graph.labels))}
+        found = _tabled(function(as_networkx(graph, each, ones)) for each in (*seen, *edges))
         table = found.to_numpy(float).reshape(len(found), -1)
         observed, drawn = np.median(table[: len(seen)], axis=0), table[len(seen) :]
         low, high = drawn.min(axis=0), drawn.max(axis=0)
@@ -181,9 +184,12 @@ def _graphs(
     with serial_blas():
         edges = replicate(logits.with_draws(drawn), np.arange(pairs.start, pairs.stop), rng)
     if keep_labels:
-        known = ~np.isnan(chosen.labels)
-        edges[:, known] = chosen.labels[known] == 1
-    return (as_networkx(chosen, present, {}) for present in edges)
+        labels = prediction._known[pairs]
+        edges[:, ~np.isnan(labels)] = labels[~np.isnan(labels)] == 1
+    values = (
+        {"strength": prediction._strengths(graph).if_edges()} if prediction._has_strengths else {}
+    )
+    return (as_networkx(chosen, present, values) for present in edges)
 
 
 def rank_unknown_pairs(

@@ -1,8 +1,8 @@
-"""`study`: the population network, each subject's pooled graph, and a contrast of two groups."""
+"""`study`: the population network, each subject's pooled graph, and comparisons between them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,25 +12,32 @@ from scipy.special import expit
 
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start, make_settings
+from ..data.evidence import has_signals
 from ..data.graph import Graph, pair_count
 from ..data.graph_data import GraphData, check_graph_data
-from ..data.subjects import column_of, subject_table
+from ..data.lags import with_lags
+from ..data.signals import column_means
+from ..data.subjects import column_of, shared_nodes, subject_table
 from ..inference.diagnosis import Diagnosis, diagnose, summarise
-from ..inference.sampling import run_once
+from ..inference.sampling import run_once, sample
 from ..models.fit import Fit
 from ..network.parameters import Draws, scalars_of
-from ..predictive.prediction import PairTable, Prediction, fdr_threshold
-from ..support import Ints, arviz_compat
+from ..predictive.prediction import STRENGTHS, PairTable, Prediction, fdr_threshold, with_selection
+from ..support import Floats, Ints, arviz_compat
 from ..support.errors import (
     InputError,
     check_between,
+    counted,
     diverted,
     listing,
     quoted,
     warn,
 )
 from ..support.parallel import serial_blas, sigterm_unwinds, use_cores
+from .changes import cut_into_windows
 from .checks import check_fit
+from .comparison import SHARED, Comparison
+from .design import Design
 from .prevalence import Likelihoods, PooledLogits, Ratios
 
 if TYPE_CHECKING:
@@ -57,7 +64,8 @@ class Study(PairTable):
     warnings : list of str
         About the fit and its predictions.
     idata : InferenceData or DataTree
-        The draws of `mean_prevalence`, `concentration` and any `share_differing`.
+        The draws of `mean_prevalence`, `concentration`, any `share_differing`, and each term's
+        shares and size of effects.
     """
 
     def __init__(
@@ -66,7 +74,9 @@ class Study(PairTable):
         groups: dict[str, Ints],
         settings: Settings,
         fdr: float,
+        comparison: Comparison | None = None,
     ) -> None:
+        self._comparison = comparison
         self.alone, self.groups, self.settings, self.fdr = alone, groups, settings, fdr
         self._ratios, rng = Ratios.of(alone), np.random.default_rng(settings.seed)
         self.warnings: list[str] = []
@@ -74,17 +84,40 @@ class Study(PairTable):
             self._ratios.nodes,
             np.full(pair_count(len(self._ratios.nodes)), np.nan),
         )
-        self.data = GraphData((Graph("study", self.nodes, unknown, unknown),))
+        group_of = {
+            n: g for each in alone.data for n, g in zip(each.nodes, each.groups or (), strict=False)
+        }
+        node_groups = tuple(map(group_of.get, self.nodes)) if group_of else None
+        self.data = GraphData((Graph("study", self.nodes, unknown, unknown, node_groups),))
         self._members = list(groups.values()) or [np.arange(len(alone.data))]
         self._grid = grid = Likelihoods.of(self._ratios, self._members)
         if not grid.observed.any():
             raise InputError("The groups share no pair of nodes. Give the nodes the same names.")
         starts = [Start()] * (settings.chains or 1)
-        run = run_once(builtin_program("study"), grid.stan_data(rng), settings, starts)
+        program, given = builtin_program("study"), grid.stan_data(rng)
+        run = sample(lambda tried, *_: run_once(program, given, tried, starts), settings, 0.9)
         scalars = {n: v.ravel() for n, v in run.draws.variables.items() if v.size}
-        self._groups = replace(run, draws=Draws(scalars, run.draws.chains)).groups({})
+        run, named = replace(run, draws=Draws(scalars, run.draws.chains)), {}
         self._shared, self._own = grid.posterior(scalars)
+        if comparison and comparison.terms:
+            run = run.joined(comparison.sample(settings))
+            named = dict.fromkeys(SHARED, ("term", comparison.labels))
+            if groups and (limit := comparison.presence_limit()) is not None:
+                self._limit_differences(limit)
+        self._groups, self.settings = run.groups(named), run.settings
         self.columns = self._summarise(rng)
+        if comparison and comparison.lags:
+            population = comparison.population(0)
+            self.columns |= {
+                name: population[name].to_numpy() for name in ("probability", *STRENGTHS)
+            }
+
+    def _limit_differences(self, limit: Floats) -> None:
+        """Noise hides edges all over, so presence may differ only where the net strength does."""
+        differs = self._own[0].sum(axis=1, keepdims=True)
+        kept = np.minimum(1, limit[:, None] / np.maximum(differs, 1e-300))
+        self._own = [mass * kept for mass in self._own]
+        self._shared *= (1 - differs * kept).clip(0) / self._shared.sum(axis=1, keepdims=True)
 
     def _summarise(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         grid, tails = self._grid, np.array([1 - self.alone.interval, 1 + self.alone.interval]) / 2
@@ -136,6 +169,21 @@ class Study(PairTable):
                 f" {self.selected.sum():,} pairs differ between the groups at a false discovery "
                 f"rate of {self.fdr:g}. A difference is {second!r} less {first!r}."
             )
+        comparison = self._comparison
+        if comparison and comparison.lags:
+            effects = self.lagged.query("selected == 1 and source != target")
+            text += f" {counted(len(effects), 'lagged effect')} between nodes are selected."
+        if comparison and comparison.changes:
+            changes = comparison.changes
+            rows = ", ".join(str(self.change_points["row"][cut]) for cut in changes.likeliest)
+            text += (
+                f" The log Bayes factor for any change is {changes.log_bayes_factor:.1f}. Most "
+                f"likely the network {f'changed at row {rows}' if rows else 'did not change'}."
+            )
+        if comparison and comparison.design.terms and not self.groups:
+            counts = self.effects.groupby("term", sort=False)["selected"].sum()
+            found = "; ".join(f"{term}: {count:,}" for term, count in counts.items())
+            text += f" Pairs affected, at a false discovery rate of {self.fdr:g}: {found}."
         return text
 
     def __repr__(self) -> str:
@@ -175,6 +223,88 @@ class Study(PairTable):
     def _arrays(self) -> dict[str, np.ndarray]:
         return self.columns
 
+    def _compared(self, what: str, has: Callable[[Comparison], object], advice: str) -> Comparison:
+        if not (self._comparison and has(self._comparison)):
+            raise InputError(f"This study has no {what}. {advice}.")
+        return self._comparison
+
+    @property
+    def _with_lags(self) -> Comparison:
+        return self._compared("lags", lambda each: each.lags, "Fit with --no-labels --lags 1")
+
+    @property
+    def _with_terms(self) -> Comparison:
+        advice = "Give --formula (formula=), and the signals"
+        return self._compared("effects", lambda each: each.design.terms or each.changes, advice)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row for each `term` and pair: its effect on the strength, net of the overall one.
+
+        The columns are `effect`, `effect_low`, `effect_high`, `probability_differs` and `selected`.
+        With lags there is a column `lag`, which is 0 for the same-time pairs.
+        """
+        return self._with_terms.effects(self.fdr)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """A row for each `term`: the evidence that it affects any pair, and its overall effect.
+
+        The columns are `log_bayes_factor`, and `overall_effect`, `overall_low` and `overall_high`
+        for the mean absolute strength of the pooled network's edges.
+        """
+        return self._with_terms.overall()
+
+    @cached_property
+    def lagged(self) -> pd.DataFrame:
+        """The population's lagged network, with the columns of `Prediction.lagged`."""
+        return with_selection(self._with_lags.population(1), self.fdr)
+
+    @cached_property
+    def per_graph_lagged(self) -> pd.DataFrame:
+        """Each graph's lagged strengths, with intervals, after it has borrowed from the others."""
+        return self._with_lags.own(1)
+
+    @cached_property
+    def between(self) -> Prediction:
+        """The network between the subjects' mean signals, from a fit without labels."""
+        from ..models.model import Model
+
+        nodes, places = shared_nodes(data := self.alone.data)
+        means = np.full((len(data), len(nodes)), np.nan)
+        for row, graph, own in zip(means, data, places, strict=True):
+            if (signals := graph.signals if graph.series is None else graph.series) is None:
+                raise InputError("The subjects' means need their signals. Give --signals.")
+            row[own] = column_means(signals)
+        between = GraphData.from_signals(
+            means, nodes=nodes, names=["between"], drop_empty=True, trust="all"
+        )
+        return (
+            Model.without_labels(between)
+            .fit(seed=self.settings.seed)
+            .predict(interval=self.alone.interval)
+        )
+
+    @cached_property
+    def change_points(self) -> pd.DataFrame:
+        """Each window's first `row` and its `time`, and the `probability` of a change there."""
+        import pandas as pd
+
+        advice = "Give --window and --change-points (window=, change_points=True)"
+        changes = self._compared("change points", lambda each: each.changes, advice).changes
+        assert changes
+        rows = [
+            (int(graph.rows["row"][0]), str(graph.rows["time"][0])) for graph in self.alone.data
+        ]
+        frame = pd.DataFrame(rows, columns=["row", "time"]).assign(probability=changes.probability)
+        frame.attrs["log_bayes_factor"] = float(changes.log_bayes_factor)
+        return frame
+
+    @cached_property
+    def strengths(self) -> pd.DataFrame:
+        """Each graph's own estimate of each same-time strength, with an interval."""
+        return self._compared("strengths", bool, "Give --formula or --window").alone()
+
 
 def study(
     fit: Fit,
@@ -183,6 +313,9 @@ def study(
     subjects: Any = None,
     subject_column: str | None = None,
     contrast: str | None = None,
+    formula: str | None = None,
+    window: int | None = None,
+    change_points: bool = False,
     fdr: float = 0.1,
     interval: float = 0.95,
     density: tuple[float, float] | None = None,
@@ -192,7 +325,7 @@ def study(
     seed: int | None = None,
     cores: int | None = None,
 ) -> Study:
-    """Find what graphs on the same nodes share, and where two groups of them differ.
+    """Find what graphs on the same nodes share, and how they differ by group, covariate or time.
 
     Parameters
     ----------
@@ -207,6 +340,13 @@ def study(
         Its column of ids, which are found in the graphs' names, where it cannot be told.
     contrast : str, optional
         Its column of two levels. A difference is the later level, by name, less the earlier.
+    formula : str, optional
+        A regression of each pair's strength on its columns, such as ``"~ arm * age + (1|person)"``.
+    window : int, optional
+        Cut each recording into graphs of so many rows. A formula may then use the columns
+        ``window``, ``row``, ``time`` and ``recording``.
+    change_points : bool
+        Find the windows of one recording at which its network changed.
     fdr : float
         The expected share of `selected` pairs that do not differ.
     interval, density, degree, extrapolate
@@ -226,23 +366,40 @@ def study(
         check_fit(fit).settings.seed if seed is None else seed,
         check_between("fdr", fdr, 0, 1),
     )
-    settings, groups = make_settings(seed=seed, warmup=250, draws=draws, adapt_delta=0.9), {}
-    table, names = subject_table(graphs, subjects, subject_column), [g.name for g in graphs]
-    if contrast is not None:
-        groups = two_groups(column_of(table, contrast, names), contrast)
-    elif subjects is not None:
-        raise InputError("The table of subjects is for a --contrast (contrast=). Name its column.")
+    if contrast is not None and (formula is not None or change_points):
+        raise InputError("Give --contrast, or else --formula and --change-points.")
+    if subjects is not None and contrast is None and formula is None:
+        raise InputError("The table of subjects is for a --formula or a --contrast. Give one.")
+    if change_points and (window is None or len(graphs) > 1):
+        raise InputError("Change points need one recording, and --window ROWS (window=) to cut it.")
+    settings, lags = make_settings(seed=seed, warmup=250, draws=draws), fit.specification.lags
     said: list[str] = []
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
+        if window is not None:
+            graphs = cut_into_windows(graphs, window)
+        graphs = with_lags(graphs, lags) if lags else graphs
+        table, groups, design = subject_table(graphs, subjects, subject_column), {}, None
+        if formula is not None:
+            design = Design.from_formula(formula, table, graphs)
+        elif contrast is not None:
+            levels = column_of(table, contrast, [graph.name for graph in graphs])
+            groups = two_groups(levels, contrast)
+            if all(graph.signals is not None for graph in graphs) and has_signals(graphs):
+                design = Design.of(
+                    {f"{contrast}[T.{max(groups)}]": np.array(levels) == max(groups)}, len(graphs)
+                )
         alone = fit.predict(
-            data,
+            graphs,
             density=density,
             degree=degree,
             interval=interval,
             draws=_DRAWS,
             extrapolate=extrapolate,
         )
-        result = Study(alone, groups, settings, fdr)
+        comparison = None
+        if len(graphs) > 1 and (design or lags or window):
+            comparison = Comparison(graphs, lags, design, change_points, interval)
+        result = Study(alone, groups, settings, fdr, comparison)
     result.warnings += said
     for message in (*result.diagnose().problems, *said):
         warn(message)
