@@ -93,3 +93,9 @@ class Targets:
     def exit(self) -> None:
         """End the benchmark, with status 1 if a target was missed."""
         sys.exit(1 if self.missed else 0)
+
+
+def geometric_seconds(folder: Path) -> float:
+    """Return the time of the paper's benchmark, which other times are given in."""
+    flags = as_files(geometric()[0], folder / "g")
+    return command("fit", *flags, "--prior", "paper", "--seed", 1, "-o", folder / "g.nc").seconds

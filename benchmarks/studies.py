@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import subjects
-from harness import Targets, as_files, command, geometric
+from harness import Targets, as_files, command, geometric_seconds
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
@@ -170,16 +170,7 @@ def speed() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         fit = folder / "fit.nc"
-        unit = command(
-            "fit",
-            *as_files(geometric()[0], folder / "g"),
-            "--prior",
-            "paper",
-            "--seed",
-            1,
-            "-o",
-            fit,
-        ).seconds
+        unit = geometric_seconds(folder)
         graphs = as_files(subjects.unlike_graphs("scale", 30, 0, nodes=25), folder / "v")
         run = command("fit", *graphs, "--varying", "--seed", 1, "-o", fit)
         targets.check(f"varying over geometric ({unit:.1f} s)", run.seconds / unit, most=5)

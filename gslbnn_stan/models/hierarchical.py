@@ -367,6 +367,14 @@ def _quadratics(
         total = curvature + precision[1:, 1:]
         gradient = slope - (at - centre) @ precision[:, 1:]
         move = np.linalg.solve(total, gradient[..., None])[..., 0].clip(-0.3, 0.3)
+    # No log likelihood exceeds 0. A quadratic that did could outgrow the prior on the spreads.
+    rise = np.einsum(
+        "ki,ki->k",
+        slope,
+        np.linalg.solve(curvature + 1e-9 * np.eye(size), slope[..., None])[..., 0],
+    )
+    lacking = np.maximum(0.5 / np.maximum(-height, 1e-3) - 1 / np.maximum(rise, 1e-12), 0)
+    curvature = curvature + lacking[:, None, None] * slope[:, :, None] * slope[:, None]
     # Stan measures every quadratic's beta from the population's.
     back = (centre - at)[:, 1:] * (np.arange(size) > 1)
     bent = np.einsum("kij,kj->ki", curvature, back)

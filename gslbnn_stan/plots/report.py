@@ -523,8 +523,8 @@ def paragraph(text: str) -> str:
 
 def _lagged(result: Prediction | Study, graph: int | str | None) -> Iterator[str]:
     yield paragraph(
-        "An arrow means that one node helps to predict another's next value. That is prediction, "
-        "and need not be cause. The same-time network is of what the lags leave unexplained."
+        "An arrow means that one node helps to predict another's next value. That is "
+        "prediction, and need not be cause. The same-time network is of what the lags leave."
     )
     yield picture(
         lambda figure: plot_lagged(result, graph, ax=figure.subplots(1, 2)),

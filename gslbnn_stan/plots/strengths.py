@@ -122,7 +122,7 @@ def draw_signed(
         "fontsize": 8,
         "bbox_to_anchor": (0.5, 0.97),
     }
-    ax.add_artist(Legend(ax, handles, list(key), loc="lower center", **look))
+    ax.add_artist(Legend(ax, handles, list(key), loc="lower center", **look)).set_clip_on(False)
     ax.margins(0.07)
     ax.set_axis_off()
 
@@ -237,6 +237,7 @@ def _draw_intervals(ax: Axes, names: Sequence[str], rows: Floats, faint: Any = F
     ax.axvline(0, color="k", linewidth=0.5)
     ax.set_yticks(places, names, fontsize=7, **literal(names))
     ax.margins(y=0.02)
+    ax.locator_params(axis="x", nbins=6)
 
 
 def pair_names(frame: pd.DataFrame) -> list[str]:

@@ -44,7 +44,8 @@ def plot_lagged(
     graph : int or str, optional
         Of a prediction: its position or name; needed when there are several.
     threshold : float
-        Less probable links are left out. A ring around a node shows its own persistence.
+        Less probable links are left out, and so are lagged ones that are not selected. A ring
+        around a node shows its own persistence.
     positions : mapping, optional
         Each node's (x, y), for both networks.
     ax : sequence of two Axes, optional
@@ -83,7 +84,12 @@ def plot_lagged(
         if row.source == row.target:
             style = edge_style(row.strength, row.probability)
             first.scatter(
-                *at[row.source], 260, facecolor="none", edgecolor=style.pop("color"), **style
+                at[row.source][0],
+                at[row.source][1],
+                s=260,
+                facecolor="none",
+                edgecolor=style.pop("color"),
+                **style,
             )
             continue
         shape: dict[str, Any] = {

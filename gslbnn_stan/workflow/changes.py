@@ -19,7 +19,7 @@ from ..data.rows import ROW
 from ..io.cells import is_date, loose
 from ..support import Floats
 from ..support.errors import InputError, check_count, diverted
-from .estimates import Estimates
+from .estimates import Estimates, shrunk_means
 
 _FEWEST_ROWS, _MOST_WINDOWS = 20, 300
 # The standard deviation of a pair's strength between two changes, around its mean over time.
@@ -147,7 +147,7 @@ def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
     """Return the estimates less their means, and their precisions, which are 0 where they lack.
 
     Windows may differ by more than sampling explains, without any lasting change. Medians over
-    the pairs measure that, since a change moves few of them.
+    the pairs measure that, since a change moves few of them, and so do each pair's own steps.
     """
     values = (estimates.values - estimates.pooled)[:, :-1]
     variances = np.outer(np.diag(estimates.covariance), estimates.scale[:-1])
@@ -158,6 +158,9 @@ def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
 
     steps = np.diff(values, axis=0) ** 2 / (variances[1:] + variances[:-1])
     for kind in (estimates.is_edge[:-1], ~estimates.is_edge[:-1]):
-        variances[:, kind] *= excess(steps[:, kind])
+        if kind.any():
+            own, usual = steps[:, kind], excess(steps[:, kind])
+            unrest = shrunk_means(np.nan_to_num(own) / usual, ~np.isnan(own))
+            variances[:, kind] *= usual * np.maximum(1, unrest)
     variances *= [[excess(row)] for row in values**2 / variances]
     return np.nan_to_num(values), ~np.isnan(values) / variances

@@ -49,13 +49,17 @@ class Comparison:
         self.changes: Changes | None = find_changes(self.estimates) if change_points else None
         cuts, order = self.changes.likeliest if self.changes else (), np.arange(len(data))
         steps = {f"change[row {data.graphs[cut].rows['row'][0]}]": order >= cut for cut in cuts}
-        self.design = design or Design.of(steps, len(data))
+        self.regress(design or Design.of(steps, len(data)))
+
+    def regress(self, design: Design) -> None:
+        """Take this design. With lags, its intercept is a term too: the population's network."""
+        self.design = design
         self.regressions = [Regression(each, self.design) for each in self.estimates]
         if any(np.isnan(each.variances[0, :-1]).all() for each in self.regressions):
             raise InputError("No pair of nodes is in enough graphs. Give the nodes the same names.")
         self.terms: dict[tuple[int, int], Term] = {}
         for network, regression in enumerate(self.regressions):
-            for column in range(0 if lags else 1, 1 + len(self.design.terms)):
+            for column in range(0 if self.lags else 1, 1 + len(self.design.terms)):
                 apart = regression.estimates.is_edge
                 if not column:  # Being a pooled edge would be the very thing that is asked.
                     names = self._names[network]

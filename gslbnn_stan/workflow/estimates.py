@@ -180,7 +180,10 @@ def _estimates(
 
     def fill(at: int) -> None:
         for pairs, z, influence in of_pairs(recordings[at], np.arange(len(ends))):
-            values[at, pairs], variances[at, pairs] = z, _variance(influence, recordings[at].block)
+            values[at, pairs], variances[at, pairs] = (
+                z,
+                _variance(influence, recordings[at].block, sizes[pairs[0]]),
+            )
 
     thread_map(fill, range(len(recordings)), stage="Estimating each graph")
     if is_own is not None:
@@ -193,7 +196,7 @@ def _estimates(
     is_edge = np.abs(mean) > np.maximum(
         _EDGE_STRENGTH, _EDGE_Z / np.sqrt(weights.sum(axis=0) + 1e-12)
     )
-    scale = _shrunk_means(ratios, seen)
+    scale = shrunk_means(ratios, seen)
 
     edges = np.flatnonzero(is_edge[:-1] & (True if is_own is None else ~is_own))
     signs = np.sign(mean) / max(len(edges), 1)
@@ -239,7 +242,7 @@ def _fisher_z(
     return np.where(usable, np.arctanh(r) - r / (2 * freedom + 4), np.nan), influence * usable
 
 
-def _variance(influence: Floats, block: int) -> Floats:
+def _variance(influence: Floats, block: int, regressors: int = 0) -> Floats:
     """Return the variance of each column's sum, under a flat-top window on its autocovariances."""
     plain, count = np.einsum("rp,rp->p", influence, influence), len(influence)
     if block == 1:
@@ -250,11 +253,13 @@ def _variance(influence: Floats, block: int) -> Floats:
         blocks = sums[length : count + length] - sums[:count]
         return np.einsum("rp,rp->p", blocks, blocks) / length / (1 - length / count)
 
-    short, long = bartlett(block), bartlett(2 * block)
-    return np.maximum(2 * long - short, plain / 4)
+    variance = np.maximum(2 * bartlett(2 * block) - bartlett(block), plain / 4)
+    # Each degree of freedom costs an effective observation, which is several rows.
+    rows_each = max(1, variance.sum() / max(plain.sum(), 1e-12))
+    return variance / max(0.5, 1 - (rows_each - 1) * (regressors + 3) / count)
 
 
-def _shrunk_means(ratios: Floats, seen: np.ndarray) -> Floats:
+def shrunk_means(ratios: Floats, seen: np.ndarray) -> Floats:
     """Return each pair's mean ratio, shrunk towards 1 as far as its spread is noise."""
     counts = np.maximum(seen.sum(axis=0), 1)
     means = ratios.sum(axis=0) / counts
