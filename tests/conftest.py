@@ -37,3 +37,9 @@ def small_fit(small):
 def simulate():
     """The benchmarks' simulators."""
     return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/subjects.py")))
+
+
+@pytest.fixture(scope="session")
+def designs():
+    """The benchmarks' simulators of strengths, designs and series."""
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/designs.py")))

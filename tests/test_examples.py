@@ -74,3 +74,16 @@ def test_no_labels(run):
 def test_eeg_study(run, tmp_path):
     assert run("eeg_study", shared_file("data/eeg"))["study"].diagnose().converged
     assert "10 of alcoholic" in (tmp_path / "eeg_study.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_questionnaire(run):
+    names = run("questionnaire", shared_file("data/bfi"))
+    assert names["prediction"].to_matrix(column="strength").loc["N1", "N2"] > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_diaries(run):
+    study = run("diaries", shared_file("data/diaries/mood.csv.gz"))["study"]
+    assert study.to_matrix("strength").loc["Home", "Outdoors"] < -0.3

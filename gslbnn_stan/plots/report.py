@@ -383,8 +383,8 @@ class _Report:
                 0,
             )
         yield paragraph(
-            f"These are of graph {chosen.name!r}. A strength is a partial correlation, averaged over "
-            "the likely graphs. Its interval includes the noise of the signals."
+            f"These are of graph {chosen.name!r}. A strength is a partial correlation, averaged "
+            "over the likely graphs. Its interval includes the noise of the signals."
         )
         yield picture(
             lambda figure: plot_strengths(prediction, graph, ax=figure.subplots()),

@@ -77,7 +77,7 @@ def plot_lagged(
     draw_signed(second, chosen, strength, probability, places, threshold)
     at = dict(zip(chosen.nodes, places, strict=True))
     for row in (
-        lagged[lagged["probability"] >= threshold]
+        lagged[(lagged["selected"] == 1) & (lagged["probability"] >= threshold)]
         .nlargest(_MOST_ARROWS, "probability")
         .itertuples()
     ):

@@ -143,4 +143,5 @@ def _typed(name: str, cells: list[str]) -> Any:
             else f"has {listing(odd, 2)} among its numbers"
         )
         raise InputError(f"The column {quoted(name)} {problem}. Correct it, or leave it out.")
-    return pd.Categorical(cells)
+    # Formulaic would silently drop a level whose name starts with two underscores.
+    return pd.Categorical([re.sub("^__", " __", cell) for cell in cells])

@@ -29,7 +29,7 @@ def calibrate():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "sign"),
-    [("covariates", "exact_beyond"), ("bins", "B"), ("bent", "H"), ("varying", "point")],
+    [("covariates", "exact_beyond"), ("bins", "B"), ("bent", "H"), ("varying", "tries")],
 )
 def test_ranks_are_uniform(calibrate, monkeypatch, path, sign):
     taken = []
