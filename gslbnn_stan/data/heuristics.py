@@ -176,7 +176,12 @@ def _sums(values: Floats) -> Iterator[int]:
         return
     centred = complete - complete.mean(axis=0)
     sizes, basis = np.linalg.norm(centred, axis=0), list[int]()
+    # What the columns before it leave of each. Most tables have no relation to look into.
+    left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
     for at in np.flatnonzero(sizes > 0).tolist():
+        if left[at] > _ROUNDING * sizes[at]:
+            basis.append(at)
+            continue
         gram = centred[:, basis].T @ centred[:, [*basis, at]]
         slopes = np.linalg.lstsq(gram[:, :-1], gram[:, -1], rcond=None)[0]
         if np.linalg.norm(centred[:, at] - centred[:, basis] @ slopes) > _ROUNDING * sizes[at]:

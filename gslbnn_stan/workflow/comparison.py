@@ -88,7 +88,7 @@ class Comparison:
         """Run Stan for what each term's pairs share, and then find each pair's effect."""
         program, data = builtin_program("effects"), dict(effects_data(list(self.terms.values())))
         starts = [Start(metric="diag_e")] * (settings.chains or 1)
-        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.85)
+        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.9)
         self._posteriors = {
             key: term.posterior([run.draws[name][:, at] for name in SHARED], self.interval)
             for at, (key, term) in enumerate(self.terms.items())

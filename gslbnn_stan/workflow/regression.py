@@ -25,7 +25,7 @@ _SIZES, _SIZE_SPREAD = np.geomspace(2, 60, 9), 0.3
 _UNEVENNESS = 0.2
 # The standard deviation of a bias that all subjects may share.
 _SHARED_BIAS = 0.012
-_ROWS, _STRONGEST_ROWS, _DRAWS = 500, 350, 256
+_ROWS, _STRONGEST_ROWS, _DRAWS = 250, 150, 256
 
 
 class Regression:
@@ -148,7 +148,7 @@ class Term:
             for _ in range(20):
                 information = (directions.T * weights) @ directions
                 inverse = np.linalg.pinv(information, 1e-6)
-                fitted = directions @ inverse @ (directions.T * weights) @ effect
+                fitted = directions @ (inverse @ (directions.T @ (weights * effect)))
                 found, weights = judge(fitted)
             if (found := found - np.log(len(known))) > merit:
                 doubt = (directions @ inverse * directions).sum(axis=1) + (

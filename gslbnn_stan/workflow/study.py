@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Of the fit. Only each pair's mean probability is needed.
-_DRAWS = 320
+_DRAWS = 100
 _LEVELS = (np.arange(200) + 0.5) / 200
 
 
