@@ -132,7 +132,7 @@ def sample(
     """Return the last run. `attempt` is given the table's refinement and the run before.
 
     Unless the user chose one, NUTS starts at this `adapt_delta`, and each retry quarters its
-    distance from 1. Chains that only mixed slowly also run twice as long, and are thinned.
+    distance from 1. If chains only mixed slowly, the last retry is three times as long, and thinned.
     """
     retries = 0
     if settings.method == "nuts" and settings.adapt_delta is None:
@@ -156,7 +156,7 @@ def sample(
         if retry:
             adapt_delta, retries = round(1 - (1 - adapt_delta) / 4, 3), retries - 1
             settings = replace(settings, adapt_delta=adapt_delta)
-            thinning *= 1 if last.statistics["diverging"].any() else 2
+            thinning = 1 if retries or last.statistics["diverging"].any() else 3
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
 
 

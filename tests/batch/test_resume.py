@@ -110,7 +110,7 @@ def test_the_folder_is_sound_wherever_a_kill_could_leave_it(project, monkeypatch
 
 @pytest.fixture
 def format_1(tmp_path):
-    """A folder that the first release wrote. Never write it again: add another beside it."""
+    """A folder that commit 884f5ae wrote. Never write it again: add another beside it."""
     return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "format-1")
 
 

@@ -18,7 +18,7 @@ def test_idata_is_arvizs_own_container(small_fit):
 
 
 def test_a_seed_fixes_the_draws_whatever_the_cores_and_the_progress_bar(small, small_fit, capfd):
-    again = gsl.Model(small[0][:], depth=60).fit(seed=1, cores=1, progress=True)
+    again = gsl.Model(small[0][:], depth=60, varying=False).fit(seed=1, cores=1, progress=True)
     np.testing.assert_array_equal(again.draws.theta, small_fit.draws.theta)
     assert len(set(again.draws.theta[::1000])) == 4
     printed = capfd.readouterr()

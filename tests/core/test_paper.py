@@ -43,7 +43,7 @@ def test_scores_match_quadrature_and_the_default_prior_does_as_well(study):
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 def test_the_units_of_the_distances_do_not_matter(small, small_fit, factor):
     train, test = (rescaled(part, factor) for part in small)
-    fit = gsl.Model(train, depth=60).fit(seed=2)
+    fit = gsl.Model(train, depth=60, varying=False).fit(seed=2)
     expected = small_fit.predict(small[1]).probability
     np.testing.assert_allclose(fit.predict(test).probability, expected, atol=0.02)
 

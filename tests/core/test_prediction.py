@@ -40,8 +40,8 @@ def test_the_columns_summarise_the_draws(worked_out):
         "probability_high": np.quantile(probability, 0.9, axis=1),
         "predictive_sd": np.sqrt(mean * (1 - mean)),
     }
-    frame = prediction.to_frame()
-    assert list(frame) == ["graph", "source", "target", *expected, "label"]
+    frame, strengths = prediction.to_frame(), ("strength", "strength_low", "strength_high")
+    assert list(frame) == ["graph", "source", "target", *expected, *strengths, "label"]
     np.testing.assert_allclose(frame[list(expected)], pd.DataFrame(expected), atol=2e-3)
 
 

@@ -173,7 +173,13 @@ def test_it_saves_predicts_reports_and_exports(fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit.save("fit.nc")
     expected = fit.predict().to_frame()
-    assert gsl.load_fit("fit.nc").predict().to_frame().equals(expected)
+    # The file has no signals, so normal ones with their correlations give the strengths' noise.
+    loaded, strengths = (
+        gsl.load_fit("fit.nc").predict().to_frame(),
+        list(expected.filter(like="strength")),
+    )
+    assert loaded.drop(columns=strengths).equals(expected.drop(columns=strengths))
+    np.testing.assert_allclose(loaded["strength"], expected["strength"], atol=0.02)
     np.save("x.npy", ring_signals(150))
     for words in (
         "predict fit.nc --signals x.npy --above 0.5 --fdr 0.1 --resample 10 -o e.csv",
