@@ -34,7 +34,7 @@ _STATISTICS = {
 }
 
 
-_RETRIES = 2
+_RETRIES, _LONGER = 2, 3
 _CHECKED_DRAWS = 16
 _FEWEST_KNOTS = 48
 _POINTWISE = ("log_lik_pair", "label_rep", "pair_log_odds")
@@ -132,21 +132,29 @@ def sample(
     """Return the last run. `attempt` is given the table's refinement and the run before.
 
     Unless the user chose one, NUTS starts at this `adapt_delta`, and each retry quarters its
-    distance from 1. If chains only mixed slowly, the last retry is three times as long, and thinned.
+    distance from 1. Chains that then only mix slowly are run for longer, and thinned.
     """
     retries = 0
     if settings.method == "nuts" and settings.adapt_delta is None:
         # The exact evaluation is too slow to repeat.
         adapt_delta, retries = (0.95, 0) if settings.exact else (adapt_delta, _RETRIES)
         settings = replace(settings, adapt_delta=adapt_delta)
-    last, refinement, thinning = None, 0, 1
+    last, refinement, thinning, may_lengthen = None, 0, 1, retries > 0
     while True:
         longer = replace(settings, draws=settings.draws and settings.draws * thinning)
         last = attempt(longer, refinement, last).thinned(thinning)
         refine = last.check and not last.check.passed and refinement < _REFINEMENTS
         retry = retries and last.failed_diagnostics()
         if not (refine or retry):
-            return last
+            is_slow = (
+                may_lengthen
+                and last.failed_diagnostics()
+                and not last.statistics["diverging"].any()
+            )
+            if not is_slow or thinning > 1:
+                return last
+            thinning = _LONGER
+            note(f"The chains mix slowly. Running them {_LONGER} times as long.")
         if last.check and refine:
             refinement += 1
             note(
@@ -156,7 +164,6 @@ def sample(
         if retry:
             adapt_delta, retries = round(1 - (1 - adapt_delta) / 4, 3), retries - 1
             settings = replace(settings, adapt_delta=adapt_delta)
-            thinning = 1 if retries or last.statistics["diverging"].any() else 3
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
 
 

@@ -185,7 +185,8 @@ def _survey(opener: Opener, origin: str) -> str:
         guesses, key=lambda g: g["confidence"] * (1.5 if "1252" in str(g["encoding"]) else 1)
     )
     found = ENCODING.get() or best["encoding"]
-    if not found or head.startswith(codecs.BOM_UTF8):
+    is_binary = b"\0" in head and not str(found).lower().startswith("utf")
+    if not found or is_binary or head.startswith(codecs.BOM_UTF8):
         raise _not_text(origin)
     return found
 
