@@ -1,7 +1,7 @@
 """Cutting recordings into windows, and finding the windows at which the network changed.
 
-A change gives some of the pairs a new strength. Given the changes, each pair's own are summed out
-exactly. Sets of changes are searched from the likeliest outwards, and weighed against each other.
+A change gives some of the pairs a new strength. Given the changes, each pair's own are summed out.
+Sets of changes are searched from the likeliest outwards, and weighed against each other.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ..data.rows import ROW
 from ..io.cells import is_date, loose
 from ..support import Floats
 from ..support.errors import InputError, check_count, diverted
-from .estimates import Estimates, shrunk_means
+from .estimates import Estimates
 
 _FEWEST_ROWS, _MOST_WINDOWS = 20, 300
 # The standard deviation of a pair's strength between two changes, around its mean over time.
@@ -102,10 +102,21 @@ def find_changes(estimates: Sequence[Estimates]) -> Changes:
     )
     shares = np.unique(np.minimum(_AFFECTED / pairs, 0.3))[:, None]
 
+    def precision(first: int, end: int) -> Floats:
+        """Of a stretch's mean, as an estimate of the pair's mean over time."""
+        return (own := weights[end] - weights[first]) / (1 + _LEVEL_SD**2 * own)
+
     @lru_cache(maxsize=2000)
     def stretch(first: int, end: int) -> Floats:
         ratio = 1 + _LEVEL_SD**2 * (weights[end] - weights[first])
-        return ((sums[end] - sums[first]) ** 2 * _LEVEL_SD**2 / ratio - np.log(ratio)) / 2
+        # Centring makes each mean exactly zero, which several stretches would predict better than
+        # one. Dividing that out leaves the contrast between them, on which a change should rest.
+        earlier = precision(0, first) + 1e-12
+        ratio *= (earlier + precision(first, end) + precision(end, windows)) / (
+            earlier + precision(first, windows)
+        )
+        own = (sums[end] - sums[first]) ** 2 / (_LEVEL_SD**-2 + weights[end] - weights[first])
+        return (own - np.log(ratio)) / 2
 
     @lru_cache(maxsize=500)
     def up_to(cuts: Cuts) -> Floats:
@@ -147,7 +158,7 @@ def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
     """Return the estimates less their means, and their precisions, which are 0 where they lack.
 
     Windows may differ by more than sampling explains, without any lasting change. Medians over
-    the pairs measure that, since a change moves few of them, and so do each pair's own steps.
+    the pairs measure that, since a change moves few of them.
     """
     values = (estimates.values - estimates.pooled)[:, :-1]
     variances = np.outer(np.diag(estimates.covariance), estimates.scale[:-1])
@@ -158,9 +169,6 @@ def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
 
     steps = np.diff(values, axis=0) ** 2 / (variances[1:] + variances[:-1])
     for kind in (estimates.is_edge[:-1], ~estimates.is_edge[:-1]):
-        if kind.any():
-            own, usual = steps[:, kind], excess(steps[:, kind])
-            unrest = shrunk_means(np.nan_to_num(own) / usual, ~np.isnan(own))
-            variances[:, kind] *= usual * np.maximum(1, unrest)
+        variances[:, kind] *= excess(steps[:, kind])
     variances *= [[excess(row)] for row in values**2 / variances]
     return np.nan_to_num(values), ~np.isnan(values) / variances

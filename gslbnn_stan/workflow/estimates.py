@@ -196,7 +196,7 @@ def _estimates(
     is_edge = np.abs(mean) > np.maximum(
         _EDGE_STRENGTH, _EDGE_Z / np.sqrt(weights.sum(axis=0) + 1e-12)
     )
-    scale = shrunk_means(ratios, seen)
+    scale = _shrunk_means(ratios, seen)
 
     edges = np.flatnonzero(is_edge[:-1] & (True if is_own is None else ~is_own))
     signs = np.sign(mean) / max(len(edges), 1)
@@ -259,7 +259,7 @@ def _variance(influence: Floats, block: int, regressors: int = 0) -> Floats:
     return variance / max(0.5, 1 - (rows_each - 1) * (regressors + 3) / count)
 
 
-def shrunk_means(ratios: Floats, seen: np.ndarray) -> Floats:
+def _shrunk_means(ratios: Floats, seen: np.ndarray) -> Floats:
     """Return each pair's mean ratio, shrunk towards 1 as far as its spread is noise."""
     counts = np.maximum(seen.sum(axis=0), 1)
     means = ratios.sum(axis=0) / counts

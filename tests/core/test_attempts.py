@@ -22,3 +22,17 @@ def test_chains_that_disagree_on_one_further_parameter_are_run_again(apart, trie
 
     sample(run, make_settings(seed=1), 0.9)
     assert seen == tried
+
+
+def test_chains_that_only_mix_slowly_are_lengthened_and_thinned():
+    rng, lengths = np.random.default_rng(0), []
+
+    def run(settings, refinement, last):
+        lengths.append(settings.draws)
+        slow = rng.normal(size=(4, settings.draws // 20)).repeat(20, axis=1)
+        statistics = {"diverging": np.zeros(slow.shape, bool)}
+        return Run(Draws.from_variables({"own": slow}), statistics, settings, "", None)
+
+    found = sample(run, make_settings(seed=1), 0.9)
+    assert lengths == [1000, 1000, 1000, 3000]
+    assert (found.settings.draws, len(found.draws)) == (1000, 4000)

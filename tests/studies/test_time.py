@@ -12,8 +12,8 @@ from sklearn.metrics import average_precision_score
 import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main
 from gslbnn_stan.data.lags import detrended, with_lags, with_past
-from gslbnn_stan.workflow.changes import find_changes
-from gslbnn_stan.workflow.estimates import Estimates
+from gslbnn_stan.workflow.changes import cut_into_windows, find_changes
+from gslbnn_stan.workflow.estimates import Estimates, estimate
 
 BETWEEN = ~np.eye(10, dtype=bool)
 read = gsl.GraphData.from_signals
@@ -113,7 +113,7 @@ def test_a_population_of_short_diaries(fit, designs, truth):
 
 
 def test_change_points_match_a_sum_over_everything():
-    windows, variance = 4, 0.01
+    windows, variance = 3, 0.01
     values = np.random.default_rng(0).normal(
         0, 0.02, (windows, 11)
     )  # Calm, so no variance is raised.
@@ -129,11 +129,13 @@ def test_change_points_match_a_sum_over_everything():
             stretch = np.r_[0, own.cumsum()]
             covariance = variance * np.eye(windows) + 0.17**2 * (stretch[:, None] == stretch)
             prior = np.log(0.3) * own.sum() + np.log(0.7) * (cuts - own).sum()
+            # Each change is judged given the mean: the density of a zero mean is divided out.
+            prior -= np.log(np.sum(1 / (0.17**2 + variance / np.bincount(stretch)))) / 2
             by_pair.append(
                 prior + multivariate_normal(cov=covariance).logpdf((values - pooled).T[:10])
             )
         logs.append(
-            logsumexp(by_pair, axis=0).sum() - np.log(2 ** cuts.sum() * comb(3, cuts.sum()))
+            logsumexp(by_pair, axis=0).sum() - np.log(2 ** cuts.sum() * comb(2, cuts.sum()))
         )
     np.testing.assert_allclose(
         changes.probability[1:], np.exp(logs - logsumexp(logs)) @ patterns, atol=1e-4
@@ -157,3 +159,12 @@ def test_a_change_of_network_is_found_and_one_of_variance_is_not(
     assert found["time"].tolist() == days[100 * cuts].strftime("%Y-%m-%d").tolist()
     assert pd.read_csv("f.csv")["selected"].sum() == pytest.approx(6 * count, abs=1)
     assert "Over time" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize(("rows", "nodes"), [(20, 15), (40, 40)])
+def test_short_windows_show_no_change_where_there_is_none(rows, nodes, designs):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(6):
+        values = designs.signals(designs.network(rng, nodes), rng.normal(size=(200, nodes)))
+        found.append(find_changes(estimate(cut_into_windows(read(values), rows), 0, None)))
+    assert max(changes.log_bayes_factor for changes in found) < 1
