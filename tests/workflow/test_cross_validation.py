@@ -91,7 +91,7 @@ def loo_by_node(fit):
 def test_kfold_by_node_with_unknown_labels_and_covariates(awkward_fit):
     result = gsl.kfold(awkward_fit, by="node", folds=6)
     assert result.pointwise["node"].tolist() == list(awkward_fit.data.graphs[0].nodes)
-    assert result.elpd == pytest.approx(gsl.loo(awkward_fit).elpd, rel=0.15)
+    assert result.elpd == pytest.approx(loo_by_node(awkward_fit).sum() / 2, rel=0.15)
     # A node's fold hides more labels than one, and each pair is scored from both ends.
     assert np.corrcoef(result.pointwise["elpd"], loo_by_node(awkward_fit))[0, 1] > 0.9
 
