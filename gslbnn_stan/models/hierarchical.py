@@ -237,10 +237,10 @@ class HierarchicalModel(PooledModel):
             # The normal approximation may be far off along a flat ridge, and a short run is not.
             short = Settings("nuts", settings.seed, False, 2, 150, 150, 0.8, max_treedepth=6)
             rough = guess.draws(np.random.default_rng(0), 200)
-            pilot = self._run_marginalised((starts * 2)[:2], short, 0, [rough])
+            pilot = self._run_marginalised((starts * 2)[:2], short, 0, rough)
             run = sample(
                 lambda tried, refinement, last: self._run_marginalised(
-                    starts, tried, refinement, [each.draws for each in (pilot, last) if each]
+                    starts, tried, refinement, (last or pilot).draws
                 ),
                 settings,
                 0.85,
@@ -249,22 +249,11 @@ class HierarchicalModel(PooledModel):
         return run.without({*run.draws.extra} - _REPORTED), audit, self.specification
 
     def _run_marginalised(
-        self, starts: list[Start], settings: Settings, refinement: int, nearby: list[Draws]
+        self, starts: list[Start], settings: Settings, refinement: int, near: Draws
     ) -> Run:
-        """Run ``marginalised.stan``, with its quadratics made for populations like these draws.
-
-        The pilot's always count, as a run with poor weights is stuck on a few wild draws.
-        """
-        even = [each.take(np.linspace(0, len(each) - 1, 200).astype(int)) for each in nearby]
-        near = Draws(
-            {
-                n: np.concatenate([each[n] for each in even])
-                for n in (*PARAMETERS, "beta", "tau", "L_omega")
-            }
-        )
+        """Run ``marginalised.stan``, with its quadratics made for populations like these draws."""
         spread = near["tau"][:, :, None] * near["L_omega"]
         logs = np.hstack([np.log(near.points[:, :3]), near.beta])
-        logs = logs.clip(*np.quantile(logs, [0.005, 0.995], axis=0))
         centre, covariance = logs.mean(axis=0), np.cov(logs.T)
         covariance[:3, :3] += (spread @ spread.swapaxes(1, 2)).mean(axis=0)
         owner = self.data._graph_of(self.data.labelled_pairs)
