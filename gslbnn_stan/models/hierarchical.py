@@ -38,6 +38,8 @@ _THETAS, _NEWTON_STEPS = 32, 10
 _LABELS_WEIGHED, _MOST_TRIES = 60_000, 12
 # In nats: the largest standard deviation of the log weights.
 _WEIGHT_TOLERANCE = 0.6
+# In nats: how far above 0 a quadratic may peak.
+_OVERSHOOT = 5
 
 
 @dataclass(frozen=True)
@@ -356,13 +358,13 @@ def _quadratics(
         total = curvature + precision[1:, 1:]
         gradient = slope - (at - centre) @ precision[:, 1:]
         move = np.linalg.solve(total, gradient[..., None])[..., 0].clip(-0.3, 0.3)
-    # No log likelihood exceeds 0. A quadratic that did could outgrow the prior on the spreads.
+    # No log likelihood exceeds 0. A quadratic that went far beyond could outgrow the prior on tau.
     rise = np.einsum(
         "ki,ki->k",
         slope,
         np.linalg.solve(curvature + 1e-9 * np.eye(size), slope[..., None])[..., 0],
     )
-    lacking = np.maximum(0.5 / np.maximum(-height, 1e-3) - 1 / np.maximum(rise, 1e-12), 0)
+    lacking = np.maximum(0.5 / (_OVERSHOOT - height) - 1 / np.maximum(rise, 1e-12), 0)
     curvature = curvature + lacking[:, None, None] * slope[:, :, None] * slope[:, None]
     # Stan measures every quadratic's beta from the population's.
     back = (centre - at)[:, 1:] * (np.arange(size) > 1)
