@@ -18,7 +18,7 @@ from ..workflow.study import Study
 from .figures import GREY, PALETTE, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from matplotlib.axes import Axes
 
@@ -215,9 +215,14 @@ def plot_contrast(study: Study, *, ax: Axes | None = None) -> Axes:
     ax.set_title(
         f"{study.selected.sum():,} pairs selected at a false discovery rate of {study.fdr:g}"
     )
-    if len(study.nodes) <= MOST_TICKS:
-        names = drawable(study.nodes)
+    name_matrix(ax, study.nodes)
+    return ax
+
+
+def name_matrix(ax: Axes, nodes: Sequence[Any]) -> None:
+    """Name a matrix's rows and columns, if they are few enough to read."""
+    if len(nodes) <= MOST_TICKS:
+        names = drawable(nodes)
         style = {"fontsize": min(9.0, 380 / len(names)), **literal(names)}
         ax.set_xticks(range(len(names)), names, rotation=90, **style)
         ax.set_yticks(range(len(names)), names, **style)
-    return ax

@@ -18,6 +18,7 @@ from ..predictive.prediction import Prediction, classification_scores
 from ..support.errors import InputError, diverted, muted
 from ..support.files import PathLike, atomic_path
 from ..support.parallel import tracked
+from ..workflow.changes import is_one_recording
 from ..workflow.checks import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
 from ..workflow.cross_validation import loo, quick_elpd
 from ..workflow.decisions import rank_unknown_pairs, select_edges
@@ -546,7 +547,7 @@ def _compared(study: Study) -> dict[str, list[str]]:
     plots: list[tuple[Any, str]] = [
         (plot_changes, "The probability of a change at each window")
     ] * bool(comparison.changes)
-    if len({graph.rows.get("recording", [at])[0] for at, graph in enumerate(comparison.data)}) == 1:
+    if is_one_recording(comparison.data):
         plots.append((plot_edges_over_time, "The strengths that vary most, over time"))
         sections["Over time"] = [
             picture(

@@ -18,7 +18,7 @@ from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
 from ..workflow.study import Study
 from .figures import BLUE, GREY, ORANGE, VERMILION, drawable, group_members, literal, panels
-from .network import MOST_TICKS, draw_nodes, layout, places_of
+from .network import MOST_TICKS, draw_nodes, layout, name_matrix, places_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -220,11 +220,7 @@ def plot_evidence(
         frameon=False,
         fontsize=8,
     )
-    if chosen.size <= MOST_TICKS:
-        names = drawable(chosen.nodes[at] for at in order)
-        style = {"fontsize": min(9.0, 380 / len(names)), **literal(names)}
-        ax.set_xticks(range(len(names)), names, rotation=90, **style)
-        ax.set_yticks(range(len(names)), names, **style)
+    name_matrix(ax, [chosen.nodes[at] for at in order])
     return ax
 
 

@@ -12,6 +12,7 @@ from ..data.graph import flatten
 from ..predictive.prediction import Prediction
 from ..support import Floats
 from ..support.errors import InputError, listing
+from ..workflow.changes import is_one_recording
 from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
 from ..workflow.study import Study
@@ -116,7 +117,7 @@ def plot_lagged(
 def _windows(study: Study, ax: Axes) -> Floats:
     """Return each window's first row, and label the axis with its time where it has one."""
     graphs = check_kind(study, Study, "study(fit, data)").alone.data
-    if len({graph.rows.get("recording", [at])[0] for at, graph in enumerate(graphs)}) > 1:
+    if not is_one_recording(graphs):
         raise InputError("This needs a study of one recording, cut with --window (window=).")
     rows = np.array([float(graph.rows["row"][0]) for graph in graphs])
     shown = range(0, len(rows), 1 + len(rows) // 9)

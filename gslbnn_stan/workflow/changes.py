@@ -172,3 +172,8 @@ def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
         variances[:, kind] *= excess(steps[:, kind])
     variances *= [[excess(row)] for row in values**2 / variances]
     return np.nan_to_num(values), ~np.isnan(values) / variances
+
+
+def is_one_recording(data: GraphData) -> bool:
+    """Tell whether the graphs are all windows of the same recording."""
+    return len({graph.rows.get("recording", [at])[0] for at, graph in enumerate(data)}) == 1
