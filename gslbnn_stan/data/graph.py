@@ -97,6 +97,11 @@ class Graph:
     lagged : ndarray or None
         In such a model, the z score of each lagged effect and its number of observations, as
         (2, lags, target, source). A saved fit keeps it.
+    regressors : ndarray or None
+        What every node is adjusted for, with a row for each row of `signals`, no intercept, and
+        NaN where it is not known. A saved fit does not keep them.
+    archive : mapping of str to ndarray
+        What an earlier release saved of the pairs, for a fit whose method has been replaced.
     """
 
     name: str
@@ -114,6 +119,8 @@ class Graph:
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
     series: Floats | None = None
     lagged: Floats | None = None
+    regressors: Floats | None = None
+    archive: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
