@@ -9,32 +9,33 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ..backend.methods import Settings
 from ..data.graph import Evidence, Graph, Preprocessing, end_to_end, pair_count
 from ..data.graph_data import GraphData
-from ..data.signals import partial_correlations
 from ..inference.diagnosis import Audit
 from ..io.reading import Layout
-from ..network.network import Network
-from ..network.parameters import PER_GRAPH, Draws, sampled_in
+from ..network.parameters import sampled_in
 from ..network.prior import Belief, Prior
-from ..predictive.logits import GraphwiseLogits, Likelihood, Logits, NetworkLogits
-from ..predictive.specification import Specification, design_matrix
-from ..predictive.transfer import Request, check_comparable, intercepts, spread_over
-from ..support import Floats
+from ..predictive.specification import Specification
 from ..support.errors import InputError, RunError
 from ..support.files import PathLike, atomic_path
 from .custom import CustomHierarchicalModel, CustomModel
 from .hierarchical import HierarchicalModel
-from .kind import Kind, own_graph
+from .kind import Kind
 from .lagged import LaggedModel
+from .migrations import (
+    REPLACED_KINDS,
+    archive_arrays,
+    read_archives,
+    upgraded_arrays,
+    upgraded_specification,
+)
 from .pooled import PooledModel
 from .positives import PositivesModel, SimulatedModel
 from .signals import SignalsModel
@@ -42,7 +43,7 @@ from .signals import SignalsModel
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _VERSION_ATTRIBUTE, _CHECKSUM = "gslbnn_format_version", "gslbnn_checksum"
 _DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -149,7 +150,7 @@ def _pair_arrays(data: GraphData) -> xr.Dataset:
             "any_effect",
             np.concatenate([np.asarray(g.lagged).ravel() for g in data]),
         )
-    return arrays
+    return arrays.assign(archive_arrays(data))
 
 
 def read_fit(path: PathLike) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
@@ -181,6 +182,10 @@ def _check_signature(file: Path) -> None:
         raise InputError(f"{file} is empty or truncated. Copy it again, or refit.")
 
 
+def _version(attributes: Mapping[str, Any]) -> int:
+    return int(np.ravel(attributes[_VERSION_ATTRIBUTE])[0])
+
+
 def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     import h5py
     import xarray as xr
@@ -193,7 +198,8 @@ def _load_groups(file: Path) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
             f"{file} is a netCDF or HDF5 file, but not a gslbnn fit. Give a file written by "
             "`gslbnn fit` or Fit.save."
         )
-    if (found := int(np.ravel(attributes[_VERSION_ATTRIBUTE])[0])) > FORMAT_VERSION:
+    found = _version(attributes)
+    if found > FORMAT_VERSION:
         raise InputError(
             f"{file} has the newer format {found}; this release reads up to {FORMAT_VERSION}. "
             "Upgrade gslbnn_stan."
@@ -212,13 +218,18 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     def part(name: str) -> Any:
         return json.loads(attributes[f"gslbnn_{name}"])
 
-    specification, prior = Specification.from_dict(part("specification")), part("prior")
+    def arrays(group: str) -> xr.Dataset:
+        return upgraded_arrays(groups.pop(group), version)
+
+    version = _version(attributes)
+    specification = Specification.from_dict(upgraded_specification(part("specification"), version))
+    prior = part("prior")
     # In format 1, only the specification has the preprocessing.
     described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
-    data, target = _decode_data(described, groups.pop(_DATA_GROUP), specification.lags), None
+    data, target = _decode_data(described, arrays(_DATA_GROUP), specification.lags), None
     if "gslbnn_target" in attributes and part("target"):
         is_data = part("target") == "data"
-        target = data if is_data else _decode_data(part("target"), groups.pop(_TARGET_GROUP))
+        target = data if is_data else _decode_data(part("target"), arrays(_TARGET_GROUP))
     prior = Prior(**prior) if "theta" in prior else Belief(**prior)
     return {
         "kind": kind_of(specification)(data, target, prior, specification),
@@ -232,7 +243,8 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset, lags: int = 0) -
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
     graphs, first, effect = [], 0, 0
-    for graph in described["graphs"]:
+    archives = read_archives(arrays, [len(graph["nodes"]) for graph in described["graphs"]])
+    for graph, archive in zip(described["graphs"], archives, strict=True):
         pairs = slice(first, first := first + pair_count(len(graph["nodes"])))
         shape = 2, lags, len(graph["nodes"]), len(graph["nodes"])
         effects = slice(effect, effect := effect + math.prod(shape))
@@ -253,10 +265,13 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset, lags: int = 0) -
                 evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
                 if "z" in arrays
                 else None,
-                lagged=arrays["lagged"].values[effects].reshape(shape) if lags else None,
+                lagged=arrays["lagged"].values[effects].reshape(shape)
+                if "lagged" in arrays
+                else None,
                 unobserved=arrays["unobserved"].values[pairs] > 0
                 if "unobserved" in arrays
                 else None,
+                archive=archive,
             )
         )
     if first != len(labels):
@@ -280,97 +295,10 @@ def _check_draws(groups: Mapping[str, xr.Dataset], kind: Kind) -> None:
 def kind_of(specification: Specification) -> Any:
     """Return the class of the model that a specification describes."""
     supervision, varying = specification.supervision, specification.varying
+    if supervision in REPLACED_KINDS:
+        return REPLACED_KINDS[supervision]
     edited = KINDS.get((supervision, varying, bool(specification.program)))
     return edited or KINDS[supervision, varying, False]
-
-
-_REFIT = "Fit again with this release, which takes seconds."
-
-
-class _Recorded(PooledModel):
-    """A fit of format 2 without non-edges: a network, and a `record` of how it predicted."""
-
-    sections = SignalsModel.sections
-    check_depth_matters = Kind.check_depth_matters
-
-    @property
-    def _record(self) -> dict[str, Any]:
-        assert self.specification.record
-        return self.specification.record
-
-    def _features(self, data: GraphData, theta: float) -> Floats:
-        network = Network.of(data, self.specification.depth, self.specification.layers)
-        design = design_matrix(data, self.specification.covariates)
-        return np.vstack([network.weights(float(np.log(theta))), design])
-
-    def check_refittable(self) -> None:
-        raise InputError(f"This fit's method has been replaced. {_REFIT}")
-
-
-class SimulationsOfFormat2(_Recorded):
-    """It predicts its own graphs, whose inputs it kept."""
-
-    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
-        """Give each draw one simulator's coefficients, and keep its density within the belief."""
-        data = data if data is self.target else replace(data, graphs=tuple(map(self._own, data)))
-        offsets = np.array(self._record["offsets"])
-        offsets = offsets if len(draws) > 1 else offsets.mean(axis=0, keepdims=True)
-        turn = np.arange(len(draws)) % len(offsets)
-        points = draws.points + np.pad(offsets, ((0, 0), (1, 0)))[turn]
-        typical = draws.points[:, 1:].mean(axis=0) + offsets
-        slopes, typical_b = np.delete(typical, 1, axis=1), typical[:, 1]
-        low, high = logit(request.belief or self._record["belief"])
-        margin, own = min(0.02, (high - low) / 2), np.repeat(points[:, :3, None], len(data), axis=2)
-        for index in range(len(data)):
-            features = self._features(data[index], np.exp(np.log(draws.theta).mean()))
-            found = expit(slopes @ features - typical_b[:, None]).mean(axis=1)
-            allowed = np.clip(found, *expit([low + margin, high - margin]))
-            moved = (allowed != found) * (intercepts(slopes, features, allowed) - typical_b)
-            own[:, 2, index] += moved[turn]
-        per_graph = dict(zip(PER_GRAPH, own.swapaxes(0, 1), strict=True))
-        draws = Draws.from_points(points, draws.chains).including(**per_graph)
-        return _WithPartials(data, self.specification, draws)
-
-    def _own(self, graph: Graph) -> Graph:
-        assert self.target
-        if (own := own_graph(graph, self.target, _partials)) is None:
-            raise InputError(
-                f"This fit was trained on simulations, and predicts only its own graphs. {_REFIT}"
-            )
-        return replace(graph, distances=own.distances, covariates=own.covariates, signals=None)
-
-
-def _partials(graph: Graph) -> Floats:
-    if graph.signals is None:
-        return graph.covariates.get("partial_correlation", graph.distances)
-    return np.nan_to_num(partial_correlations(graph.signals))
-
-
-class _WithPartials(GraphwiseLogits):
-    def columns(self) -> dict[str, Floats]:
-        return {"partial_correlation": np.concatenate(list(map(_partials, self.data)))}
-
-
-class PositivesOfFormat2(_Recorded):
-    """Its draws are of the odds of being listed."""
-
-    def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
-        """Steepen the log odds, and give each draw a density from the belief."""
-        check_comparable(self.specification, data)
-        slopes = self._record["sharpening"] * np.column_stack([draws.delta, draws.beta])
-        densities = spread_over(request.belief or self._record["belief"], len(draws))
-        theta, b = np.zeros((2, len(draws)))
-        for group in np.array_split(np.argsort(draws.theta), min(32, len(draws))):
-            theta[group] = shared = np.median(draws.theta[group])
-            b[group] = intercepts(slopes[group], self._features(data, shared), densities[group])
-        points = np.column_stack([theta, slopes[:, 0], b, slopes[:, 1:]])
-        return NetworkLogits(data, self.specification, Draws.from_points(points, draws.chains))
-
-    def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
-        """Return the likelihood of being listed. The covariates see no non-edge."""
-        edges = data.with_labels(np.where(data.labels == 1, 1, np.nan))
-        design = design_matrix(edges, self.specification.covariates)
-        return Likelihood(NetworkLogits(data, self.specification, draws, design=design))
 
 
 #: Each kind of model, by what it learns from, whether graphs vary, and whether it is an edit.
@@ -383,8 +311,6 @@ KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
     ("series", False, False): LaggedModel,
     ("positives", False, False): PositivesModel,
     ("simulations", False, False): SimulatedModel,
-    ("positives, in format 2", False, False): PositivesOfFormat2,
-    ("simulations, in format 2", False, False): SimulationsOfFormat2,
 }
 
 

@@ -164,16 +164,19 @@ def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
             )
         rows = [graph.covariates[name] for name in own]
         rows += list(built_in_covariates(graph)) if "auto" in sets else []
-        if graph.evidence and "evidence" in sets:
+        if "evidence" in sets:
+            scores = graph.archive or vars(graph.evidence)
             # As a log Bayes factor does, this grows like z squared. Then it levels off.
-            size = np.log1p((graph.evidence.z / 3) ** 2)
-            rows += [size, size * (graph.evidence.z * graph.evidence.orientation < 0)]
+            size = np.log1p((scores["z"] / 3) ** 2)
+            rows += [size, size * (scores["z"] * scores["orientation"] < 0)]
         if "known-edges" in sets:
             guess = _soft_neighbours(to_square(graph.distances / graph.distances.std(), graph.size))
             rows += list(known_edge_covariates(graph.labels, guess))
         return np.array(rows).reshape(len(rows), len(graph.distances))
 
-    data = with_evidence(data) if "evidence" in sets else data
+    # An older fit's own graphs keep the z scores that it was trained on.
+    if "evidence" in sets and not all(graph.archive for graph in data):
+        data = with_evidence(data)
     return np.concatenate(thread_map(of_graph, data, at_most=2 if sets else 1), axis=1)
 
 
@@ -230,7 +233,8 @@ class Specification:
     varying : bool
         Whether each graph has its own theta, delta and b.
     supervision : {"labels", "signals", "series", "positives", "simulations"}
-        What the model learns from, and so its kind.
+        What the model learns from, and so its kind. A method that has been replaced is named
+        after its file's format, as in "signals, in format 3".
     uses_signals : bool
         Whether it has a likelihood of the pairs' z scores.
     theta : float or None
@@ -283,9 +287,6 @@ class Specification:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Specification:
         """Undo `to_dict`."""
-        values = dict(values)
-        if record := values.pop("indirect", None):
-            values |= {"supervision": f"{record['source']}, in format 2", "record": record}
         parts: dict[str, Any] = {
             "preprocessing": Preprocessing.from_dict(values["preprocessing"]),
             "covariates": tuple(Covariate(**covariate) for covariate in values["covariates"]),
