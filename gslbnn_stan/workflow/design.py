@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..data.formula import model_matrix, typed, variables
 from ..data.graph_data import GraphData
 from ..data.subjects import column_of
-from ..io.cells import any_number, is_value, loose
+from ..io.cells import loose
 from ..support import Floats
-from ..support.errors import InputError, listing, quoted
+from ..support.errors import InputError, quoted
 
 _RANDOM = re.compile(r"\+?\s*\(\s*1\s*\|\s*`?([^()`|]*?)`?\s*\)")
-_FUNCTIONS = {"C", "I", "center", "scale", "log", "poly", "bs", "Treatment"}
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop)
-_SYNTAX = (*_ARITHMETIC, ast.Expression, ast.Constant, ast.Name, ast.Load, ast.keyword)
 
 
 @dataclass(frozen=True)
@@ -89,59 +86,15 @@ def is_estimable(matrix: Floats) -> bool:
 
 
 def _columns(fixed: str, table: Mapping[str, list[str]], graphs: list[str]) -> dict[str, Any]:
-    """Return the model matrix without its intercept. The table's cells are only ever data."""
-    import pandas as pd
-    from formulaic import Formula
-    from formulaic.errors import FormulaicError
-
-    try:
-        parsed: Any = Formula(fixed or "1")
-        if "1" not in map(str, parsed):
-            raise InputError("The formula needs its intercept. Leave out the 0 or the -1.")
-        frame = pd.DataFrame(index=range(len(graphs)))
-        for factor in (factor for term in parsed for factor in term.factors):
-            kind = factor.eval_method.value
-            for name in (
-                _variables(factor.expr) if kind == "python" else [factor.expr] * (kind == "lookup")
-            ):
-                frame[name] = _typed(name, column_of(table, name, graphs))
-        with np.errstate(all="ignore"):
-            matrix = parsed.get_model_matrix(frame, context={}, na_action="ignore")
-    except (FormulaicError, SyntaxError) as error:
-        raise InputError(f"Cannot use the formula: {str(error).splitlines()[0]}") from None
-    return {name: matrix[name] for name in matrix.columns[1:]}
-
-
-def _variables(expression: str) -> list[str]:
-    """Return the columns in a computed term, which may use only arithmetic and our functions."""
-    quoted_names = re.findall(r"`([^`]*)`", expression)
-    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]*`", "0", expression), mode="eval")))
-    called = [node.func for node in nodes if isinstance(node, ast.Call)]
-    if not all(isinstance(node, (*_SYNTAX, ast.Call)) for node in nodes) or not all(
-        isinstance(function, ast.Name) and function.id in _FUNCTIONS for function in called
-    ):
-        raise InputError(
-            f"The term {quoted(expression)} is not allowed. A formula may use arithmetic, and "
-            f"{', '.join(sorted(_FUNCTIONS))}. Put a name with dots or spaces in `backticks`."
-        )
-    return quoted_names + [n.id for n in nodes if isinstance(n, ast.Name) and n not in called]
-
-
-def _typed(name: str, cells: list[str]) -> Any:
-    """Return numbers as numbers, and text as levels in the order of their names."""
+    """Return the model matrix without its intercept."""
     import pandas as pd
 
-    numbers = [any_number(cell) for cell in cells]
-    words = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
-    if not words and not np.isnan(np.array(numbers, float)).any():
-        return numbers
-    if len(set(cells)) < 2 or (len(set(cells) - set(words)) > 2 and 2 * len(words) < len(cells)):
-        odd = words or [cell for cell in cells if not is_value(cell)]
-        problem = (
-            "has only one level"
-            if len(set(cells)) < 2
-            else f"has {listing(odd, 2)} among its numbers"
-        )
-        raise InputError(f"The column {quoted(name)} {problem}. Correct it, or leave it out.")
-    # Formulaic would silently drop a level whose name starts with two underscores.
-    return pd.Categorical([re.sub("^__", " __", cell) for cell in cells])
+    frame = pd.DataFrame(index=range(len(graphs)))
+    for name in variables(fixed):
+        frame[name] = typed(name, column_of(table, name, graphs))
+        if frame[name].dtype == "category" and frame[name].nunique() < 2:
+            raise InputError(
+                f"The column {quoted(name)} has only one level. Correct it, or leave it out."
+            )
+    names, matrix = model_matrix(fixed, frame)
+    return dict(zip(names, matrix.toarray().T, strict=True))

@@ -124,6 +124,8 @@ def test_names_and_levels_stay_text(design_of):
         ("~ 0 + arm", "needs its intercept"),
         ("~ I(open('x', 'w'))", "not allowed"),
         ("~ arm +", "Cannot use"),
+        ("~ C(arm, Treatment('placebo'))", "Cannot use.*placebo"),
+        ("~ I('`' + str(print(1)) + '`')", "not allowed"),
     ],
 )
 def test_a_faulty_design_is_refused(design_of, formula, message):
