@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import os
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _RUN_OPTIONS = ("method", "seed", "exact", *METHODS["nuts"])
 
 _OF_SIGNALS = ("id_column", "keep", "long", "field", "drop_empty", "by", "time", "short_rows")
+_ADJUSTING = ("adjust", "confounds")
 _NEEDS = {
     "similarities": ("distances",),
     "group_column": ("groups",),
@@ -154,6 +156,14 @@ INPUT = Section(
         Option(
             "time", "columns that order the rows; nothing crosses a gap", "COLUMN", count="several"
         ),
+        Option(
+            "adjust",
+            "with --no-labels: regressors of every node. Each is a column, or a term such as "
+            "'C(site)' or 'bs(row, df=4)'",
+            "TERM",
+            count="several",
+        ),
+        file_list("confounds", "a table of regressors for each graph; --adjust picks its columns"),
         switch("short-rows", "rows may end at their last value"),
         switch("similarities", "the matrices are large for nodes that are alike, as r is"),
         Option("first-node", "the number of the first of unnamed nodes", "0|1", int),
@@ -218,9 +228,8 @@ def split_covariate(word: str) -> tuple[str | None, str]:
 
 def input_files(args: argparse.Namespace) -> list[Path]:
     """Return the files that `read_data` opens, without ``NAME=`` and ``:SHEET``."""
-    words = [
-        w for option in (*INPUT.one_of, *LABELS.one_of) for w in getattr(args, option, None) or ()
-    ]
+    options = (*INPUT.one_of, *LABELS.one_of, "confounds")
+    words = [word for option in options for word in getattr(args, option, None) or ()]
     words += [file for _, file in _covariate_files(getattr(args, "covariates", None) or ())]
     return [split_part(word)[0] for word in words]
 
@@ -243,6 +252,8 @@ def _covariates(words: Iterable[str]) -> list[Any]:
 def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> GraphData:
     """Return the data that the options describe, read as a fit's data were if those are given."""
     check_input_options(args)
+    if like is not None:
+        _check_adjusted_alike(args, like.layout)
     stored = like and like.preprocessing
     shared: dict[str, Any] = Layout.among(vars(args)).given | {
         "like": like and like.layout,
@@ -267,8 +278,23 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
         transforms=stored.transforms if stored else ",".join(transforms or ()),
         metric=stored.metric if stored else metric or "sqeuclidean",
         nodes_in_rows=args.nodes_in_rows,
+        confounds=args.confounds,
         **shared,
     )
+
+
+def _check_adjusted_alike(args: argparse.Namespace, fitted: Layout) -> None:
+    """Refuse regressors other than the fit's."""
+    if args.adjust and set(Layout(adjust=args.adjust).adjust) != set(fitted.adjust):
+        own = f"--adjust {shlex.join(fitted.adjust)}" if fitted.adjust else "no --adjust"
+        raise InputError(
+            f"The fit was made with {own}, and new data are read in the same way. Leave --adjust "
+            "out here, or fit again with these terms."
+        )
+    if args.confounds and not fitted.has_confounds:
+        raise InputError(
+            "The fit was made without --confounds. Leave them out here, or fit again with them."
+        )
 
 
 def _belief(about: str) -> tuple[Option, ...]:
@@ -333,6 +359,10 @@ _SERIES = Section(
     "series",
     (Option("lags", "with --no-labels: also find how K earlier rows predict each", "K", int),),
 )
+_FACTORS = Section(
+    "hidden causes",
+    (Option("factors", "with --no-labels: edges are what K common factors leave (0)", "K", int),),
+)
 _PROGRAM = Section(
     "your own Stan program",
     (
@@ -367,7 +397,7 @@ CARRY_OVER = Section(
     one_of=("density", "degree", "extrapolate"),
 )
 #: The options of ``gslbnn fit`` and of a batch's job.
-FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _SERIES, _PROGRAM, _INFERENCE)
+FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _SERIES, _FACTORS, _PROGRAM, _INFERENCE)
 #: The options that ``gslbnn predict`` shares with a job's test data.
 PREDICT = (INPUT, LABELS, CARRY_OVER)
 
@@ -387,6 +417,13 @@ def check_options(args: argparse.Namespace) -> None:
         check_count("cores", args.cores)
     if args.lags is not None and not args.no_labels:
         raise InputError("--lags needs --no-labels: labels do not say which way an effect runs.")
+    for name in (*_ADJUSTING, "factors"):
+        if getattr(args, name) is not None and not args.no_labels:
+            raise InputError(
+                f"--{name} needs --no-labels: only that models the signals themselves."
+            )
+    if args.factors is not None:
+        check_count("factors", args.factors, 0)
     if args.no_labels:
         for option in (
             *_PRIOR.options,
@@ -472,7 +509,7 @@ def check_input_options(args: argparse.Namespace) -> None:
     """Refuse the options about input and beliefs that are wrong whatever the files hold."""
     given = {name: value for name, value in vars(args).items() if value}
     check_preprocessing(",".join(given.get("transform", ())), given.get("metric", "sqeuclidean"))
-    for name in ("transform", "metric", "nodes_in_rows", *_OF_SIGNALS):
+    for name in ("transform", "metric", "nodes_in_rows", *_OF_SIGNALS, *_ADJUSTING):
         if args.distances and name in given:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"Options such as {flag} apply to --signals. Leave it out here.")

@@ -347,6 +347,8 @@ def _learn(args: Args) -> None:
     """Estimate a weighted graph without any labels."""
     if args.covariates:
         raise InputError("Covariates need labels to learn from. Leave them out, or use `fit`.")
+    if args.adjust or args.confounds:
+        raise InputError("`learn` takes no --adjust or --confounds. Use `fit --no-labels`.")
     _check_outputs(args, output=check_table_path)
     problem = {name: v for name, v in _keywords(args, *_PROBLEM).items() if v is not None}
     learned = gsl.learn_graph(read_data(args), **problem)
@@ -453,6 +455,7 @@ def _graph_facts(graph: Graph) -> dict[str, Any]:
         "observations": graph.n_observations,
         "missing_values": graph.n_missing,
         "dropped": list(graph.dropped),
+        "regressors": 0 if graph.regressors is None else graph.regressors.shape[1],
         "pairs": len(graph.labels),
         "labelled_pairs": labelled,
         "edges": edges,
@@ -467,6 +470,7 @@ def _data_facts(data: GraphData) -> dict[str, Any]:
     return {
         "description": data.describe(),
         "preprocessing": asdict(data.preprocessing) if data.preprocessing else None,
+        "adjust": list(data.layout.adjust),
         "graphs": [_graph_facts(graph) for graph in data],
         "notes": list(data.notes),
         "warnings": list(data.warnings),
@@ -484,6 +488,9 @@ def _text(data: GraphData) -> str:
             rows["observations"] = f"{graph.n_observations:,}"
             rows["missing values"] = f"{graph.n_missing:,}"
         rows["dropped columns"] = listing(graph.dropped, 8) or "none"
+        if facts["regressors"]:
+            terms = listing(data.layout.adjust, 8) or "all the confounds"
+            rows["regressors"] = f"{facts['regressors']:,}, from {terms}"
         rows["labelled pairs"] = f"{facts['labelled_pairs']:,} of {facts['pairs']:,}"
         if facts["density"] is not None:
             rows["density"] = f"{facts['density']:.3g} ({facts['edges']:,} edges)"

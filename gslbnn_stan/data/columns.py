@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..io.cells import (
+    NO_NAME,
     blank_codes,
     check_unique,
     is_date,
@@ -25,6 +26,7 @@ from ..io.reading import MAX_NODES, Reading, check_nodes
 from ..io.table import Table
 from ..support import Floats
 from ..support.errors import InputError, counted, listing
+from .formula import named_titles
 from .heuristics import (
     annotation_columns,
     doubt_stacked,
@@ -39,6 +41,8 @@ from .heuristics import (
 
 # A shorter column could count 1, 2, 3 by chance.
 _COUNTS_ROWS_FROM = 10
+# Text with at most so many values, each in several rows, puts the rows in groups.
+_FEW_LEVELS = 20
 _DESCRIPTION = re.compile(r"(.+ )?(taxonomy|taxon|lineage|description|annotation)|consensuslineage")
 _MEASURED = r"\W{0,2}\d[\d.,]*(\s+\S+|\W*)|\([-+\d.e]+j\)"
 
@@ -125,17 +129,20 @@ def signal_grid(
         return Grid(table.origin, table.values[:, data], [*map(table.title, data)], rows=rows)
     if keys and nodes_in_rows:
         raise InputError("--by and --time need a row for each observation. Transpose the table.")
-    unwanted = [at for at in columns if table.header and dropper.wants(table.title(at))] + keys
+    terms = [] if nodes_in_rows else _in_terms(table, reading)
+    unwanted = [at for at in columns if table.header and dropper.wants(table.title(at))]
+    unwanted += keys + terms
     labelling, naming = column_roles(table, nodes_in_rows, unwanted, reading, mentioned)
     row_names = _row_names(table, naming)
     aside = {*labelling, *unwanted, *table.other_fields}
     data = [at for at in columns if at not in aside]
     left_out = [at for at in sorted(aside) if not (nodes_in_rows and at == naming)]
-    if unasked := [table.title(at) for at in left_out if at not in unwanted + table.other_fields]:
+    if unasked := [at for at in left_out if at not in unwanted + table.other_fields]:
+        advice = "" if nodes_in_rows else _grouping_advice(table, unasked)
         reading.note(
             "ids",
             f"Left out of {table.origin}, as dates, ids or text and not signals: "
-            f"{listing(unasked)}.",
+            f"{listing(map(table.title, unasked))}.{advice}",
         )
     table.check_numbers(data)
     if not nodes_in_rows:
@@ -143,7 +150,7 @@ def signal_grid(
         if not layout.by:
             doubt_stacked(table, [at for at in labelling if at not in unwanted], reading)
         # Labels may name a dropped node, or count it in their order, so it leaves later.
-        late = set(unwanted) - {*labelling, *keys}
+        late = set(unwanted) - {*labelling, *keys, *(at for at in terms if at in table.unread)}
         data, left_out = sorted({*data, *late}), [at for at in left_out if at not in late]
     values = table.values[:, data] if len(data) < len(columns) else table.values
     header = [table.header[at] for at in data] if table.header else None
@@ -157,6 +164,27 @@ def signal_grid(
     described = {table.title(at): table.cells(at, None) for at in sorted({*labelling, *unwanted})}
     rows = {t: np.array(c[: len(values)]) for t, c in described.items() if len(c) >= len(values)}
     return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)), rows)
+
+
+def _in_terms(table: Table, reading: Reading) -> list[int]:
+    """Return the columns that the terms of ``adjust=`` use."""
+    titles = [table.title(at) for at in range(table.values.shape[1])]
+    return [titles.index(title) for title in named_titles(reading.layout.adjust, titles)]
+
+
+def _grouping_advice(table: Table, left_out: Sequence[int]) -> str:
+    """Name the options for a column of groups, whose differences would pass for edges."""
+    for at in left_out:
+        if at not in table.unread or not table.header or is_date(table.unread[at].cell):
+            continue
+        cells = table.cells(at)
+        if 2 <= len(set(cells) - NO_NAME) <= min(_FEW_LEVELS, len(cells) / 3):
+            name = shlex.quote(table.title(at))
+            return (
+                " Differences between groups of rows can pass for edges: remove them with "
+                f"--adjust {name}, or give each group a graph with --by {name} (adjust=, by=)."
+            )
+    return ""
 
 
 def _texts(names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
@@ -265,7 +293,9 @@ def column_roles(
         by_title = [at for at in found if at not in (*table.unread, *asked) and table.header[at]]
         subjects = [at for at in found if SUBJECT_WORD.fullmatch(loose(titles[at]))]
         subjects = [at for at in subjects if titles[at] != "ID" or at in table.unread]  # Idaho.
-        advice = None if layout.by else long_advice(table, found, data)
+        terms = _in_terms(table, reading)
+        crossing = [at for at in found if at not in terms]
+        advice = None if layout.by else long_advice(table, crossing, data)
         if advice and len(data) < 4 and len(data) - len(ids) < 3:
             raise InputError(advice)
         certain = {titles[at] for at in data if at not in ids}

@@ -28,11 +28,13 @@ from ..support.errors import InputError, check_choice, check_count, counted, lis
 from .checks import NodeSet, check_distances, check_size, matrix_distances
 from .columns import Dropper, Grid, signal_grid, square_grid
 from .covariates import read_covariates
+from .formula import named_titles
 from .graph import Graph, Preprocessing, end_to_end, pair_count, pair_ends
 from .heuristics import ROWS_COMPARED, doubt_codes, totals
 from .labels import label_sources, mentioned, read_labels
-from .rows import ROW, in_time, split_rows
+from .rows import ROW, in_time, split_rows, with_columns, with_places
 from .signals import check_preprocessing, is_flat, signal_distances, unobserved_pairs
+from .terms import adjusted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,6 +88,8 @@ class GraphData:
         drop_empty: bool = False,
         by: str | Sequence[str] = (),
         time: str | Sequence[str] = (),
+        adjust: str | Sequence[str] = (),
+        confounds: Any = None,
         short_rows: bool = False,
         group_column: str | None = None,
         first_node: int | None = None,
@@ -146,6 +150,12 @@ class GraphData:
         time : str or sequence of str
             Columns that order the rows. No lag or difference crosses a gap in the last of them,
             or a change in any other.
+        adjust : str or sequence of str
+            Regressors of every node, for a model without labels. Each is a column, which is then
+            no node, or a term such as ``C(site)`` or ``bs(row, df=4)``; ``row`` counts from 0.
+        confounds : DataFrame, array or path; or a list or dict of them, optional
+            A table of regressors for each graph, with a row for each row of its signals. All its
+            columns are used, unless `adjust` picks some.
         short_rows : bool
             Whether a file's rows may end at their last value.
         group_column : str, optional
@@ -178,11 +188,13 @@ class GraphData:
         ([1.0, 10.0, 9.0], [1.0, 0.0, 0.0])
         """
         preprocessing = check_preprocessing(transforms, metric)
-        reading = Reading(decimal=decimal, header=header, layout=Layout.among(locals()), like=like)
+        layout = replace(Layout.among(locals()), has_confounds=confounds is not None)
+        reading = Reading(decimal=decimal, header=header, layout=layout, like=like)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
         request = Request(reading, labels, covariates, nodes, names, drop)
         with reading.underway():
             graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
+            graphs = adjusted(graphs, confounds, reading)
         return cls(graphs, preprocessing, *reading.report(), reading.layout)
 
     @classmethod
@@ -345,6 +357,10 @@ class GraphData:
             parts.append(f"covariates {listing(covariates)}")
         if dropped := dict.fromkeys(name for graph in self for name in graph.dropped):
             parts.append(f"dropped {listing(dropped)}")
+        if self.layout.adjust:
+            parts.append(f"adjusted for {listing(self.layout.adjust)}")
+        elif self.layout.has_confounds:
+            parts.append("adjusted for confounds")
         return ", ".join(parts)
 
     def pair_frame(self, pairs: Ints | None = None) -> pd.DataFrame:
@@ -446,13 +462,13 @@ def graphs_from_signals(
     builder = _Builder(sources := split(signals, "signals", deeper_than(2)), request)
 
     def grids() -> Iterator[Source]:
-        for source in sources:
+        for number, source in enumerate(sources):
             table = long_table(source, layout.long, reading) if layout.long else None
             table = table or to_table(
                 source, reading, header=reading.header, long_rows=nodes_in_rows
             )
             grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
-            for key, part in split_rows(grid, reading):
+            for key, part in split_rows(with_places(grid, number, reading), reading):
                 name = f"{source.name}/{key}" if key and len(sources) > 1 else key or source.name
                 yield Source(part, part.origin, name)
 
@@ -465,7 +481,11 @@ def graphs_from_signals(
         nodes, kept = builder.add_nodes(grid, are_signals=True)
         values = grid.values if kept.all() else grid.values[:, kept]
         doubt_codes(values, nodes.names, nodes.origin, reading)
-        tables.append((values, nodes, grid.rows))
+        titles = list(map(str, nodes.listed))
+        named = [t for t in named_titles(layout.adjust, [*titles, *grid.rows]) if t in titles]
+        regressors = grid.values[:, [titles.index(title) for title in named]]
+        doubt_codes(regressors, named, nodes.origin, reading)
+        tables.append((values, nodes, with_columns(grid.rows, named, regressors)))
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []
     for graph, (values, nodes, rows) in zip(builder.labelled_graphs(), tables, strict=True):
@@ -599,6 +619,8 @@ class _Builder:
             listed = as_names(range(1, size + 1))
         kept = np.array([not self.dropper.wants(name) for name in listed], dtype=bool)
         if are_signals:
+            in_terms = named_titles(reading.layout.adjust, [*map(str, listed), *grid.rows])
+            kept &= np.array([str(name) not in in_terms for name in listed], dtype=bool)
             places, values = np.flatnonzero(kept), grid.values[:ROWS_COMPARED, kept]
             own = [str(listed[at]) for at in places]
             reading.found.update(own)

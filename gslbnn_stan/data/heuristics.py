@@ -261,11 +261,15 @@ def doubt_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> N
         if SUBJECT_WORD.fullmatch(loose(title)) or (in_runs and not is_index_word(title)):
             few = [table.title(c) for c in labelling if len(set(table.cells(c))) == rows]
             by = shlex.quote(few[0] if rows < _FEWEST_ROWS and few else title)
+            # Numbered subjects would otherwise be taken for a quantity.
+            name = title if title.isidentifier() else f"`{title}`"
+            factor = title if at in table.unread else f"C({name})"
             reading.doubt(
                 "stacked",
                 f"{table.origin} has several rows for each {quoted(title)}, and pooling them would "
                 f"mix differences between subjects into the edges. Split it with --by {by} (in "
-                f"Python, by=), or pool the rows with {drop_advice([title])}. Either way, "
+                f"Python, by=), remove each one's mean with --adjust {shlex.quote(factor)} "
+                f"(adjust=), or pool the rows with {drop_advice([title])}. In each case, "
                 f"{listing(map(table.title, labelling))} will be no node.",
             )
             return

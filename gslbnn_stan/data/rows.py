@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,15 +12,53 @@ from ..io.reading import Reading
 from ..support import Floats, Ints
 from ..support.errors import InputError, listing, quoted
 from .columns import Grid
+from .graph import Graph
 from .signals import column_means, is_flat
 
 #: The key, among the columns that describe rows, of each row's number from 0.
 ROW = "#row"
+#: The key of where each row stood before ``by`` and ``time`` moved it. Its cells are records: the
+#: table's number, and the row's position and the count of rows, in that table and in its graph.
+PLACE = "#place"
+_PLACE_FIELDS = [(name, np.int32) for name in ("table", "row", "rows", "own_row", "own_rows")]
 _FEWEST_ROWS = 8
 # A step within this factor of the usual one leads to the next observation. Any other is a gap.
 _EVEN = 1.5
 # More repeated times than this share mean that a column is lacking.
 _MOST_REPEATS = 0.4
+
+
+def observed_rows(graph: Graph) -> Ints:
+    """Return the positions of the rows of a graph's signals that do not stand for a gap."""
+    if ROW in graph.rows:
+        return np.flatnonzero(graph.rows[ROW] != "")
+    signals = graph.signals if graph.series is None else graph.series
+    return np.arange(0 if signals is None else len(signals))
+
+
+def row_numbers(graph: Graph) -> Ints:
+    """Return the observed rows' numbers from 0, counting those that a transform took."""
+    count = len(observed_rows(graph))
+    return np.arange(count) + (graph.n_observations or count) - count
+
+
+def with_columns(
+    rows: Mapping[str, np.ndarray], titles: Sequence[str], values: Floats
+) -> dict[str, np.ndarray]:
+    """Return the columns that describe rows with these numbers too, as text with every digit."""
+    texts = (np.array([name_text(value) for value in column.tolist()]) for column in values.T)
+    return {**rows, **dict(zip(titles, texts, strict=True))}
+
+
+def with_places(grid: Grid, table: int, reading: Reading) -> Grid:
+    """Record where the rows stand, if they are to move, so that confounds can follow them."""
+    if not (reading.layout.by or reading.layout.time):
+        return grid
+    places = np.zeros(len(grid.values), _PLACE_FIELDS)
+    places["table"] = table
+    places["row"] = places["own_row"] = np.arange(len(places))
+    places["rows"] = places["own_rows"] = len(places)
+    return replace(grid, rows={**grid.rows, PLACE: places})
 
 
 def _keys(grid: Grid, names: Sequence[str]) -> list[str]:
@@ -72,7 +110,10 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         values, dropped = grid.values[:, ~constant], (*grid.dropped, *about)
         grid = Grid(grid.origin, values, names, dropped, rows={**grid.rows, **about})
     for name, rows in parts.items():
-        yield name, replace(_taking(grid, rows), origin=f"{grid.origin} ({name})")
+        part = _taking(grid, rows)
+        part.rows[PLACE]["own_row"] = np.arange(len(rows))
+        part.rows[PLACE]["own_rows"] = len(rows)
+        yield name, replace(part, origin=f"{grid.origin} ({name})")
 
 
 def in_time(grid: Grid, reading: Reading) -> Grid:
@@ -101,7 +142,11 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
     steps, within = np.diff(times[:, -1]), np.count_nonzero(np.diff(times[:, :-1], axis=0), 1) == 0
     gaps = 1 + np.flatnonzero(~(within & _are_even(steps, within, keys[-1], grid.origin)))
     described = {**ordered.rows, ROW: np.arange(len(first)).astype(str)}
-    rows = {title: np.insert(cells, gaps, "") for title, cells in described.items()}
+    # The zero of text is blank.
+    rows = {
+        title: np.insert(cells, gaps, np.zeros((), cells.dtype))
+        for title, cells in described.items()
+    }
     return replace(ordered, values=np.insert(ordered.values, gaps, np.nan, axis=0), rows=rows)
 
 

@@ -19,7 +19,7 @@ from ..io.sources import Source, is_path
 from ..support import Ints
 from ..support.errors import InputError, listing, quoted
 from .graph_data import GraphData
-from .rows import ROW
+from .rows import PLACE, ROW
 
 Words = tuple[str, ...]
 
@@ -51,7 +51,7 @@ def shared_nodes(data: GraphData) -> tuple[tuple[Any, ...], list[Ints]]:
 def subject_table(data: GraphData, subjects: Any, column: str | None) -> dict[str, list[str]]:
     """Return each column's value for every graph: from a table, and from the graphs' own rows."""
     table: dict[str, list[str]] = {}
-    for title in data.graphs[0].rows.keys() - {ROW}:
+    for title in data.graphs[0].rows.keys() - {ROW, PLACE}:
         values = [set(graph.rows.get(title, ())) - NO_NAME for graph in data]
         if all(len(own) <= 1 for own in values):
             table[title] = [str(min(own, default="")) for own in values]

@@ -39,7 +39,8 @@ ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 class Layout:
     """How the input is laid out. A fit keeps it, to read new files in the same way.
 
-    The attributes are the keywords of `GraphData`'s constructors of the same names.
+    The attributes are the keywords of `GraphData`'s constructors of the same names, but for
+    `has_confounds`, which tells whether there were tables of confounds.
     """
 
     missing: tuple[str, ...] = ()
@@ -57,9 +58,11 @@ class Layout:
     extra_nodes: bool = False
     encoding: str | None = None
     trust: tuple[str, ...] = ()
+    adjust: tuple[str, ...] = ()
+    has_confounds: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("missing", "keep", "long", "by", "time", "trust"):
+        for name in ("missing", "keep", "long", "by", "time", "trust", "adjust"):
             given: Any = getattr(self, name)
             several = isinstance(given, Iterable) and not isinstance(given, str)
             words = given if several else [] if given is None else [given]

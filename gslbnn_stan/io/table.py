@@ -275,8 +275,10 @@ def _fill(
     table: Table, rows: Iterator[Row], width: int, parser: NumberParser, reading: Reading
 ) -> None:
     keys = set(map(loose, (*reading.layout.by, *reading.layout.time)))
-    most = MAX_CELLS if keys else MAX_NODES
-    is_key = [loose(table.title(at)) in keys for at in range(width)]
+    terms = list(map(loose, reading.layout.adjust))
+    titles = [loose(table.title(at)) for at in range(width)]
+    # Any title that occurs in a term may be a factor, all of whose cells are needed.
+    is_key = [title in keys or any(title in term for term in terms) for title in titles]
     # An array grows in place, where joining blocks would hold everything twice.
     numbers, height = array("d"), 0
     while block := list(islice(rows, max(4, _CELLS_PER_BLOCK // width))):
@@ -291,6 +293,7 @@ def _fill(
             if unread:
                 table.add_unread(at, len(unread), f"line {block[unread[0]][0]}", column[unread[0]])
             may_name = at < _NAME_COLUMNS or is_key[at] or 2 * len(unread) > len(column)
+            most = MAX_CELLS if keys or is_key[at] else MAX_NODES
             if height <= most and (at in table.text or (may_name and not height)):
                 kept = column[: most + 1 - height]
                 written = (cell_name(cell) for cell in kept)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from ..data.graph_data import GraphData
-from ..data.rows import ROW
+from ..data.rows import PLACE, observed_rows, row_numbers
 from ..io.cells import is_date, loose
 from ..support import Floats
 from ..support.errors import InputError, check_count, diverted
@@ -36,29 +36,29 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
     """Return a graph for each window, which knows its `window`, `row`, `time` and `recording`."""
     check_count("window", rows, _FEWEST_ROWS)
     tables, nodes, described = {}, [], []
+    regressors = []
     for graph in data:
         signals = graph.signals if graph.series is None else graph.series
         if signals is None:
             raise InputError("Windows are cut from the signals. Give them, with --signals.")
-        real = np.flatnonzero(graph.rows.get(ROW, np.ones(len(signals), str)) != "")
-        # A transform such as a difference takes rows from the start.
-        lost = (graph.n_observations or len(real)) - len(real)
+        real = observed_rows(graph)
+        numbers = row_numbers(graph)
+        texts = {title: cells for title, cells in graph.rows.items() if title != PLACE}
         # A rest of under half a window joins the last.
         starts = np.arange(0, max(1, len(real) - rows // 2), rows)
-        clocks = [
-            c for title, c in graph.rows.items() if loose(title) in map(loose, data.layout.time)
-        ]
-        clocks = clocks or [cells for cells in graph.rows.values() if is_date(cells[0])][:1]
+        clocks = [c for title, c in texts.items() if loose(title) in map(loose, data.layout.time)]
+        clocks = clocks or [cells for cells in texts.values() if is_date(cells[0])][:1]
         for window, (first, end) in enumerate(pairwise([*real[starts], len(signals)])):
-            row = starts[window] + lost
+            row = numbers[starts[window]]
             time = " ".join(cells[first] for cells in clocks) or row
             about = {"window": window, "row": row, "time": time, "recording": graph.name}
             tables[f"{graph.name}/{row}" if len(data) > 1 else str(row)] = signals[first:end]
-            own = {title: cells[first:end] for title, cells in graph.rows.items()}
+            own = {title: cells[first:end] for title, cells in texts.items()}
             described.append(
                 own | {name: np.full(end - first, str(v)) for name, v in about.items()}
             )
             nodes.append(graph.nodes)
+            regressors.append(None if graph.regressors is None else graph.regressors[first:end])
     if len(tables) < 2:
         raise InputError(f"The recording has no room for two windows of {rows:,} rows. Take fewer.")
     assert data.preprocessing
@@ -66,8 +66,14 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
         windows = GraphData.from_signals(
             tables, nodes=nodes, metric=data.preprocessing.metric, drop_empty=True, trust="all"
         )
-    graphs = tuple(replace(g, rows=own) for g, own in zip(windows, described, strict=True))
-    return replace(data, graphs=graphs, layout=windows.layout)
+    graphs = tuple(
+        replace(graph, rows=own, regressors=matrix)
+        for graph, own, matrix in zip(windows, described, regressors, strict=True)
+    )
+    layout = replace(
+        windows.layout, adjust=data.layout.adjust, has_confounds=data.layout.has_confounds
+    )
+    return replace(data, graphs=graphs, layout=layout)
 
 
 @dataclass(frozen=True)
