@@ -27,11 +27,12 @@ class Measured:
     stdout: str
 
 
-def measure(*arguments: object) -> Measured:
+def measure(*arguments: object, checkout: str | None = None) -> Measured:
     """Run Python with these arguments, sampling the whole process tree's resident memory."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started, peak = time.perf_counter(), 0
-        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=err)
+        words = [sys.executable, *map(str, arguments)]
+        process = psutil.Popen(words, stdout=out, stderr=err, cwd=checkout)
         while True:
             with suppress(psutil.Error):
                 tree = [process, *process.children(recursive=True)]
@@ -49,9 +50,9 @@ def measure(*arguments: object) -> Measured:
         return Measured(seconds, peak / 1e6, int(status), out.read())
 
 
-def command(*arguments: object) -> Measured:
-    """Measure one ``gslbnn`` command."""
-    return measure("-m", "gslbnn_stan", *arguments)
+def command(*arguments: object, checkout: str | None = None) -> Measured:
+    """Measure one ``gslbnn`` command: of this release, or of the one in another checkout."""
+    return measure("-m", "gslbnn_stan", *arguments, checkout=checkout)
 
 
 def as_files(data: gsl.GraphData, stem: Path) -> list[object]:

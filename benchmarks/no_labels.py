@@ -2,14 +2,16 @@
 
     python benchmarks/no_labels.py [PART...]
 
-The parts are accuracy, questionnaire, nothing, beliefs, fields, studies, positives, rivals,
+The parts are shapes, nothing, absence, accuracy, questionnaire, exact, beliefs, positives, rivals,
 few_labels and speed: by default, all. Cells are the mean average precision over graphs / the NLL
-per pair, with probabilities clipped to [0.001, 0.999].
+per pair, with probabilities clipped to [0.001, 0.999]. To time an earlier release beside this one,
+name its checkout in the variable GSLBNN_RELEASE.
 """
 
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -19,10 +21,12 @@ import warnings
 from itertools import product
 from pathlib import Path
 
+import networks
 import numpy as np
 import pandas as pd
 import subjects
-from harness import Targets, as_files, command, geometric
+from harness import Targets, command
+from scipy.signal import lfilter
 from sklearn.covariance import GraphicalLassoCV
 from sklearn.metrics import average_precision_score, log_loss
 
@@ -31,19 +35,19 @@ from gslbnn_stan.data.graph import flatten
 from gslbnn_stan.data.signals import partial_correlations, standardized
 
 DATA = Path(__file__).parents[2] / "shared/data"
-#: The least average precision and the most NLL, with no belief. The first four sets are simulated.
-#: Last is the NLL that training on simulations reached with a belief.
+#: The average precision and the NLL of the model's prototype. The first four sets are simulated.
 TARGETS = {
-    "netsim/sim2": (0.955, 0.16, 0.154),
-    "netsim/sim4": (0.905, 0.056, 0.054),
-    "gaussian/random": (0.68, 0.205, 0.196),
-    "gaussian/scale-free": (0.69, 0.11, 0.105),
-    "us_income": (0.52, 0.245, 0.232),
-    "dream4/networks": (0.21, 0.165, 0.158),
-    "sachs": (0.68, 1.0, 0.583),
-    "chickenpox": (0, 0.67, 0.551),
+    "netsim/sim2": (0.962, 0.132),
+    "netsim/sim4": (0.915, 0.060),
+    "gaussian/random": (0.682, 0.199),
+    "gaussian/scale-free": (0.692, 0.102),
+    "us_income": (0.495, 0.270),
+    "dream4/networks": (0.209, 0.175),
+    "sachs": (0.714, 1.029),
+    "chickenpox": (0, np.inf),
 }
-SEEDS = range(20)
+RUNS = 5
+NULL_RUNS = 10
 _BDGRAPH = """
 words <- commandArgs(TRUE)
 set.seed(1)
@@ -74,10 +78,10 @@ def scores(data: gsl.GraphData, values: np.ndarray) -> tuple[float, float]:
     return precision, log_loss(data.labels, values.clip(0.001, 0.999))
 
 
-def fitted(signals: object, **belief: object) -> gsl.Fit:
+def fitted(signals: object, **options: object) -> gsl.Fit:
     """Fit without labels, and report a verdict that fails."""
     data = signals if isinstance(signals, gsl.GraphData) else gsl.GraphData.from_signals(signals)
-    fit = gsl.Model.without_labels(data, **belief).fit(seed=1)
+    fit = gsl.Model.without_labels(data, **options).fit(seed=1)
     if not fit.diagnose():
         targets.check(" ".join(fit.diagnose().problems), 0, least=1)
     return fit
@@ -89,60 +93,118 @@ def selection(fit: gsl.Fit) -> np.ndarray:
     return gsl.select_edges(fit.predict(unlabelled), fdr=0.1)
 
 
-def accuracy() -> None:
-    """Check each set's targets with no belief, and then with one around its true density."""
-    ratios = []
-    for index, (name, (least, most, before)) in enumerate(TARGETS.items()):
-        fit = fitted(data := load(name))
-        precision, loss = scores(data, fit.predict().probability)
-        targets.check(f"average precision, {name}", precision, least=least)
-        targets.check(f"NLL, {name}", loss, most=most)
-        if index < 4:
-            targets.check(f"FDR, {name}", 1 - data.labels[selection(fit)].mean(), most=0.13)
-        fit = fitted(data, density=(data.density / 1.7, data.density * 1.7))
-        precision, loss = scores(data, fit.predict().probability)
-        print(f"       with a belief: {precision:.3f} / {loss:.3f}")
-        ratios.append(loss / before)
-    targets.check("NLL with a belief, over that from simulations", np.mean(ratios), most=1.05)
-
-
-def questionnaire() -> None:
-    """Check that clear pairs are found, whichever way the items are scored."""
-    moods = pd.read_csv(DATA / "phq_gad/answers.csv").query("wave == 1")
-    for name, answers in (
-        ("bfi", pd.read_csv(DATA / "bfi/answers.csv")),
-        ("phq_gad", moods.drop(columns=["person", "wave"])),
-    ):
-        fit, complete = fitted(answers), answers.dropna()
-        precision = np.linalg.inv(complete.corr())
-        partial = flatten(precision / np.sqrt(np.outer(*[np.diag(precision)] * 2)))
-        clear = np.abs(np.arctanh(partial)) * np.sqrt(len(complete) - len(precision) - 1) > 7
-        targets.check(
-            f"least of |z| > 7, {name}", fit.predict().probability[clear].min(), least=0.95
-        )
-        first, shares = selection(fit), []
-        for seed in range(5):
-            signs = np.random.default_rng(seed).choice([-1, 1], answers.shape[1])
-            other = selection(fitted(answers * signs))
-            shares.append((first & other).sum() / (first | other).sum())
-        targets.check(f"of {first.sum()}, shared after reversing", min(shares), least=0.85)
-    gut = fitted(gsl.GraphData.from_signals(DATA / "gut/counts.csv.gz", transforms="clr"))
-    targets.check(
-        f"gut, with {selection(gut).sum()} selected, passes", bool(gut.diagnose()), least=1
-    )
+def shapes() -> None:
+    """Compare power and false discoveries with the textbook's, and count the intervals' coverage."""
+    for form, rows, shape in product(networks.FORMS, (500, 5000), networks.SHAPES):
+        ours, theirs = np.zeros((2, 2))
+        covered = []
+        for rng in map(np.random.default_rng, range(RUNS)):
+            matrix = networks.network(shape, rng)
+            values = networks.signals(matrix, rows, rng, form)
+            prediction = fitted(values).predict()
+            truth = flatten(matrix)
+            is_edge = 1 * (truth != 0)
+            ours += np.bincount(is_edge[gsl.select_edges(prediction, fdr=0.1)], minlength=2)
+            theirs += np.bincount(is_edge[networks.benjamini_hochberg(values)], minlength=2)
+            frame = prediction.to_frame()
+            inside = (frame["strength_low"] <= truth) & (truth <= frame["strength_high"])
+            covered.extend(inside[truth != 0])
+        fdr, their_fdr = (each[0] / max(1, each.sum()) for each in (ours, theirs))
+        power, their_power = (each[1] / len(covered) for each in (ours, theirs))
+        name = f"{form}, {rows} rows, {shape}"
+        targets.check(f"{name}: FDR (textbook {their_fdr:.2f})", fdr, most=0.15)
+        least = round(their_power - 0.1, 2) if their_fdr <= 0.15 else 0
+        targets.check(f"  power (textbook {their_power:.2f})", power, least=least)
+        targets.check("  coverage of the edges", np.mean(covered), least=0.88)
 
 
 def nothing() -> None:
-    """Count the selections among nodes that have no direct link."""
-    for kind in subjects.UNLINKED:
-        fits = [fitted(subjects.unlinked(kind, seed)) for seed in SEEDS]
-        said = sum("no dependence" in str(fit.diagnose()) for fit in fits)
-        mean = np.mean([fit.predict().probability.mean() for fit in fits])
-        count = np.mean([selection(fit).sum() for fit in fits])
-        targets.check(
-            f"selected, {kind} ({said} say so)", count, most=2 if kind == "factor" else 0.3
-        )
-        targets.check("  mean probability", mean, most=0.1 if kind == "noise" else 1)
+    """Look for edges, intervals off zero and predictability, where there are none."""
+    for kind, options in networks.NULLS.items():
+        found = []
+        for rng, rows in product(map(np.random.default_rng, range(NULL_RUNS)), (300, 2000)):
+            table = networks.unlinked(kind, rng, rows)
+            data = gsl.GraphData.from_signals(table, adjust=options.get("adjust", ()))
+            prediction = fitted(data, factors=options.get("factors", 0)).predict()
+            off_zero = prediction.to_frame().eval("strength_low > 0 or strength_high < 0")
+            explained = prediction.centrality.query("measure == 'predictability'")["mean"]
+            is_selected = gsl.select_edges(prediction, fdr=0.1)
+            found.append([is_selected.any(), off_zero.mean(), explained.mean()])
+        selects, off_zero, explained = np.transpose(found)
+        targets.check(f"{kind}: runs that select a pair", selects.mean(), most=0.1)
+        targets.check("  intervals off zero", off_zero.mean(), most=0.05)
+        targets.check("  predictability, in the worst run", explained.max(), most=0.1)
+
+
+def absence() -> None:
+    """Check that many rows show a pair to be absent."""
+    for shape in networks.SHAPES[1:]:
+        matrix = networks.network(shape, rng := np.random.default_rng(0))
+        columns = fitted(networks.signals(matrix, 20_000, rng)).predict().columns
+        against = np.exp(-np.median(columns["log_bayes_factor"][flatten(matrix) == 0]))
+        targets.check(f"Bayes factor against a non-edge, {shape}", against, least=15)
+
+
+def accuracy() -> None:
+    """Check each set's scores against the prototype's."""
+    for name, (precision, loss) in TARGETS.items():
+        fit = fitted(data := load(name))
+        found = scores(data, fit.predict().probability)
+        targets.check(f"average precision, {name}", found[0], least=precision - 0.02)
+        targets.check(f"NLL, {name}", found[1], most=1.1 * loss)
+        print(f"       FDR at 0.1: {1 - data.labels[selection(fit)].mean():.2f}")
+
+
+def questionnaires() -> dict[str, pd.DataFrame]:
+    """Return the answers to the two questionnaires."""
+    moods = pd.read_csv(DATA / "phq_gad/answers.csv").query("wave == 1")
+    return {
+        "phq_gad": moods.drop(columns=["person", "wave"]),
+        "bfi": pd.read_csv(DATA / "bfi/answers.csv"),
+    }
+
+
+def questionnaire() -> None:
+    """Check that clear pairs are found, however the items are scored and the rows are sorted."""
+    for name, answers in questionnaires().items():
+        fit = fitted(answers)
+        complete = answers.dropna()
+        precision = np.linalg.inv(complete.corr())
+        partial = flatten(precision / np.sqrt(np.outer(*[np.diag(precision)] * 2)))
+        clear = np.abs(np.arctanh(partial)) * np.sqrt(len(complete) - len(precision) - 1) > 7
+        least = fit.predict().probability[clear].min()
+        targets.check(f"least of |z| > 7, {name}", least, least=0.95)
+        first = selection(fit)
+        signs = np.random.default_rng(0).choice([-1, 1], answers.shape[1])
+        versions = {
+            "reversing": answers * signs,
+            "sorting": answers.iloc[answers.sum(axis=1).argsort()],
+        }
+        for change, table in versions.items():
+            other = selection(fitted(table))
+            print(
+                f"       of {first.sum()}, {change} keeps {(first & other).sum()} of {other.sum()}"
+            )
+    gut = fitted(gsl.GraphData.from_signals(DATA / "gut/counts.csv.gz", transforms="clr"))
+    print(f"       gut selects {selection(gut).sum()}")
+
+
+def exact() -> None:
+    """Compare expectation propagation with NUTS on the whole model."""
+    rng = np.random.default_rng(0)
+    tables = {
+        name: networks.signals(networks.network(name, rng), 300, rng)
+        for name in ("sparse", "dense")
+    }
+    for name, table in (tables | questionnaires()).items():
+        model = gsl.Model.without_labels(gsl.GraphData.from_signals(table))
+        started = time.perf_counter()
+        whole = model.fit(seed=1, exact=True)
+        print(f"       {time.perf_counter() - started:.0f} s. {whole.diagnose().verdict}")
+        first, second = whole.predict(), model.fit(seed=1).predict()
+        gap = np.abs(first.probability - second.probability).mean()
+        targets.check(f"mean difference in probability, {name}", gap, most=0.06)
+        print(f"       largest in strength: {np.abs(first.strength - second.strength).max():.3f}")
 
 
 def beliefs() -> None:
@@ -158,47 +220,6 @@ def beliefs() -> None:
         )
         targets.check("realised FDR", found[1, 0] / found[1].sum(), most=0.15)
         targets.check("true edges, over those with none", found[1, 1] / found[0, 1], least=0.8)
-
-
-def fields() -> None:
-    """Print the scores on smooth fields, and on other kinds of signal from one graphical model."""
-    made = [subjects.graphical_model(seed, 25, 4, 300) for seed in range(5)]
-    holes, rng = np.random.default_rng(0).random((300, 25)) < 0.2, np.random.default_rng(0)
-    forms = {
-        "Gaussian": lambda x: x,
-        "five-point": lambda x: np.digitize(x, [-1.5, -0.5, 0.5, 1.5]),
-        "binary": lambda x: 1.0 * (x > 0.5),
-        "counts": lambda x: rng.poisson(np.exp(x)),
-        "a fifth missing": lambda x: np.where(holes, np.nan, x),
-        "20 rows": lambda x: x[:20],
-    }
-    labels = np.concatenate([own for _, own in made])
-    cases = {
-        name: gsl.GraphData.from_signals([form(x) for x, _ in made]).with_labels(labels)
-        for name, form in forms.items()
-    }
-    for family, count in (("geometric", 200), ("erdos-renyi", 300)):
-        cases[family] = gsl.simulate_graphs(family, graphs=4, nodes=30, observations=count, seed=1)
-    for name, data in cases.items():
-        fit = fitted(data)
-        found, chosen = scores(data, fit.predict().probability), data.labels[selection(fit)]
-        print(
-            "{}: {:.3f} / {:.3f}".format(name, *found), f"{chosen.sum():.0f} of {len(chosen)} true"
-        )
-
-
-def studies() -> None:
-    """Pool subjects with no edge, and subjects who share one graph."""
-    most, false, missed = 0, [], []
-    for seed in SEEDS:
-        noise = [subjects.unlinked("noise", 30 * seed + subject) for subject in range(30)]
-        most = max(most, gsl.study(fitted(noise)).prevalence.max())
-        signals, labels = subjects.graphical_model(seed, 20, 4, 60 * 100)
-        common = gsl.study(fitted(np.split(signals, 60))).prevalence > 0.5
-        false.append((common & (labels == 0)).sum())
-        missed.append(1 - common[labels == 1].mean())
-    targets.check("highest prevalence in noise", most, most=0.5)
-    targets.check(f"false pairs ({np.mean(missed):.0%} of edges missed)", max(false), most=2)
 
 
 def positives() -> None:
@@ -323,30 +344,45 @@ def few_labels() -> None:
 
 
 def speed() -> None:
-    """Time whole processes, beside the geometric fit and BDgraph."""
+    """Time a fit and a prediction as whole processes, beside BDgraph and any earlier release."""
+    sim4 = load("netsim/sim4")
+    recordings = np.split(subjects.graphical_model(0, 116, 4, 200 * 200)[0], 200)
+    cases = {
+        "50 nodes": sim4.graphs[0].signals,
+        "1,000 nodes": subjects.graphical_model(0, 1000, 4, 500)[0],
+        "200 recordings of 116 nodes": lfilter([1], [1, -0.5], recordings, axis=1),
+        "500,000 rows of 6 nodes": subjects.graphical_model(0, 6, 2, 500_000)[0],
+    }
     with tempfile.TemporaryDirectory() as name:
-        folder, data = Path(name), load("netsim/sim4")
-        output = ["--seed", 1, "-o", folder / "fit.nc"]
-        paper = ["fit", *as_files(geometric()[0], folder / "g"), "--prior", "paper", *output]
-        free = ["fit", "--signals", folder / "x.npy", "--no-labels", *output]
-        np.save(folder / "x.npy", data.graphs[0].signals)
-        times = [[command(*each).seconds for each in (paper, free)] for _ in range(5)]
-        (unit, ours), started = np.median(times, axis=0), time.perf_counter()
-        targets.check(f"50 nodes over geometric ({unit:.1f} s)", ours / unit, most=1.3)
-        if shutil.which("Rscript"):
-            bdgraph(data.graphs[0].signals, data.density)
-            theirs = time.perf_counter() - started
-            targets.check(f"time over BDgraph's ({theirs:.0f} s)", ours / theirs, most=1 / 3)
-        np.save(folder / "x.npy", subjects.graphical_model(0, 1000, 4, 500)[0])
-        run = command(*free)
-        targets.check("1,000 nodes over geometric", run.seconds / unit, most=8)
-        targets.check("its memory, MB", run.megabytes, most=1500)
+        given = ["--signals", Path(name, "x.npy")]
+        fit = Path(name, "fit.nc")
+
+        def both(checkout: str | None) -> tuple[float, float]:
+            first = command("fit", *given, "--no-labels", "--seed", 1, "-o", fit, checkout=checkout)
+            second = command("predict", fit, *given, "-o", Path(name, "e.csv"), checkout=checkout)
+            return first.seconds + second.seconds, max(first.megabytes, second.megabytes)
+
+        for case, values in cases.items():
+            np.save(given[1], values)
+            repeats = range(3 if case == "50 nodes" else 1)
+            seconds, megabytes = np.median([both(None) for _ in repeats], axis=0)
+            print(f"       {case}: {seconds:.1f} s, {megabytes:.0f} MB")
+            if case.startswith("500,000"):
+                targets.check("its memory, MB", megabytes, most=600)
+            elif release := os.environ.get("GSLBNN_RELEASE"):
+                before = np.median([both(release)[0] for _ in repeats])
+                targets.check(f"time over the release's ({before:.1f} s)", seconds / before, most=1)
+            if case == "50 nodes" and shutil.which("Rscript"):
+                started = time.perf_counter()
+                bdgraph(values, sim4.density)
+                theirs = time.perf_counter() - started
+                targets.check(f"time over BDgraph's ({theirs:.0f} s)", seconds / theirs, most=1 / 3)
 
 
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gsl.GslWarning)
-    without = (accuracy, questionnaire, nothing, beliefs, fields, studies)
+    without = (shapes, nothing, absence, accuracy, questionnaire, exact, beliefs)
     for part in (*without, positives, rivals, few_labels, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -382,8 +382,7 @@ _INFERENCE = Section(
         Option("max-treedepth", "NUTS only (10)", kind=int),
         switch(
             "exact",
-            "differentiate through every layer, without the table over theta; or, without "
-            "non-edges, give Stan every pair and not a sample (slow)",
+            "sample the model as its Stan program states it, without the accelerator (slow)",
         ),
         Option("cores", "how many to use (default: all)", kind=int),
     ),
@@ -477,7 +476,12 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:
         return Model.without_labels(
-            data, density=args.density, degree=args.degree, lags=args.lags or 0, **program
+            data,
+            density=args.density,
+            degree=args.degree,
+            lags=args.lags or 0,
+            factors=args.factors or 0,
+            **program,
         )
     if args.positives_only:
         check_belief_stated(args.density or args.degree)
@@ -578,8 +582,10 @@ def _words(option: Option, value: Any) -> list[str]:
 
 def programs_for(options: Mapping[str, Any]) -> list[str]:
     """Return the built-in programs that a fit with these options is likely to run."""
-    if options.get("no_labels") or options.get("positives_only"):
-        return ["mixture"]
+    if options.get("no_labels"):
+        return ["signals" if options.get("exact") else "normal_means"]
+    if options.get("positives_only"):
+        return ["positives"]
     return ["marginalised"] if options.get("varying") else ["gslbnn", "reparameterised", "layers"]
 
 

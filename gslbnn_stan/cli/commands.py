@@ -189,12 +189,15 @@ def _fit(args: Args) -> int:
     return _status(fit)
 
 
-@_command(_JSON, first=_FIT_FILE)
+@_command(_JSON, switch("methods", "print a paragraph for a paper's methods"), first=_FIT_FILE)
 def _summary(args: Args) -> None:
     """Show a fit's convergence verdict and parameters."""
     fit = gsl.load_fit(args.fit)
     if args.json:
-        print_json(summary_record(fit))
+        methods = {"methods": fit.summary(methods=True)} if args.methods else {}
+        print_json(summary_record(fit) | methods)
+    elif args.methods:
+        print(fit.summary(methods=True))
     else:
         print_summary(fit, details=True)
 
@@ -218,7 +221,7 @@ def _summary(args: Args) -> None:
     Option("above", "write only the pairs with a probability over P, and any selected", "P", float),
     Option("centrality", "also write each node's centralities; --groups adds bridges", "FILE"),
     Option("lagged", "also write the lagged network, of a fit with --lags", "FILE"),
-    switch("no-strengths", "leave out the signed strengths, which take the most time"),
+    switch("no-strengths", "leave out the signed strengths"),
     Option("plot", "also draw the first graph, as a .png, .pdf or .svg", "FILE"),
     *PREDICT,
     first=_FIT_FILE,
@@ -575,6 +578,8 @@ def print_summary(fit: Fit, *, details: bool) -> None:
     diagnosis, user = fit.diagnose(), fit.specification.program
     print(diagnosis if details else diagnosis.verdict, end="\n\n")
     print_parameters(without_graphs(fit.summary()))
+    for remark in fit._kind.remarks(fit.draws):
+        print(remark, end="\n\n")
     if details:
         print(f"Data:    {fit._kind.graphs.describe()}")
     model, evaluation = fit._kind.describe(fit.settings, fit.audit)

@@ -31,31 +31,111 @@ class Preprocessing:
 
 
 @dataclass(frozen=True, eq=False)
+class Sample:
+    """All that the model's likelihood needs of a graph's signals.
+
+    Attributes
+    ----------
+    correlation : ndarray
+        Of each pair's normal scores, net of any regressors.
+    observations : ndarray
+        The effective number of rows behind each: 0 if its nodes were never observed together.
+    noise : ndarray
+        The share of each node's variance that is the noise of coarse answers, or of counting.
+    lost_mean : ndarray
+        If the rows sum to a constant, each node's loading on a noise so large that it hides their
+        means. Otherwise zeros.
+    is_series, are_counts : bool
+        Whether the rows were taken as a series, and the values as Poisson counts.
+    """
+
+    correlation: Floats
+    observations: Floats
+    noise: Floats
+    lost_mean: Floats
+    is_series: bool = False
+    are_counts: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.noise)
+
+    @property
+    def covariance(self) -> Floats:
+        """The matrix of the correlations, with any noise that hides a lost mean."""
+        return to_square(self.correlation, self.size, 1) + np.outer(self.lost_mean, self.lost_mean)
+
+    @property
+    def rows(self) -> float:
+        """The effective number of rows of the pair that has most."""
+        return max(float(self.observations.max()), 2.0)
+
+    @property
+    def extra_variance(self) -> Floats:
+        """What having fewer rows than that adds to the variance of each partial correlation."""
+        extra = 1 / np.maximum(self.observations, 1) - 1 / self.rows
+        return extra / flatten(np.outer(1 - self.noise, 1 - self.noise))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """The result of expectation propagation on a `Sample`.
+
+    Attributes
+    ----------
+    estimate, error : ndarray
+        Each pair's partial correlation, unshrunk, and its standard error.
+    latent_correlation : ndarray
+        Each pair's correlation, net of noise and of any factors.
+    variance : ndarray
+        Each node's variance, likewise net.
+    unexplained : ndarray
+        The share of that which the other nodes leave.
+    parameters : ndarray
+        The mode of the five parameters for this graph alone, unconstrained.
+    change : float
+        How far the run was from settled, in standard errors.
+    factors : int
+    """
+
+    estimate: Floats
+    error: Floats
+    latent_correlation: Floats
+    variance: Floats
+    unexplained: Floats
+    parameters: Floats
+    change: float
+    factors: int
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """What a graph's signals say of each of its pairs.
 
     Attributes
     ----------
-    z : ndarray
-        The z score of its partial correlation, given the likely neighbours of its ends.
-    observations : ndarray
-        The effective number behind `z`: 0 for a pair that was never observed together.
-    factor_z : ndarray
-        The z score that a factor common to all the nodes would give it.
-    orientation : ndarray
-        -1 if exactly one of its nodes is scored against a general factor, and otherwise 1.
+    sample : Sample
+    estimates : Estimates
     partial_correlation : ndarray
         Given all other nodes, and shrunk as the metric of that name is.
-    correlation : ndarray
-        Of the normal scores.
+    lagged : ndarray
+        Each lagged effect's estimate and its standard error, as (2, lags, target, source). With
+        any lags, the other attributes are of what they leave unexplained.
+    digests : (str, str)
+        Of the signals and of the regressors, by which a fit knows its own graphs.
     """
 
-    z: Floats
-    observations: Floats
-    factor_z: Floats
-    orientation: Floats
+    sample: Sample
+    estimates: Estimates
     partial_correlation: Floats
-    correlation: Floats
+    lagged: Floats
+    digests: tuple[str, str]
+
+    @property
+    def z(self) -> Floats:
+        """Each pair's estimate over its standard error."""
+        return self.estimates.estimate / self.estimates.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +172,6 @@ class Graph:
     rows : mapping of str to ndarray
         The table's ids, times and other columns that are not nodes, as text, for each
         observation. A saved fit does not keep them.
-    series : ndarray or None
-        In a model with lags, the signals. `signals` is then what the lags leave unexplained.
-    lagged : ndarray or None
-        In such a model, the z score of each lagged effect and its number of observations, as
-        (2, lags, target, source). A saved fit keeps it.
     regressors : ndarray or None
         What every node is adjusted for, with a row for each row of `signals`, no intercept, and
         NaN where it is not known. A saved fit does not keep them.
@@ -117,8 +192,6 @@ class Graph:
     evidence: Evidence | None = None
     unobserved: np.ndarray | None = None
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
-    series: Floats | None = None
-    lagged: Floats | None = None
     regressors: Floats | None = None
     archive: Mapping[str, Floats] = field(default_factory=dict)
 

@@ -80,7 +80,7 @@ def _without_terms(graph: Graph, preprocessing: Preprocessing, reading: Reading)
     if kept.all():
         return replace(graph, regressors=None, evidence=None)
     leaving = list(compress(titles, ~kept))
-    if preprocessing.transforms or graph.series is not None:
+    if preprocessing.transforms:
         raise InputError(
             f"{listing(leaving)} of {quoted(graph.name)} was read as a node, and transformed with "
             "the others. Name it when reading, with GraphData.from_signals(adjust=)."

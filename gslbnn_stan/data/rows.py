@@ -32,7 +32,7 @@ def observed_rows(graph: Graph) -> Ints:
     """Return the positions of the rows of a graph's signals that do not stand for a gap."""
     if ROW in graph.rows:
         return np.flatnonzero(graph.rows[ROW] != "")
-    signals = graph.signals if graph.series is None else graph.series
+    signals = graph.signals
     return np.arange(0 if signals is None else len(signals))
 
 

@@ -154,7 +154,6 @@ class CustomModel(PooledModel):
 
     # Its data and parameters may count on the graphs that it was written for.
     graphs_are_optional = can_rescale = False
-    warmup = 500
 
     @property
     def _user(self) -> UserProgram:
@@ -170,6 +169,10 @@ class CustomModel(PooledModel):
     def data_at(self, log_knots: Floats) -> dict[str, Any]:
         """Return the program's data, with the user's own."""
         return super().data_at(log_knots) | self._user.data
+
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations."""
+        return 500
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Find the posterior with a short run on a wide table, then put the table there."""

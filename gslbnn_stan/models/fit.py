@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ..backend.methods import Settings
 from ..data.graph_data import GraphData, check_graph_data
@@ -19,6 +19,7 @@ from ..support.errors import check_between, check_count, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas
 from .kind import Kind
+from .methods import of_sampling, with_references
 from .storage import read_fit, write_fit
 
 if TYPE_CHECKING:
@@ -78,13 +79,22 @@ class Fit:
         """Flat arrays, chain after chain: `theta`, `delta`, `b` and `beta`, or any by its name."""
         return Draws.from_variables(sampled_in(self._groups["posterior"]))
 
-    def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
+    @overload
+    def summary(self, *, interval: float = 0.95) -> pd.DataFrame: ...
+
+    @overload
+    def summary(self, *, methods: Literal[True]) -> str: ...
+
+    def summary(self, *, interval: float = 0.95, methods: bool = False) -> pd.DataFrame | str:
         """Summarise each parameter's posterior.
 
         Parameters
         ----------
         interval : float
             The mass of the equal-tailed interval from `low` to `high`.
+        methods : bool
+            Return a paragraph for a paper instead: the model, its priors, the settings, the checks
+            and the references.
 
         Returns
         -------
@@ -93,8 +103,12 @@ class Fit:
             `mcse_mean`, `ess_bulk`, `ess_tail` and `r_hat`; ``map`` has only `mean`, the mode.
             A covariate's row is ``beta[name]``, in logits per standard deviation.
         """
+        if methods:
+            sampling = of_sampling(self.settings, self.diagnose(), self.versions)
+            return with_references([*self._kind.methods(self.draws, self.settings), *sampling])
         if interval not in self._summaries:
-            scalars = scalars_of(self._groups["posterior"])
+            posterior = self._groups["posterior"].drop_vars(self._kind.derived, errors="ignore")
+            scalars = scalars_of(posterior)
             self._summaries[interval] = summarise(scalars, self.settings.method, interval)
         return self._summaries[interval].copy()
 
@@ -139,15 +153,16 @@ class Fit:
         interval : float
             The mass between `probability_low` and `probability_high`.
         resample : int, optional
-            `probability_sd` and the interval include the noise of any signals, by a quick
-            approximation. 0 leaves it out. A number from 10 up takes so many block bootstraps.
+            In a fit to labels, `probability_sd` and the interval include the noise of any signals,
+            by a quick approximation, and 0 leaves it out. In any fit, a number from 10 up takes
+            it from so many block bootstraps.
         draws : int, optional
             Use only about so many of the posterior's draws, which is faster on large graphs.
         extrapolate : bool
             Apply the fit as it is to graphs unlike the training graphs, which are otherwise
             carried over or refused.
         strengths : bool
-            Whether tables of graphs with signals have strengths, which take the most time.
+            Whether tables of graphs with signals have strengths.
 
         Returns
         -------

@@ -195,7 +195,7 @@ class HierarchicalModel(PooledModel):
     loo_units = ("pair",)
     sections = ("Parameters", "Each graph's parameters", *PooledModel.sections[1:])
     # Each graph has a bent ridge of its own, and at 0.9 most runs fail on one of them.
-    adapt_delta, warmup = 0.95, METRIC_WARMUP
+    adapt_delta = 0.95
 
     @cached_property
     def _approximation(self) -> Approximation:
@@ -224,6 +224,10 @@ class HierarchicalModel(PooledModel):
     def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
         """Return one start per chain."""
         return self._approximation.starts(chains, seed)
+
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations."""
+        return METRIC_WARMUP
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Sum the graphs' parameters out. Only the exact evaluation samples them all."""

@@ -23,6 +23,7 @@ from ..predictive.transfer import Request
 from ..support import Floats
 from ..support.errors import InputError, check_choice
 from ..support.files import PathLike
+from .methods import Paragraph, of_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,10 +75,14 @@ class Kind(ABC):
     #: The sections of its report, in order.
     sections: ClassVar[tuple[str, ...]]
 
-    @property
+    #: Variables of its program that follow from the parameters, and that no summary shows.
+    derived: ClassVar[tuple[str, ...]] = ()
+    #: The kind of metric that NUTS should learn for its program.
+    metric: ClassVar[str] = "dense_e"
+
     @abstractmethod
-    def warmup(self) -> int:
-        """The default number of warm-up iterations."""
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations."""
 
     @abstractmethod
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
@@ -86,6 +91,18 @@ class Kind(ABC):
     @abstractmethod
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
         """Return a line about the model of a fit, and one about how Stan evaluated it."""
+
+    def remarks(self, draws: Draws) -> list[str]:
+        """Return what else a summary should say of the posterior."""
+        return []
+
+    def methods(self, draws: Draws, settings: Settings) -> Paragraph:
+        """Return the sentences about the model and its prior, for a paper."""
+        return of_labels(self.graphs, self.specification, self.prior)
+
+    def prepared(self, data: GraphData) -> GraphData:
+        """Return the graphs with whatever the model needs to have computed of their signals."""
+        return data
 
     def stan_code(self) -> str:
         """Return the program that states the model: the user's, or else ours."""

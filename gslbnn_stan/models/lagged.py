@@ -1,9 +1,8 @@
-"""The model with lags: one mixture for the lagged effects, and one for the same-time edges."""
+"""The model with lags: a spike and slab for the lagged effects, and one for same-time edges."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,50 +10,35 @@ from scipy.special import expit
 
 from ..backend.methods import Settings
 from ..data.graph_data import GraphData
-from ..data.lags import lagged_names, with_lags
 from ..inference.diagnosis import Audit
+from ..inference.normal_means import sample_normal_means
 from ..inference.sampling import Run
 from ..network.parameters import Draws
-from ..network.prior import Belief
 from ..predictive.logits import in_blocks
-from ..predictive.mixture import CONTEXT, Inputs, Mixture, MixtureLogits, Pairs
+from ..predictive.signals import SignalsLogits
 from ..predictive.specification import Specification
+from ..signals.evidence import evidence_in
+from ..signals.lags import as_strengths, lagged_names, persistence
+from ..signals.normal_means import PARAMETERS, Hyperprior, SpikeAndSlab
+from ..signals.strengths import MixtureStrengths
 from ..support import Floats
+from ..support.errors import InputError
+from .findings import belief_overruled, one_factor
 from .signals import SignalsModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PREFIX = "lagged_"
-# Lagged effects have no context and no common factor.
-_IDLE = ("gamma", "factor")
 _DRAWS_AVERAGED = 200
-# A node is persistent or not with equal chances, and if so by about this much.
-_PERSISTENCE = 0.3
 
 
-def _effects(data: GraphData) -> tuple[Pairs, np.ndarray]:
-    """Return every lagged effect as a pair, and which of them are of a node on itself."""
-    arrays = [np.asarray(graph.lagged) for graph in data]
-    z, observations = np.hstack([each.reshape(2, -1) for each in arrays])
-    nodes = np.repeat(1.0 * np.array(data.sizes), [each[0].size for each in arrays])
-    own = np.concatenate(
-        [np.tile(np.eye(a.shape[2], dtype=bool).ravel(), len(a[0])) for a in arrays]
-    )
-    return Pairs(nodes, z, observations, 0 * z, np.zeros((len(z), len(CONTEXT)))), own
-
-
-class _BetweenNodes(SignalsModel):
-    """The mixture of the lagged effects of nodes on others."""
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        pairs, own = _effects(self.data)
-        between = pairs[np.flatnonzero(~own)]
-        return Inputs(self.data, self.specification, between, np.empty((len(between.z), 0)))
-
-    def _findings(self, draws: Draws) -> list[str]:
-        return []
+def _effects(data: GraphData) -> tuple[Floats, Floats, np.ndarray]:
+    """Return every lagged effect's estimate and error, and whether it is of a node on itself."""
+    arrays = [each.lagged for each in evidence_in(data)]
+    estimate, error = np.hstack([each.reshape(2, -1) for each in arrays])
+    own = [np.tile(np.eye(each.shape[2], dtype=bool).ravel(), each.shape[1]) for each in arrays]
+    return estimate, error, np.concatenate(own)
 
 
 class LaggedModel(SignalsModel):
@@ -66,47 +50,42 @@ class LaggedModel(SignalsModel):
     )
     sections = ("Lagged network", *SignalsModel.sections)
 
-    @classmethod
-    def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
-        """Score the lagged effects, and then what they leave."""
-        return super().of(with_lags(data, outline.lags), outline, belief)
-
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Run Stan for each of the two networks."""
+        if settings.exact:
+            raise InputError("The lagged effects have no exact form. Leave --exact or --lags out.")
         run, audit, specification = super().infer(settings)
-        lagged = _BetweenNodes(self.data, self.data, Belief(None), specification).infer(settings)[0]
-        run = run.joined(lagged.without([*_IDLE, "beta"]), _PREFIX)
+        estimate, error, own = _effects(self.data)
+        prior = Hyperprior.of(float(np.mean(self.data.sizes)) * specification.lags)
+        lagged = sample_normal_means(estimate[~own], error[~own], prior, settings)
+        run = run.joined(lagged.without(["beta"]), _PREFIX)
         return run, replace(audit, pareto_k=run.pareto_k), specification
 
-    def _findings(self, draws: Draws) -> list[str]:
-        return self._conflict(draws)
+    def _findings(self, draws: Draws) -> tuple[str, ...]:
+        logits = SignalsLogits(self.data, self.specification, draws.thin(_DRAWS_AVERAGED))
+        return tuple(filter(None, [belief_overruled(self.prior, draws), one_factor(logits)]))
 
-    def _inputs_of(self, data: GraphData) -> Inputs:
-        return super()._inputs_of(with_lags(data, self.specification.lags))
-
-    def _logits(self, inputs: Inputs, draws: Draws, listed: Floats | None = None) -> MixtureLogits:
-        return _LaggedLogits(inputs, draws)
+    def _logits(self, data: GraphData, draws: Draws, shifts: Floats) -> SignalsLogits:
+        return _LaggedLogits(data, self.specification, draws, shifts)
 
 
-class _LaggedLogits(MixtureLogits):
-    def lagged(self) -> tuple[pd.DataFrame, Floats, Floats, Floats]:
+class _LaggedLogits(SignalsLogits):
+    def lagged(self, interval: float) -> tuple[pd.DataFrame, Floats, Floats]:
         import pandas as pd
 
-        (pairs, own), draws = _effects(self.data), self.draws.thin(_DRAWS_AVERAGED)
-        variables = {name: np.zeros_like(draws[name]) for name in _IDLE}
-        variables |= {
-            n.removeprefix(_PREFIX): v for n, v in draws.variables.items() if _PREFIX in n
-        }
-        blocks = in_blocks(np.arange(len(own)), len(draws))
-        chance = np.concatenate(
-            [expit(Mixture(pairs[b], variables).log_odds()).mean(1) for b in blocks]
-        )
-        ratio = 1 + _PERSISTENCE**2 * pairs.observations[own]
-        chance[own] = expit((pairs.z[own] ** 2 * (1 - 1 / ratio) - np.log(ratio)) / 2)
-        error = 1 / np.sqrt(np.maximum(pairs.observations, 1))
-        strength = np.tanh(pairs.z * error)
-        names = {
-            graph.name: lagged_names(graph.nodes, self.specification.lags) for graph in self.data
-        }
+        estimate, error, own = _effects(self.data)
+        draws = self.draws.thin(_DRAWS_AVERAGED)
+        parameters = {name: draws[_PREFIX + name] for name in PARAMETERS}
+        prior = SpikeAndSlab(parameters)
+        probability = np.empty(len(own))
+        for block in in_blocks(np.arange(len(own)), len(draws)):
+            log_odds = prior.prior_log_odds + prior.log_bayes_factor(estimate[block], error[block])
+            probability[block] = expit(log_odds).mean(axis=1)
+        strengths = MixtureStrengths(estimate, error, parameters, probability)
+        strengths.bound = np.inf
+        ends = as_strengths(strengths.summary(interval))
+        probability[own], ends[:, own] = persistence(estimate[own], error[own], interval)
+        lags = self.specification.lags
+        names = {graph.name: lagged_names(graph.nodes, lags) for graph in self.data}
         frame = pd.concat(names, names=["graph"]).reset_index(0).reset_index(drop=True)
-        return frame, chance, strength, error * (1 - strength**2)
+        return frame, probability, ends

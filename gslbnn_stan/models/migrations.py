@@ -11,17 +11,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from ..backend.build import get_program
 from ..backend.methods import Settings
 from ..backend.run import generated
-from ..data.graph import Graph, end_to_end, flatten, pair_count, to_square
+from ..data.graph import Evidence, Graph, Sample, end_to_end, flatten, pair_count, to_square
 from ..data.graph_data import GraphData
 from ..data.signals import partial_correlations
 from ..inference.diagnosis import Audit
 from ..network.network import Network
-from ..network.parameters import PER_GRAPH, Draws, softplus
+from ..network.parameters import PER_GRAPH, Draws
 from ..predictive.logits import (
     CERTAIN,
     GraphwiseLogits,
@@ -32,8 +32,12 @@ from ..predictive.logits import (
     in_blocks,
     noisy_draws,
 )
+from ..predictive.positives import ListedLogits, damped
+from ..predictive.prediction import spike_and_slab_ends
 from ..predictive.specification import Specification, design_matrix
 from ..predictive.transfer import Request, check_comparable, intercepts, spread_over
+from ..signals.normal_means import Hyperprior
+from ..signals.propagation import propagate
 from ..support import Floats
 from ..support.errors import InputError, RunError, listing, warn
 from .kind import Kind, own_graph
@@ -256,9 +260,14 @@ def _mixture(
     }
 
 
-def _damped(log_odds: Floats, knee: float) -> Floats:
-    above = softplus(log_odds)
-    return log_odds - above + knee * np.arcsinh(above / knee)
+def _with_estimates(graph: Graph) -> Graph:
+    """Return the graph with today's estimates from its archived correlations, for its strengths."""
+    zeros = np.zeros(graph.size)
+    sample = Sample(graph.archive["correlation"], graph.archive["observations"], zeros, zeros)
+    estimates = propagate(sample, 0, Hyperprior.of(graph.size))
+    no_lags = np.empty((2, 0, graph.size, graph.size))
+    evidence = Evidence(sample, estimates, graph.archive["partial_correlation"], no_lags, ("", ""))
+    return replace(graph, evidence=evidence)
 
 
 class _ArchivedLogits(Logits):
@@ -295,8 +304,8 @@ class _ArchivedLogits(Logits):
         log_odds = self.inputs["x"][pairs] @ draws.beta.T + draws["intercept"]
         if self.specification.uses_signals:
             of_signals = _mixture(self.inputs, pairs, draws.variables)["log_odds"]
-            log_odds += draws["beta_evidence"] * _damped(of_signals, 4)
-        return _damped(log_odds, 1.7)
+            log_odds += draws["beta_evidence"] * damped(of_signals, 4)
+        return damped(log_odds, 1.7)
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         log_odds = self.quantity("log_odds", pairs)
@@ -319,7 +328,15 @@ class _ArchivedLogits(Logits):
     def log_ratios(self) -> Floats | None:
         return None if self.specification.program or "x" in self.inputs else self._mean("log_ratio")
 
-    def lagged(self) -> tuple[pd.DataFrame, Floats, Floats, Floats] | None:
+    @property
+    def has_strengths(self) -> bool:
+        return self.specification.uses_signals
+
+    @cached_property
+    def scored(self) -> GraphData:
+        return replace(self.data, graphs=tuple(map(_with_estimates, self.data)))
+
+    def lagged(self, interval: float) -> tuple[pd.DataFrame, Floats, Floats] | None:
         if not self.specification.lags:
             return None
         import pandas as pd
@@ -327,7 +344,8 @@ class _ArchivedLogits(Logits):
         draws = self.draws.thin(200)
         frames, *columns = zip(*(_lagged_effects(graph, draws) for graph in self.data), strict=True)
         chance, strength, error = map(np.concatenate, columns)
-        return pd.concat(frames, ignore_index=True), chance, strength, error
+        ends = spike_and_slab_ends(chance, strength, error, interval).clip(-1, 1)
+        return pd.concat(frames, ignore_index=True), chance, ends
 
 
 def _lagged_effects(graph: Graph, draws: Draws) -> tuple[pd.DataFrame, Floats, Floats, Floats]:
@@ -405,18 +423,6 @@ class _EditedLogits(_ArchivedLogits):
             raise InputError(f"{user.name} cannot be evaluated on these pairs: {error}") from error
 
 
-class _ListedLogits(Logits):
-    """The log odds that a pair is an edge, and is on the list."""
-
-    def __init__(self, data: GraphData, edges: Logits) -> None:
-        super().__init__(data, edges.specification, edges.draws)
-        self._edges = edges
-
-    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
-        log_listed = log_expit(self._edges[pairs]) + np.log(self.draws["listed"])
-        return log_listed - np.log(-np.expm1(log_listed))
-
-
 def _standing_out(data: GraphData) -> GraphData:
     return data.with_labels(np.abs(_archived(data, "z")) > _STANDS_OUT)
 
@@ -457,16 +463,13 @@ class MixtureOfFormat3(Kind):
         raise InputError(_REPLACED)
 
     infer = stan_code = stan_data = stan_inits = exported = check_refittable = _refuse
-    prior_likelihood = prior_density = log_prior = power_scaled = _refuse
-
-    @property
-    def warmup(self) -> int:
-        """Refuse: it cannot be sampled."""
-        self._refuse()
+    warmup = methods = prior_likelihood = prior_density = log_prior = power_scaled = _refuse
 
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
         """Return the model, and that it is no longer fitted."""
-        return str(self.specification), "by a method that has since been replaced"
+        return "z scores from a null and a slab" * self.specification.uses_signals or str(
+            self.specification
+        ), "by a method that has since been replaced"
 
     @property
     def _has_labels(self) -> bool:
@@ -541,10 +544,6 @@ class SeriesOfFormat3(MixtureOfFormat3):
             warn(f"Left out, as the fit does not have them: {listing(others)}. {_REFIT}")
         else:
             graphs = list(data)
-        for index, graph in enumerate(graphs):
-            # Strengths must not take the series for what the lags leave of them.
-            if graph.series is None:
-                graphs[index] = replace(graph, signals=None, series=graph.signals)
         return super()._recognised(replace(data, graphs=tuple(graphs)))
 
 
@@ -590,7 +589,7 @@ class PositivesOfFormat3(MixtureOfFormat3):
     def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
         """Return the likelihood of being listed. The covariates see no non-edge."""
         data = self._recognised(data)
-        return Likelihood(_ListedLogits(data, self._logits(_edges_only(data), draws)))
+        return Likelihood(ListedLogits(data, self._logits(_edges_only(data), draws)))
 
 
 #: The kinds of fit whose method has been replaced, by their specification's `supervision`.

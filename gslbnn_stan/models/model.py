@@ -11,6 +11,7 @@ from typing import Any
 from .. import __version__
 from ..backend.methods import make_settings
 from ..data.graph_data import GraphData, check_graph_data
+from ..data.regressors import with_regressors
 from ..inference.diagnosis import Audit
 from ..inference.sampling import Run
 from ..network.calibration import density_belief
@@ -99,6 +100,8 @@ class Model:
                 f"prior must be a Prior, not {prior!r}. Use Prior.paper(), calibrate_prior(...) "
                 "or Prior(theta=..., delta=..., b=...)."
             )
+        if data.graphs[0].regressors is not None:
+            raise InputError("adjust= and confounds= need Model.without_labels. Leave them out.")
         if prior and belief:
             raise InputError("A prior and a belief each set the prior. Give one of them.")
         if varying and len(data) < 2:
@@ -133,6 +136,9 @@ class Model:
         *,
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
+        adjust: str | Sequence[str] = (),
+        confounds: Any = None,
+        factors: int = 0,
         lags: int = 0,
         graph_simulator: GraphSimulator | None = None,
         signal_simulator: SignalSimulator | None = None,
@@ -140,10 +146,11 @@ class Model:
         stan_file: PathLike | None = None,
         extra_data: Mapping[str, Any] | PathLike | None = None,
     ) -> Model:
-        """Return a model of the evidence in the signals themselves.
+        """Return the model of the signals: a Gaussian copula graphical model.
 
-        Each pair's z score comes from a null, or from a slab if it is an edge. With a simulator,
-        simulated labels also teach it how far to trust that, and what the network adds.
+        Each pair's partial correlation comes from a spike around zero, or from a slab if it is an
+        edge. With a simulator, simulated labels also teach it how far to trust that, and what the
+        network adds.
 
         Parameters
         ----------
@@ -151,6 +158,10 @@ class Model:
             From signals. Its labels and its metric are not used.
         density, degree : (float, float), optional
             The believed share of pairs that are edges, or mean degree. Clear data overrule it.
+        adjust, confounds
+            Regressors of every node, as in `GraphData.from_signals`. By default the data's own.
+        factors : int
+            How many unobserved factors are common to the nodes. Edges are what they leave.
         lags : int
             For series: also find how so many earlier rows predict each one. The edges are then
             those of what that leaves, at the same time.
@@ -169,10 +180,14 @@ class Model:
         """
         if check_graph_data(data).graphs[0].covariates:
             raise InputError("Covariates need labels to learn from. Leave them out.")
+        data = with_regressors(data, adjust, confounds)
         belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
         outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
         simulators = graph_simulator, signal_simulator
         outline = replace(outline, lags=check_count("lags", lags, 0, _MOST_LAGS))
+        outline = replace(outline, factors=check_count("factors", factors, 0))
+        if any(simulators) and (factors or data.graphs[0].regressors is not None):
+            raise InputError("A simulator cannot be combined with factors or regressors.")
         if lags and (any(simulators) or stan_file):
             raise InputError("Lags cannot be combined with a simulator or a program of your own.")
         with serial_blas():
@@ -213,8 +228,9 @@ class Model:
             Fixes the draws, whatever the number of cores. By default one is drawn and recorded.
         exact : bool
             Differentiate through every layer instead of using the table over theta. It is
-            hundreds of times slower. Without labels, or with positives only, give Stan every pair
-            instead of a weighted sample.
+            hundreds of times slower. Without labels, sample the whole model instead of using
+            expectation propagation, for up to 800 pairs. With positives only, give Stan every
+            pair instead of a weighted sample.
         adapt_delta : float, optional
             NUTS's target acceptance. By default it follows the posterior's shape, and a run that
             fails its diagnostics is repeated with more.
@@ -249,7 +265,9 @@ class Model:
 
             def infer(kind: Kind) -> tuple[Run, Audit, Specification]:
                 is_open = warmup is None and settings.warmup
-                return kind.infer(replace(settings, warmup=kind.warmup) if is_open else settings)
+                return kind.infer(
+                    replace(settings, warmup=kind.warmup(settings)) if is_open else settings
+                )
 
             run, audit, specification = infer(kind := self._kind)
             differ = tuple(text for text in audit.warnings if text.endswith(GRAPHS_DIFFER))

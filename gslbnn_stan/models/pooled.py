@@ -13,7 +13,6 @@ from scipy.special import chdtrc, expit, logit, xlogy
 
 from ..backend.methods import Settings
 from ..data.checks import check_trainable
-from ..data.evidence import with_evidence
 from ..data.graph import pair_ends
 from ..data.graph_data import GraphData
 from ..inference.accelerator import Accelerator, check_modes, model_starts
@@ -36,6 +35,7 @@ from ..predictive.logits import (
 from ..predictive.prediction import dyadic_inflation
 from ..predictive.specification import Specification, design_matrix, learn_covariates
 from ..predictive.transfer import Request, carry_over, check_alike, check_comparable
+from ..signals.evidence import with_evidence
 from ..support import Floats
 from ..support.errors import warn
 from .kind import Exported, Kind
@@ -92,7 +92,14 @@ class PooledModel(Kind):
             "Cross-validation",
             "Scores",
         ),
-        *("Posterior check", "Prior", "Sensitivity to the prior", "Chains", "How it was fitted"),
+        *(
+            "Posterior check",
+            "Prior",
+            "Sensitivity to the prior",
+            "Chains",
+            "Methods",
+            "How it was fitted",
+        ),
     )
     reading = (
         "A larger theta prunes more pairs. Delta turns a pair's weight into log odds, and a "
@@ -110,7 +117,8 @@ class PooledModel(Kind):
     ) -> PooledModel:
         """Complete a specification with the covariates' scaling, and calibrate the prior."""
         check_trainable(data.labels)
-        data = with_evidence(data) if "evidence" in sets else data
+        if "evidence" in sets and not data.graphs[0].archive:
+            data = with_evidence(data)
         scaling, design = learn_covariates(data, sets)
         depth, layers = outline.depth, outline.layers
         prior = prior or calibrate_prior(data, density=belief, depth=depth, layers=layers)
@@ -132,9 +140,8 @@ class PooledModel(Kind):
         """Its marginal over theta."""
         return find_marginal(self.posterior)
 
-    @property
-    def warmup(self) -> int:
-        """The default number of warm-up iterations."""
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations."""
         return self._accelerator.warmup
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:

@@ -1,32 +1,45 @@
-"""``mixture.stan`` with labels too: a list of known edges, or those of a user's simulator."""
+"""``stan/positives.stan``: a list of known edges, or the labels of a user's simulator."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, logit
 
+from ..backend.build import builtin_program
+from ..backend.methods import Settings, Start, make_settings
+from ..backend.run import nearest_modes
 from ..data.checks import check_belief_stated, check_trainable
-from ..data.evidence import has_signals, rank_correlations, with_evidence
 from ..data.graph import Graph, flatten, pair_count, to_square
 from ..data.graph_data import GraphData
+from ..inference.accelerator import STEP_SIZE_WARMUP
 from ..inference.conditional import Posterior
+from ..inference.diagnosis import Audit
 from ..inference.marginal import find_marginal
+from ..inference.sampling import Run, run_once, sample
 from ..network.calibration import calibrate_prior, degree_per_density
 from ..network.network import Network
 from ..network.parameters import Draws
 from ..network.prior import Belief, Prior
-from ..predictive.mixture import STANDS_OUT, Inputs, MixtureLogits
+from ..predictive.logits import Likelihood
+from ..predictive.positives import EditedLogits, Inputs, PositivesLogits
+from ..predictive.signals import STANDS_OUT
 from ..predictive.specification import Covariate, Specification, learn_covariates
-from ..predictive.transfer import Request, check_comparable
-from ..support import Floats
+from ..predictive.transfer import Request, check_alike, check_comparable
+from ..signals.evidence import evidence_in, has_signals, unsettled, with_evidence
+from ..signals.scores import normal_scores
+from ..support import Floats, Ints
 from ..support.errors import InputError, note
-from .kind import own_graph
-from .signals import OF_SIGNALS, SignalsModel
+from .findings import belief_overruled
+from .kind import Exported, Kind, compile_program, own_graph
+from .signals import SignalsModel
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 #: ``(nodes, density, rng)`` to a symmetric 0/1 matrix.
 GraphSimulator = Callable[[int, float, np.random.Generator], np.ndarray]
@@ -36,15 +49,28 @@ SignalSimulator = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 _PAIRS, _GRAPHS = 10_000, (2, 100)
 _DEPTH, _LAYERS = 30, "accelerated"
 _WIDE_DEGREES = (1.0, 12.0)
+# Stan is given at least so many pairs, and a few more of a large graph.
+_SAMPLE = 700
+# Pairs times draws of a prediction of the fit's own graphs, beyond which it takes fewer draws.
+_PREDICTED_CELLS = 2 * 10**7
+_GUIDE = """\
+data.json      its data: {rows:,} of the {pairs:,} pairs, each with the number that it stands for
+pairs.csv      the pair in each position, counted from 1
+
+log_lik is the total. With "pointwise" at 1 in data.json, log_odds and log_lik_pair have a value
+for each position. A fit with --exact exports every pair.
+"""
 
 
-class LabelledMixture(SignalsModel):
+class PartlyLabelled(Kind):
     """Labels teach it how far to trust the signals, and what the network adds to them."""
 
-    sample_size = 700
-    adapt_delta = 0.85
+    prior: Belief
+    program = "positives"
     parameters: ClassVar[tuple[str, ...]] = ("edge_share", "intercept")
-    observations = "labels"
+    # A whole graph sways the parameters too much.
+    loo_units = ("pair", "graph")
+    sections = tuple(title for title in SignalsModel.sections if title != "Correlations")
     reading = (
         "Edge_share is the share of pairs that are edges. A pair's log odds are the intercept, "
         "plus beta_evidence times those from its signals, plus beta times its covariates."
@@ -81,22 +107,136 @@ class LabelledMixture(SignalsModel):
         theta = float(np.exp(log_theta))
         return data, replace(outline, covariates=covariates, theta=theta, uses_signals=uses_signals)
 
-    @property
-    def _sampled(self) -> tuple[str, ...]:
-        of_signals = (*OF_SIGNALS, "beta_evidence") * self.specification.uses_signals
-        return *of_signals, "intercept", "beta"
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What the program is told of the training pairs."""
+        return self._inputs_of(self.as_known(self.data))
 
-    @property
-    def observed(self) -> GraphData:
-        """The training graphs."""
-        return self.data
+    def _inputs_of(self, data: GraphData) -> Inputs:
+        return Inputs.of(data, self.specification)
 
-    @property
-    def _labels(self) -> Floats:
-        return self.data.labels
+    def _sample_size(self, exact: bool) -> int:
+        total = len(self.data.distances)
+        return total if exact else _SAMPLE + min(max(0, total - 1200) // 4, 900)
 
-    def _findings(self, draws: Draws) -> list[str]:
-        return self._conflict(draws)
+    def _rows(self, exact: bool) -> tuple[Ints, Floats]:
+        return self.inputs.sample(self._sample_size(exact), self.data.labels)
+
+    def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
+        """Return the model, and how many pairs Stan was given."""
+        total = len(self.data.distances)
+        size = self._sample_size(settings.exact)
+        sampled = f"a weighted sample of {size:,} of the {total:,} pairs"
+        return str(self.specification), "every pair" if total <= size else sampled
+
+    def stan_data(self, exact: bool) -> dict[str, Any]:
+        """Return the program's data: of every pair if `exact`, and otherwise of a sample."""
+        user = self.specification.program
+        data = self.inputs.stan_data(*self._rows(exact), self.data.labels, self.prior)
+        return data | (user.data if user else {})
+
+    def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
+        """Return starts that scatter around trusting the signals as they are."""
+        rng = np.random.default_rng(seed)
+        density = np.mean(self.prior.density or self.data.density)
+        return [
+            {
+                "intercept": (not self.specification.uses_signals) * logit(density),
+                "beta_evidence": rng.uniform(0.7, 1.1),
+                "beta": rng.uniform(-0.1, 0.3, self.inputs.x.shape[1]),
+                "listed": rng.uniform(0.3, 0.7),
+            }
+            for _ in range(chains)
+        ]
+
+    def exported(self, exact: bool, audit: Audit | None) -> Exported:
+        """Return the data of the pairs that Stan was given."""
+        rows, count = self._rows(exact)
+        data = self.stan_data(exact)
+        pairs = self.data.pair_frame(rows).assign(count=count, evidence=data["evidence"])
+        return Exported(data, pairs, _GUIDE.format(rows=len(rows), pairs=len(self.data.distances)))
+
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations. An edit must learn its metric."""
+        return 500 if self.specification.program else STEP_SIZE_WARMUP
+
+    def _run(self, data: dict[str, Any], settings: Settings, *, is_retry: bool = False) -> Run:
+        user = self.specification.program
+        if user:
+            ours = {name: value for name, value in data.items() if name not in user.data}
+            program = compile_program(user, ours, self.stan_file, (*self.parameters, "log_odds"))
+        else:
+            program = builtin_program(self.program)
+        # Warm-up would spend most of the run in finding scales that differ a thousandfold.
+        modes = nearest_modes(program, data, self.stan_inits(settings.chains or 1, settings.seed))
+        starts = [Start(mode, covariance, not (is_retry or user)) for mode, covariance in modes]
+        run = run_once(program, data, settings, starts)
+        draws = Draws(
+            {"edge_share": run.draws["edge_share"], **run.draws.variables}, run.draws.chains
+        )
+        # These only follow their priors. But a user's program is run again, and then needs them.
+        idle = {
+            "beta_evidence": not self.specification.uses_signals,
+            "listed": "listed" not in self.parameters,
+        }
+        return replace(run, draws=draws.without([n for n in idle if idle[n] and not user]))
+
+    def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
+        """Run Stan, and say if the belief was overruled."""
+        data = self.stan_data(settings.exact)
+        run = sample(
+            lambda tried, _, last: self._run(data, tried, is_retry=bool(last)), settings, 0.85
+        )
+        overruled = belief_overruled(self.prior, run.draws)
+        warnings = (overruled,) if overruled else ()
+        audit = Audit(None, (), None, run.pareto_k, warnings, tuple(unsettled(self.graphs)))
+        return run, audit, self.specification
+
+    def _logits(
+        self, inputs: Inputs, draws: Draws, request: Request | None, listed: Floats | None = None
+    ) -> PositivesLogits:
+        kind = EditedLogits if self.specification.program else PositivesLogits
+        logits = kind(inputs, draws, listed)
+        return logits.carried_over(request.belief) if request and request.belief else logits
+
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> PositivesLogits:
+        """Return the log odds that these graphs' pairs are edges."""
+        return self._logits(self._inputs_of(data), draws, request)
+
+    def enough_draws(self, data: GraphData) -> int:
+        """Return few after a fit to many pairs, which have pinned the parameters down."""
+        return max(100, _PREDICTED_CELLS // len(self.graphs.distances))
+
+    def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
+        """Return the likelihood of these graphs' labels."""
+        inputs = self.inputs if data is self.data else self._inputs_of(data)
+        return self._logits(inputs, draws, None).likelihood(data.labels)
+
+    def prior_likelihood(self, count: int, rng: np.random.Generator) -> Likelihood:
+        """Run the program without its likelihood."""
+        seed = int(rng.integers(2**31))
+        settings = make_settings(
+            seed=seed, chains=1, warmup=200, draws=2 * count + 2, adapt_delta=0.9
+        )
+        draws = self._run(self.stan_data(False) | {"prior_only": 1}, settings).draws
+        return self.likelihood(self.data, draws.thin(count), 0)
+
+    def log_prior(self, draws: Draws, statistics: xr.Dataset) -> Draws:
+        """Return what the sampler's log density has beyond the likelihood."""
+        if "lp" not in statistics:
+            raise InputError("The prior's density is only known from NUTS. Fit with it.")
+        log_prior = statistics["lp"].values - statistics["log_lik_total"].values
+        return Draws.from_variables({"log_prior": log_prior})
+
+    def power_scaled(self, draws: Draws, statistics: xr.Dataset) -> tuple[Floats, Floats]:
+        """Return the parameters' normal scores, and the log prior."""
+        return normal_scores(draws.scalars), self.log_prior(draws, statistics)["log_prior"]
+
+    def lacking_groups(self, settings: Settings) -> set[str]:
+        """Return the groups that need NUTS, or the built-in program."""
+        if self.specification.program:
+            return {"prior", "prior_predictive", "log_prior"}
+        return set() if settings.method == "nuts" else {"log_prior"}
 
     def check_refittable(self) -> None:
         """Refuse covariates that could not tell a hidden pair from an unlisted one."""
@@ -106,12 +246,11 @@ class LabelledMixture(SignalsModel):
             )
 
 
-class PositivesModel(LabelledMixture):
+class PositivesModel(PartlyLabelled):
     """Some edges are listed, at random. Its `data` label a pair 1 if it is listed, and else 0."""
 
     observations = "listed pairs"
     parameters = ("edge_share", "intercept", "listed")
-    scale_free = False
 
     @classmethod
     def of_list(
@@ -136,20 +275,11 @@ class PositivesModel(LabelledMixture):
         data, outline = cls.learn(data.with_labels(data.labels == 1), known, outline, sets, prior)
         return cls(data, _edges_only(data), Belief((max(belief[0], listed), belief[1])), outline)
 
-    @property
-    def _sampled(self) -> tuple[str, ...]:
-        return *super()._sampled, "listed"
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        """What the program is told of the training pairs. Covariates must not see a non-edge."""
-        return Inputs.of(_edges_only(self.data), self.specification)
-
     def as_known(self, data: GraphData) -> GraphData:
         """Return the graphs with their unlisted pairs as unknown."""
         return _edges_only(data)
 
-    def predictor(self, data: GraphData, draws: Draws, request: Request) -> MixtureLogits:
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> PositivesLogits:
         """Condition on each graph's list: the fit's own, and any labels that are only edges.
 
         Labels that include non-edges are the truth, to be scored, unless they are the fit's list.
@@ -166,14 +296,15 @@ class PositivesModel(LabelledMixture):
         listed = np.concatenate(lists)
         known = data.with_labels(np.where(listed == 1, 1, np.nan))
         inputs = self.inputs if data is self.target else Inputs.of(known, self.specification)
-        return self._predict(inputs, draws, request, listed).with_labels(np.concatenate(shown))
+        check_alike(self.data, data, request, can_rescale=False)
+        return self._logits(inputs, draws, request, listed).with_labels(np.concatenate(shown))
 
 
 def _edges_only(data: GraphData) -> GraphData:
     return data.with_labels(np.where(data.labels == 1, 1, np.nan))
 
 
-class SimulatedModel(LabelledMixture):
+class SimulatedModel(PartlyLabelled):
     """Its `data` are the simulations, and its `target` the user's graphs."""
 
     @classmethod
@@ -187,7 +318,7 @@ class SimulatedModel(LabelledMixture):
         seed: int,
     ) -> SimulatedModel:
         """Simulate graphs of the target's sizes and effective lengths, at believed densities."""
-        target, rng = _with_rank_distances(with_evidence(target)), np.random.default_rng(seed)
+        target, rng = _with_rank_distances(target), np.random.default_rng(seed)
         belief = belief or _wide_belief(target)
         count = int(np.clip(_PAIRS * len(target) // len(target.distances), *_GRAPHS))
         made, (low, high) = [], logit(belief)
@@ -204,17 +335,15 @@ class SimulatedModel(LabelledMixture):
         return cls(data, target, Belief(), outline)
 
     def _inputs_of(self, data: GraphData) -> Inputs:
-        is_own = data is self.data or data is self.target
-        return super()._inputs_of(data if is_own else _with_rank_distances(with_evidence(data)))
+        return super()._inputs_of(_with_rank_distances(data))
 
 
 def _with_rank_distances(data: GraphData) -> GraphData:
     """Return the graphs with distances that have no unit, as a simulator's units are its own."""
+    data = with_evidence(data)
     graphs = (
-        replace(graph, distances=1 - np.abs(flatten(rank_correlations(graph.signals)[1])))
-        if graph.signals is not None
-        else graph
-        for graph in data
+        replace(graph, distances=1 - np.abs(evidence.sample.correlation))
+        for graph, evidence in zip(data, evidence_in(data), strict=True)
     )
     return replace(data, graphs=tuple(graphs))
 
@@ -239,7 +368,7 @@ def _simulate(
     rng: np.random.Generator,
 ) -> Graph:
     assert like.evidence
-    size, count = like.size, max(8, 3 + round(like.evidence.observations.mean()))
+    size, count = like.size, max(8, 3 + round(like.evidence.sample.observations.mean()))
     adjacency = np.asarray(graphs(size, density, rng), dtype=float)
     binary = adjacency.shape == (size, size) and np.isin(adjacency, (0, 1)).all()
     if not (binary and (adjacency == adjacency.T).all()):
@@ -265,7 +394,7 @@ def _graphical_model(like: Graph) -> SignalSimulator:
     assert like.evidence
     z = like.evidence.z
     clear = np.abs(z) >= min(STANDS_OUT, np.abs(z).max())
-    partials = np.tanh(z[clear] / np.sqrt(like.evidence.observations[clear] + 1))
+    partials = like.evidence.estimates.estimate[clear]
 
     def signals(adjacency: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         size = len(adjacency)

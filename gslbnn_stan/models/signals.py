@@ -1,321 +1,316 @@
-"""The model without labels: ``mixture.stan``, on the z scores of the user's own signals."""
+"""The model without labels, ``stan/signals.stan``: by expectation propagation, or sampled whole."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, logit
 
-from ..backend.build import Program, builtin_program
-from ..backend.methods import Settings, Start, make_settings
-from ..backend.run import nearest_modes
-from ..data.evidence import evidence_of, normal_scores, with_evidence
+from ..backend.build import builtin_program
+from ..backend.methods import Settings, Start
+from ..data.graph import end_to_end, pair_count
 from ..data.graph_data import GraphData
-from ..data.lags import with_lags
+from ..data.regressors import with_regressors
 from ..inference.accelerator import STEP_SIZE_WARMUP
 from ..inference.diagnosis import Audit
+from ..inference.normal_means import sample_normal_means, starts_around
 from ..inference.sampling import Run, run_once, sample
-from ..network.parameters import Dimensions, Draws
+from ..inference.whole_model import Hints
+from ..network.parameters import Draws
 from ..network.prior import Belief
 from ..predictive.logits import Likelihood
-from ..predictive.mixture import CONTEXT, STANDS_OUT, EditedLogits, Inputs, MixtureLogits
+from ..predictive.signals import STANDS_OUT, SampledLogits, SignalsLogits, ZLikelihood
 from ..predictive.specification import Specification
-from ..predictive.transfer import SIZE_FACTOR, Request, check_alike
-from ..support import Floats, Ints
-from ..support.errors import InputError, note
+from ..predictive.transfer import SIZE_FACTOR, Request, spread_over
+from ..signals.evidence import evidence_in, unsettled, with_evidence
+from ..signals.normal_means import (
+    PARAMETERS,
+    Hyperprior,
+    unconstrained,
+)
+from ..signals.propagation import square_root
+from ..support import Floats
+from ..support.errors import InputError, note, warn
+from .findings import belief_overruled, mostly_lagged, no_dependence, one_factor
 from .kind import Exported, Kind, compile_program
+from .methods import Paragraph, negligible_size, of_signals
 
 if TYPE_CHECKING:
     import xarray as xr
 
-OF_SIGNALS = (
-    *("density", "gamma", "centre", "spread", "factor"),
-    *("size", "size_spread", "positive", "silent"),
-)
-_OF_LABELS = ("intercept", "beta_evidence", "beta", "listed")
-_GENERATED = ("log_odds", "log_bayes_factor", "log_lik_pair")
-# Pairs times draws of a prediction, beyond which it takes fewer draws.
-_PREDICTED_CELLS, _FEWEST_DRAWS = 2 * 10**7, 100
-_CLEAR_EDGE, _CLEAR_Z = 0.9, 4.5
-_NODES_TRIED_WITH_LAGS = 150
+#: NUTS takes minutes for the whole model on so many pairs in all.
+MOST_EXACT_PAIRS = 800
+_EXACT_WARMUP = 500
+# A doubtful pair seldom crosses between the spike and the slab, so draws are kept this far apart.
+_THINNING = 3
+# Pairs times draws of a prediction of the fit's own graphs, and the fewest and most draws.
+_PREDICTED_CELLS = 4 * 10**6
+_DRAWS = (40, 1000)
 _GUIDE = """\
-data.json      its data: {rows:,} of the {pairs:,} pairs, each with the number that it stands for
+data.json      its data: the correlations of the nodes' normal scores, net of any regressors
 pairs.csv      the pair in each position, counted from 1
 
-log_lik is the total. With "pointwise" at 1 in data.json, log_odds, log_bayes_factor and
-log_lik_pair have a value for each position. A fit with --exact exports every pair.
+log_odds are each pair's log odds of being an edge under a draw, so its probability is the mean of
+their inverse logits. partial is its partial correlation, and correlation_rep a replicate's
+correlation. An edit must keep those three, edge_share and size.
 """
 
 
 class SignalsModel(Kind):
-    """Without labels: each z score comes from the null or from the slab."""
+    """Without labels: a Gaussian copula graphical model with a spike-and-slab prior."""
 
     prior: Belief
     observations = f"pairs with |z| over {STANDS_OUT}"
     reading = (
-        "Edge_share is the share of pairs that are edges, and density that of the edges which show "
-        "in the signals. The z scores of non-edges have the given centre and spread, and those of "
-        "edges follow from size, their typical partial correlation."
+        "Edge_share is the prior probability of an edge. An edge's partial correlation is near "
+        "plus or minus size, with a relative spread of size_spread, and is positive with the "
+        "probability positive. Spike is the spread of the negligible ones, relative to size."
     )
-    #: Stan is given at least so many pairs, and a few more of a large graph.
-    sample_size = 300
-    adapt_delta = 0.8
-    program = "mixture"
-    parameters: ClassVar[tuple[str, ...]] = ("edge_share", "spread", "size")
+    program = "signals"
+    parameters: ClassVar[tuple[str, ...]] = ("edge_share", "size", "spike")
+    derived = ("log_odds", "partial", "correlation_rep", "log_prior_rho", "Lambda")
+    metric = "diag_e"
     # A whole graph sways the parameters too much.
     loo_units = ("pair", "graph")
     sections: ClassVar[tuple[str, ...]] = (
-        *(
-            "Strongest edges",
-            "Strengths",
-            "Predictions",
-            "Z scores",
-            "Parameters",
-            "Scores",
-            "Posterior check",
-        ),
-        *("Cross-validation", "Sensitivity to the prior", "Chains", "How it was fitted"),
+        "Strengths",
+        "Strongest edges",
+        "Predictions",
+        "Z scores",
+        "Parameters",
+        "Scores",
+        "Correlations",
+        "Posterior check",
+        "Cross-validation",
+        "Sensitivity to the prior",
+        "Chains",
+        "Methods",
+        "How it was fitted",
     )
-    #: Whether its inputs are the same whatever the signals' units.
-    scale_free = True
 
     @classmethod
     def of(cls, data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
         """Score the signals."""
-        data = with_evidence(data)
-        return cls(
-            data,
-            data,
-            belief,
-            replace(
-                outline, supervision="series" if outline.lags else "signals", uses_signals=True
-            ),
-        )
+        data = with_evidence(data, outline.factors, outline.lags)
+        supervision = "series" if outline.lags else "signals"
+        return cls(data, data, belief, replace(outline, supervision=supervision, uses_signals=True))
 
     @property
-    def _sampled(self) -> tuple[str, ...]:
-        """The program's parameters that this model's data bear on."""
-        return OF_SIGNALS
+    def hyperprior(self) -> Hyperprior:
+        """The prior of the five parameters."""
+        return Hyperprior.of(float(np.mean(self.data.sizes)), self.prior.density)
+
+    def _estimates(self) -> tuple[Floats, Floats]:
+        found = [each.estimates for each in evidence_in(self.data)]
+        return end_to_end([e.estimate for e in found]), end_to_end([e.error for e in found])
+
+    def _is_whole(self, settings: Settings) -> bool:
+        return settings.exact or self.specification.program is not None
+
+    def warmup(self, settings: Settings) -> int:
+        """Return the default number of warm-up iterations. The whole model learns a metric."""
+        return _EXACT_WARMUP if self._is_whole(settings) else STEP_SIZE_WARMUP
+
+    def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
+        """Run Stan, and say what the user must know before reading the probabilities."""
+        if self._is_whole(settings):
+            run = self._sample_whole(settings)
+            problems = []
+        else:
+            run = sample_normal_means(*self._estimates(), self.hyperprior, settings)
+            problems = unsettled(self.data)
+        audit = Audit(None, (), None, run.pareto_k, self._findings(run.draws), tuple(problems))
+        return run, audit, self.specification
+
+    def _findings(self, draws: Draws) -> tuple[str, ...]:
+        logits = self.predictor(self.data, draws.thin(_DRAWS[0]), Request(None, False, 0))
+        found = (
+            no_dependence(logits),
+            belief_overruled(self.prior, draws),
+            one_factor(logits),
+            mostly_lagged(self.data, self.specification.factors),
+        )
+        return tuple(filter(None, found))
+
+    def _sample_whole(self, settings: Settings) -> Run:
+        user = self.specification.program
+        if len(self.data.distances) > MOST_EXACT_PAIRS:
+            raise InputError(
+                f"NUTS samples the whole model for at most {MOST_EXACT_PAIRS:,} pairs (one graph "
+                f"of 40 nodes), and these graphs have {len(self.data.distances):,}. Leave "
+                f"{'--stan-file' if user else '--exact'} out, or give fewer nodes or graphs."
+            )
+        data = self.stan_data(exact=True)
+        if user:
+            ours = {name: value for name, value in data.items() if name not in user.data}
+            kept = (*self.parameters, "log_odds")
+            program = compile_program(user, ours, self.stan_file, kept, self.derived[1:3])
+        else:
+            program = builtin_program(self.program)
+        values = self.stan_inits(settings.chains or 1, settings.seed)
+        if user:
+            starts = [Start(each, self.metric) for each in values]
+        else:
+            metric = self._hints.inverse_metric(self.specification.factors)
+            starts = [Start(each, metric, keep_metric=True) for each in values]
+
+        def attempt(tried: Settings, _refinement: int, _last: Run | None) -> Run:
+            if tried.method != "nuts":
+                return run_once(program, data, tried, starts)
+            longer = replace(tried, draws=_THINNING * (tried.draws or 0))
+            return run_once(program, data, longer, starts).thinned(_THINNING)
+
+        return sample(attempt, replace(settings, exact=True), 0.9)
 
     @cached_property
-    def inputs(self) -> Inputs:
-        """What the program is told of the training pairs."""
-        return Inputs.of(self.data, self.specification)
+    def _hints(self) -> Hints:
+        return Hints(evidence_in(self.data), self.hyperprior)
+
+    def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
+        """Return the model, and how its posterior was found."""
+        how = "the whole model" if self._is_whole(settings) else "expectation propagation"
+        return str(self.specification), how
+
+    def remarks(self, draws: Draws) -> list[str]:
+        """Say what size counts as negligible."""
+        if self.specification.program:
+            return []
+        size = negligible_size(draws)
+        return [f"A partial correlation within about ±{size:.2g} is negligible, and is no edge."]
+
+    def methods(self, draws: Draws, settings: Settings) -> Paragraph:
+        """Return the model, its priors and its computation, for a paper."""
+        return of_signals(self.data, self.specification, self.hyperprior, draws, settings)
+
+    def stan_data(self, exact: bool) -> dict[str, Any]:
+        """Return the data of the whole model."""
+        samples = [each.sample for each in evidence_in(self.data)]
+        data: dict[str, Any] = {
+            "G": len(samples),
+            "nodes": self.data.sizes,
+            "K": self.specification.factors,
+            "rows_each": [each.rows for each in samples],
+            "P": len(self.data.distances),
+            "prior_share": [self.hyperprior.location, self.hyperprior.scale],
+        }
+        for name in ("noise", "lost_mean", "correlation", "extra_variance"):
+            data[name] = np.concatenate([getattr(each, name) for each in samples])
+        data["noncentring"] = self._hints.noncentring
+        user = self.specification.program
+        return data | (user.data if user else {})
+
+    def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
+        """Return starts with no edge, which are surely positive definite."""
+        hints = self._hints
+        start = {"rho": np.zeros(len(self.data.distances)), "D": np.ones(sum(self.data.sizes))}
+        if factors := self.specification.factors:
+            samples = [
+                replace(e.sample, lost_mean=0 * e.sample.noise) for e in evidence_in(self.data)
+            ]
+            start["Lambda"] = np.vstack([square_root(s.covariance)[:, -factors:] for s in samples])
+        return [each | start for each in starts_around(hints.mode, hints.covariance, chains, seed)]
+
+    def exported(self, exact: bool, audit: Audit | None) -> Exported:
+        """Return the data of the whole model."""
+        data = self.stan_data(exact)
+        pairs = self.data.pair_frame().assign(correlation=data["correlation"])
+        return Exported(data, pairs, _GUIDE)
+
+    def prepared(self, data: GraphData) -> GraphData:
+        """Return the graphs with their evidence, adjusted as the fit's own were."""
+        if data is self.data:
+            return data
+        data = with_regressors(data, like=self.data.layout)
+        return with_evidence(data, self.specification.factors, self.specification.lags, self.data)
+
+    def predictor(self, data: GraphData, draws: Draws, request: Request) -> SignalsLogits:
+        """Return the log odds that these graphs' pairs are edges."""
+        user = self.specification.program
+        if user and request.belief:
+            raise InputError("With your own program, give the belief to the fit instead.")
+        data = self.prepared(data)
+        for problem in unsettled(data) if data is not self.data else ():
+            warn(problem)
+        shifts = np.zeros(len(data))
+        if request.belief:
+            draws = draws.including(edge_share=spread_over(request.belief, len(draws)))
+        elif not request.extrapolate:
+            growth = np.array(data.sizes) / max(self.data.sizes)
+            shifts = np.where(growth > SIZE_FACTOR, -np.log(growth), 0)
+        if shifts.any():
+            note("Larger graphs keep the fit's mean degree, not its density.")
+        if request.belief or "log_odds" not in draws.variables:
+            return self._logits(data, draws, shifts)
+        places = self._places(data)
+        if user and (places < 0).any():
+            raise InputError(
+                f"{user.name} was sampled for the fit's own graphs, and predicts only those. "
+                "Fit it to the others too."
+            )
+        return SampledLogits(data, self.specification, draws, shifts, places)
+
+    def _logits(self, data: GraphData, draws: Draws, shifts: Floats) -> SignalsLogits:
+        return SignalsLogits(data, self.specification, draws, shifts)
+
+    def _places(self, data: GraphData) -> np.ndarray:
+        """Return each pair's position among the fit's own, or -1."""
+        starts = zip(evidence_in(self.data), self.data.offsets, strict=False)
+        first = {evidence.digests: start for evidence, start in starts}
+        places = []
+        for evidence in evidence_in(data):
+            own = np.arange(pair_count(evidence.sample.size))
+            places.append(
+                first[evidence.digests] + own if evidence.digests in first else 0 * own - 1
+            )
+        return np.concatenate(places)
+
+    def enough_draws(self, data: GraphData) -> int | None:
+        """Return few after a fit to many pairs, which have pinned the parameters down."""
+        return int(np.clip(_PREDICTED_CELLS // len(self.data.distances), *_DRAWS))
 
     @property
     def observed(self) -> GraphData:
         """The training graphs, labelled by whether each pair stands out."""
-        return self.data.with_labels(np.abs(self.inputs.pairs.z) > STANDS_OUT)
-
-    @property
-    def _labels(self) -> Floats:
-        return np.full(len(self.inputs.pairs.z), np.nan)
-
-    def _sample_size(self, exact: bool) -> int:
-        total = len(self.inputs.pairs.z)
-        return total if exact else self.sample_size + min(max(0, total - 1200) // 4, 900)
-
-    def _rows(self, exact: bool) -> tuple[Ints, Floats]:
-        return self.inputs.sample(self._sample_size(exact), self._labels)
-
-    def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
-        """Return the model, and how many pairs Stan was given."""
-        total, size = len(self.data.distances), self._sample_size(settings.exact)
-        sample = f"a weighted sample of {size:,} of the {total:,} pairs"
-        return str(self.specification), "every pair" if total <= size else sample
-
-    def stan_data(self, exact: bool) -> dict[str, Any]:
-        """Return the program's data: of every pair if `exact`, and otherwise of a sample."""
-        user = self.specification.program
-        data = self.inputs.stan_data(*self._rows(exact), self._labels, self.prior)
-        return data | (user.data if user else {})
-
-    def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
-        """Return starts that scatter around what the z scores suggest."""
-        pairs, rng = self.inputs.pairs, np.random.default_rng(seed)
-        out = np.abs(pairs.z - pairs.factor_z) > STANDS_OUT
-        density = min(0.3, (out.sum() + 1) / (len(out) + 2))
-        size = np.median(np.append(np.abs(pairs.z[out]) / np.sqrt(pairs.observations[out]), 0.2))
-        edges = np.mean(self.prior.density or density)
-        return [
-            {
-                "density": expit(logit(density) + rng.uniform(-0.5, 0.5)),
-                "gamma": rng.uniform(-0.3, 0.3, 2),
-                "centre": rng.uniform(-0.2, 0.2),
-                "spread": rng.uniform(0.95, 1.15),
-                "factor": rng.uniform(0.5, 0.95),
-                "size": size * rng.uniform(0.7, 1.1),
-                "size_spread": rng.uniform(0.3, 0.6),
-                "positive": rng.uniform(0.3, 0.9),
-                "silent": rng.uniform(0.1, 0.2),
-                "intercept": (not self.specification.uses_signals) * logit(edges),
-                "beta_evidence": rng.uniform(0.7, 1.1),
-                "beta": rng.uniform(-0.1, 0.3, self.inputs.x.shape[1]),
-                "listed": rng.uniform(0.3, 0.7),
-            }
-            for _ in range(chains)
-        ]
-
-    def exported(self, exact: bool, audit: Audit | None) -> Exported:
-        """Return the data of the pairs that Stan was given."""
-        (rows, count), data = self._rows(exact), self.stan_data(exact)
-        pairs = self.data.pair_frame(rows).assign(count=count, z=data["z"])
-        guide = _GUIDE.format(rows=len(rows), pairs=len(self.data.distances))
-        return Exported(data, pairs, guide)
-
-    def _program(self, data: dict[str, Any]) -> Program:
-        user = self.specification.program
-        if user is None:
-            return builtin_program(self.program)
-        ours = {name: value for name, value in data.items() if name not in user.data}
-        return compile_program(user, ours, self.stan_file, self.parameters, _GENERATED)
-
-    def _run(self, data: dict[str, Any], settings: Settings, *, is_retry: bool = False) -> Run:
-        program, user = self._program(data), self.specification.program
-        # Warm-up would spend most of the run in finding scales that differ a thousandfold.
-        modes = nearest_modes(program, data, self.stan_inits(settings.chains or 1, settings.seed))
-        starts = [Start(mode, covariance, not (is_retry or user)) for mode, covariance in modes]
-        run = run_once(program, data, settings, starts)
-        share_first = {"edge_share": run.draws["edge_share"], **run.draws.variables}
-        # A user's program is run again to predict, and then needs all of its parameters.
-        idle = () if user else {*OF_SIGNALS, *_OF_LABELS} - {*self._sampled, "beta"}
-        return replace(run, draws=Draws(share_first, run.draws.chains).without(idle))
-
-    def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
-        """Run Stan, and say what the signals lack."""
-        data = self.stan_data(settings.exact)
-        run = sample(
-            lambda tried, _, last: self._run(data, tried, is_retry=bool(last)),
-            settings,
-            self.adapt_delta,
-        )
-        audit = Audit(None, (), None, run.pareto_k, tuple(self._findings(run.draws)))
-        return run, audit, self.specification
-
-    def _findings(self, draws: Draws) -> list[str]:
-        """Return what the user must know before reading the probabilities."""
-        found, pairs = [], self.inputs.pairs
-        likeliest = np.argsort(-np.abs(pairs.z - pairs.factor_z))[:1000]
-        if expit(self._logits(self.inputs, draws.thin(200))[likeliest]).mean(1).max() < _CLEAR_EDGE:
-            beyond = " beyond a common factor" if np.abs(pairs.factor_z).mean() > 0.2 else ""
-            found.append(
-                f"The signals show no dependence{beyond} that stands out from chance: no pair is "
-                f"an edge with a probability of {_CLEAR_EDGE}. Weak edges need more observations."
-            )
-        return found + self._conflict(draws) + self._mostly_lagged()
-
-    def _conflict(self, draws: Draws) -> list[str]:
-        belief, (low, high) = self.prior.density, np.quantile(draws["edge_share"], [0.05, 0.95])
-        if belief is None or (low <= belief[1] and belief[0] <= high):
-            return []
-        return [
-            f"The data overrule the belief: they give a density of {low:.3g} to {high:.3g}, where "
-            f"it has {belief[0]:.3g} to {belief[1]:.3g}."
-        ]
-
-    def _logits(self, inputs: Inputs, draws: Draws, listed: Floats | None = None) -> MixtureLogits:
-        kind = EditedLogits if self.specification.program else MixtureLogits
-        return kind(inputs, draws, listed)
-
-    def _inputs_of(self, data: GraphData) -> Inputs:
-        return self.inputs if data is self.data else Inputs.of(data, self.specification)
-
-    def predictor(self, data: GraphData, draws: Draws, request: Request) -> MixtureLogits:
-        """Return the log odds that these graphs' pairs are edges. Warn if they are unusual."""
-        return self._predict(self._inputs_of(data), draws, request)
-
-    def _predict(
-        self, inputs: Inputs, draws: Draws, request: Request, listed: Floats | None = None
-    ) -> MixtureLogits:
-        growth = np.mean(inputs.data.sizes) / max(self.graphs.sizes)
-        if not self.scale_free:
-            check_alike(self.data, inputs.data, request, can_rescale=False)
-        elif growth > SIZE_FACTOR and not (request.belief or request.extrapolate):
-            # Z scores allow for units and for the number of observations, which leaves the prior.
-            note("These graphs are larger, so they keep the fit's mean degree, not its density.")
-            draws = draws.including(density=draws["density"] / growth)
-        logits = self._logits(inputs, draws, listed)
-        return logits.carried_over(request.belief) if request.belief else logits
-
-    def enough_draws(self, data: GraphData) -> int:
-        """Return few for many pairs, which have pinned the parameters down."""
-        return max(_FEWEST_DRAWS, _PREDICTED_CELLS // len(data.distances))
+        estimate, error = self._estimates()
+        return self.data.with_labels(np.abs(estimate) > STANDS_OUT * error)
 
     def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
-        """Return the likelihood of these graphs' z scores, or of their labels."""
-        return self._logits(self._inputs_of(data), draws).likelihood(data.labels)
+        """Return the likelihood of these graphs' z scores."""
+        return ZLikelihood(self.predictor(data, draws, Request(None, True, seed)))
+
+    def _check_prior_known(self) -> None:
+        if self.specification.program:
+            raise InputError("The prior is your own program's, which the package cannot read.")
 
     def prior_likelihood(self, count: int, rng: np.random.Generator) -> Likelihood:
-        """Run the program without its likelihood."""
-        settings = make_settings(
-            seed=int(rng.integers(2**31)),
-            chains=1,
-            warmup=200,
-            draws=2 * count + 2,
-            adapt_delta=0.9,
-        )
-        draws = self._run(self.stan_data(False) | {"prior_only": 1}, settings).draws
-        return self.likelihood(self.data, draws.thin(count), 0)
+        """Return that likelihood under draws from the prior."""
+        self._check_prior_known()
+        return self.likelihood(self.data, Draws(self.hyperprior.draw(count, rng)), 0)
 
     def log_prior(self, draws: Draws, statistics: xr.Dataset) -> Draws:
-        """Return what the sampler's log density has beyond the likelihood."""
-        if "lp" not in statistics:
-            raise InputError("The prior's density is only known from NUTS. Fit with it.")
-        log_prior = statistics["lp"].values - statistics["log_lik_total"].values
-        return Draws.from_variables({"log_prior": log_prior})
+        """Return the log density of each parameter's prior, on its unconstrained scale."""
+        self._check_prior_known()
+        densities = self.hyperprior.log_densities(unconstrained(draws.variables))
+        return Draws(dict(zip(PARAMETERS, densities.T, strict=True)), draws.chains)
 
     def power_scaled(self, draws: Draws, statistics: xr.Dataset) -> tuple[Floats, Floats]:
-        """Return the parameters' normal scores, and the log prior."""
-        return normal_scores(draws.scalars), self.log_prior(draws, statistics)["log_prior"]
+        """Return the five parameters, unconstrained, and their log prior."""
+        log_prior = self.log_prior(draws, statistics).scalars.sum(axis=1)
+        return unconstrained(draws.variables), log_prior
 
     def check_refittable(self) -> None:
         """Refuse: there are no labels to hide."""
         raise InputError("A fit without labels has none to hide. Use loo(fit) instead.")
 
-    @property
-    def dimensions(self) -> Dimensions:
-        """The names along its vectors."""
-        return {**super().dimensions, "gamma": ("context", CONTEXT)}
-
     def lacking_groups(self, settings: Settings) -> set[str]:
-        """Return the groups that need NUTS, or the built-in program."""
-        if self.specification.program:
-            return {"prior", "prior_predictive", "log_prior", "posterior_predictive"}
-        return set() if settings.method == "nuts" else {"log_prior"}
+        """Return the groups that need the built-in program."""
+        needing = {"prior", "prior_predictive", "log_prior", "log_likelihood"}
+        return needing if self.specification.program else set()
 
-    @property
-    def warmup(self) -> int:
-        """The default number of warm-up iterations. An edit must learn its metric."""
-        return 500 if self.specification.program else STEP_SIZE_WARMUP
 
-    def _mostly_lagged(self) -> list[str]:
-        """Say so if the longest series has more clear lagged links than same-time ones."""
-        graph = max(self.data, key=lambda each: each.n_observations or 0)
-        if graph.signals is None or len(graph.signals) < 30 or self.specification.theta is not None:
-            return []
-        first = replace(
-            graph,
-            nodes=graph.nodes[:_NODES_TRIED_WITH_LAGS],
-            signals=graph.signals[:, :_NODES_TRIED_WITH_LAGS],
-        )
-        # Most tables have no order, which their lagged correlations show at once.
-        scores = normal_scores(np.asarray(first.signals))
-        if np.sum(np.abs(scores[1:].T @ scores[:-1]) > _CLEAR_Z * np.sqrt(len(scores))) < 3:
-            return []
-        with suppress(InputError):
-            [found] = with_lags(GraphData((first,)), 1)
-            lagged = np.sum(
-                np.abs(np.asarray(found.lagged)[0, 0][~np.eye(found.size, dtype=bool)]) > _CLEAR_Z
-            )
-            if lagged >= 3 and lagged > np.sum(
-                np.abs(evidence_of(np.asarray(found.signals)).z) > _CLEAR_Z
-            ):
-                return [
-                    f"The links in {graph.name!r} are mostly lagged: one row predicts the next. "
-                    "This network mixes them with same-time ones, and --lags 1 tells them apart."
-                ]
-        return []
+class EditedSignalsModel(SignalsModel):
+    """The user's edit of the program, which may have other parameters."""
+
+    parameters = ("edge_share", "size")

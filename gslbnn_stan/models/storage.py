@@ -7,6 +7,7 @@ import json
 import math
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, fields
@@ -16,13 +17,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backend.methods import Settings
-from ..data.graph import Evidence, Graph, Preprocessing, end_to_end, pair_count
+from ..data.graph import Estimates, Evidence, Graph, Preprocessing, Sample, end_to_end, pair_count
 from ..data.graph_data import GraphData
 from ..inference.diagnosis import Audit
 from ..io.reading import Layout
 from ..network.parameters import sampled_in
 from ..network.prior import Belief, Prior
 from ..predictive.specification import Specification
+from ..signals.evidence import evidence_in
 from ..support.errors import InputError, RunError
 from ..support.files import PathLike, atomic_path
 from .custom import CustomHierarchicalModel, CustomModel
@@ -38,7 +40,7 @@ from .migrations import (
 )
 from .pooled import PooledModel
 from .positives import PositivesModel, SimulatedModel
-from .signals import SignalsModel
+from .signals import EditedSignalsModel, SignalsModel
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,7 +50,6 @@ _VERSION_ATTRIBUTE, _CHECKSUM = "gslbnn_format_version", "gslbnn_checksum"
 _DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
-_EVIDENCE = [each.name for each in fields(Evidence)]
 _LARGEST_LOAD = 8 * 2**30
 # Dask's settings belong to the whole process, so threads take turns to change them.
 _dask_setting = threading.Lock()
@@ -128,7 +129,42 @@ def _describe(data: GraphData) -> dict[str, Any]:
 
 def _describe_graph(graph: Graph) -> dict[str, Any]:
     keys = ("name", "nodes", "groups", "n_observations", "n_missing", "dropped")
-    return {key: getattr(graph, key) for key in keys}
+    described = {key: getattr(graph, key) for key in keys}
+    if graph.evidence:
+        arrays = _evidence_arrays(graph.evidence)
+        described["evidence"] = {
+            name: {"shape": value.shape} if name in arrays else value
+            for name, value in _evidence_fields(graph.evidence).items()
+        }
+    return described
+
+
+def _evidence_fields(evidence: Evidence) -> dict[str, Any]:
+    """Return the fields of the evidence and of its two parts, whose names all differ."""
+    own = {name: v for name, v in vars(evidence).items() if name not in ("sample", "estimates")}
+    return own | vars(evidence.sample) | vars(evidence.estimates)
+
+
+def _evidence_arrays(evidence: Evidence) -> dict[str, np.ndarray]:
+    return {n: v for n, v in _evidence_fields(evidence).items() if isinstance(v, np.ndarray)}
+
+
+def _decode_evidence(graphs: list[dict[str, Any]], arrays: xr.Dataset) -> Iterator[Evidence | None]:
+    """Yield each graph's evidence. Its description has the arrays' shapes, and all else."""
+    done: Counter[str] = Counter()
+    for graph in graphs:
+        if "evidence" not in graph or "estimate" not in arrays:
+            yield None
+            continue
+        values = dict(graph["evidence"])
+        for name in values.keys() & arrays.keys():
+            shape = values[name]["shape"]
+            values[name] = arrays[name].values[done[name] :][: math.prod(shape)].reshape(shape)
+            done[name] += math.prod(shape)
+        sample = Sample(*(values.pop(each.name) for each in fields(Sample)))
+        estimates = Estimates(*(values.pop(each.name) for each in fields(Estimates)))
+        values["digests"] = tuple(values["digests"])
+        yield Evidence(sample, estimates, **values)
 
 
 def _pair_arrays(data: GraphData) -> xr.Dataset:
@@ -143,13 +179,9 @@ def _pair_arrays(data: GraphData) -> xr.Dataset:
     if data.unobserved.any():
         arrays["unobserved"] = "any_pair", data.unobserved.astype(np.int8)
     if all(graph.evidence for graph in data):
-        for name in _EVIDENCE:
-            arrays[name] = "any_pair", end_to_end([getattr(g.evidence, name) for g in data])
-    if data.graphs[0].lagged is not None:
-        arrays["lagged"] = (
-            "any_effect",
-            np.concatenate([np.asarray(g.lagged).ravel() for g in data]),
-        )
+        parts = [_evidence_arrays(evidence) for evidence in evidence_in(data)]
+        for name in parts[0]:
+            arrays[name] = f"{name}_value", end_to_end([each[name].ravel() for each in parts])
     return arrays.assign(archive_arrays(data))
 
 
@@ -226,7 +258,7 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     prior = part("prior")
     # In format 1, only the specification has the preprocessing.
     described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
-    data, target = _decode_data(described, arrays(_DATA_GROUP), specification.lags), None
+    data, target = _decode_data(described, arrays(_DATA_GROUP)), None
     if "gslbnn_target" in attributes and part("target"):
         is_data = part("target") == "data"
         target = data if is_data else _decode_data(part("target"), arrays(_TARGET_GROUP))
@@ -239,15 +271,14 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     }
 
 
-def _decode_data(described: dict[str, Any], arrays: xr.Dataset, lags: int = 0) -> GraphData:
+def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
-    graphs, first, effect = [], 0, 0
+    graphs, first = [], 0
     archives = read_archives(arrays, [len(graph["nodes"]) for graph in described["graphs"]])
-    for graph, archive in zip(described["graphs"], archives, strict=True):
+    evidences = _decode_evidence(described["graphs"], arrays)
+    for graph, archive, evidence in zip(described["graphs"], archives, evidences, strict=True):
         pairs = slice(first, first := first + pair_count(len(graph["nodes"])))
-        shape = 2, lags, len(graph["nodes"]), len(graph["nodes"])
-        effects = slice(effect, effect := effect + math.prod(shape))
         graphs.append(
             Graph(
                 name=graph["name"],
@@ -262,12 +293,7 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset, lags: int = 0) -
                     name: arrays["own_covariates"].values[row, pairs]
                     for row, name in enumerate(described["covariates"])
                 },
-                evidence=Evidence(*(arrays[name].values[pairs] for name in _EVIDENCE))
-                if "z" in arrays
-                else None,
-                lagged=arrays["lagged"].values[effects].reshape(shape)
-                if "lagged" in arrays
-                else None,
+                evidence=evidence,
                 unobserved=arrays["unobserved"].values[pairs] > 0
                 if "unobserved" in arrays
                 else None,
@@ -308,6 +334,7 @@ KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
     ("labels", False, True): CustomModel,
     ("labels", True, True): CustomHierarchicalModel,
     ("signals", False, False): SignalsModel,
+    ("signals", False, True): EditedSignalsModel,
     ("series", False, False): LaggedModel,
     ("positives", False, False): PositivesModel,
     ("simulations", False, False): SimulatedModel,

@@ -143,8 +143,9 @@ def sample_dataset(scalars: Mapping[str, np.ndarray], chains: int, draws: int) -
 
 
 def without_graphs(summary: pd.DataFrame) -> pd.DataFrame:
-    """Return a summary without each graph's own rows, and the Cholesky factor's."""
-    return summary[~summary.index.str.startswith((*(f"{name}[" for name in PER_GRAPH), "L_omega["))]
+    """Return a summary without the rows of each graph, pair or node, or of a Cholesky factor."""
+    names = (*PER_GRAPH, "L_omega", "rho", "D")
+    return summary[~summary.index.str.startswith(tuple(f"{name}[" for name in names))]
 
 
 def sampled_in(group: xr.Dataset) -> dict[str, Floats]:

@@ -180,7 +180,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Belief:
-    """All that a user sets of the prior of ``mixture.stan``: a range for the density, if any."""
+    """All that a user sets of the prior without non-edges: a range for the density, if any."""
 
     density: tuple[float, float] | None = None
 
@@ -193,9 +193,9 @@ class Belief:
 
     def __str__(self) -> str:
         if self.density is None:
-            return "that of mixture.stan, with no belief about the density"
+            return "that of the Stan program, with no belief about the density"
         low, high = self.density
-        return f"that of mixture.stan, with a believed density of {low:.3g} to {high:.3g}"
+        return f"that of the Stan program, with a believed density of {low:.3g} to {high:.3g}"
 
 
 class PriorDensity:

@@ -24,6 +24,7 @@ from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, drawable, literal,
 from .network import MOST_TICKS
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -111,7 +112,8 @@ def plot_check(
     ----------
     check : PredictiveCheck
     statistics : sequence of str
-        Columns of ``check.replicated``, or ``degrees`` for their whole distribution.
+        Columns of ``check.replicated``, ``degrees`` for their whole distribution or, without
+        labels, ``correlations`` for those of the first graph.
     ax : sequence of Axes, optional
         One for each statistic.
 
@@ -122,11 +124,13 @@ def plot_check(
     check_kind(check, PredictiveCheck, "prior_check or posterior_check")
     statistics = [statistics] if isinstance(statistics, str) else list(statistics)
     for name in statistics or [""]:
-        check_choice("statistic", name, [*STATISTICS, "degrees"])
+        check_choice("statistic", name, [*STATISTICS, "degrees", "correlations"])
     axes = panels(ax, len(statistics), (4.2, 3.4))
     for panel, name in zip(axes, statistics, strict=True):
         if name == "degrees":
             _draw_degrees(panel, check)
+        elif name == "correlations":
+            draw_correlations(panel, check.correlations(0))
         else:
             _draw_statistic(panel, check, name)
         panel.legend(fontsize=8)
@@ -149,6 +153,19 @@ def _draw_statistic(panel: Axes, check: PredictiveCheck, name: str) -> None:
     panel.set(xlabel=STATISTICS[name], yticks=[])
     panel.locator_params(axis="x", nbins=5)
     panel.set_title(f"p = {check.summary().loc[name, 'p_value']:.2f}", fontsize=10)
+
+
+def draw_correlations(panel: Axes, pairs: pd.DataFrame) -> None:
+    """Draw the result of `PredictiveCheck.correlations`."""
+    inside = pairs["observed"].between(pairs["low"], pairs["high"])
+    for rows, colour, word in ((inside, BLUE, "Inside"), (~inside, VERMILION, "Outside")):
+        own = pairs[rows]
+        panel.vlines(own["observed"], own["low"], own["high"], colour, alpha=0.15, linewidth=0.8)
+        label = f"{word} the 95% interval ({len(own):,})"
+        panel.scatter(own["observed"], own["median"], 7, colour, label=label)
+    panel.axline((0, 0), slope=1, color="k", linewidth=0.6)
+    panel.set(xlabel="Observed correlation", ylabel="Replicated correlation")
+    panel.legend(fontsize=8)
 
 
 def _draw_degrees(panel: Axes, check: PredictiveCheck) -> None:
@@ -198,7 +215,8 @@ def plot_chains(
         )
     if kind == "rank" and draws.chains < 2:
         raise InputError("A rank plot compares chains, and this fit has one. Use kind='trace'.")
-    rows = scalars_of(arviz_compat.groups_of(fit.idata)["posterior"])
+    posterior = arviz_compat.groups_of(fit.idata)["posterior"]
+    rows = scalars_of(posterior.drop_vars(fit._kind.derived, errors="ignore"))
     names, parameters = list(rows), fit._kind.parameters if parameters is None else parameters
     if isinstance(parameters, str) or not 2 <= len(set(parameters)) <= 6:
         raise InputError(f"Give a list of two to six parameters, from: {', '.join(names)}.")

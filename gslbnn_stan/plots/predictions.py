@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.graph import Graph, to_square
-from ..predictive.mixture import MixtureLogits
+from ..predictive.logits import Logits
 from ..predictive.prediction import Prediction, classification_scores
+from ..signals.evidence import evidence_in
+from ..signals.normal_means import SpikeAndSlab
 from ..support import Floats
 from ..support.errors import InputError, check_count
 from ..workflow.decisions import check_prediction
@@ -22,7 +24,9 @@ _MOST_NAMES = 50
 _MOST_GROUPS = 25
 _SHORT_NAME = 6
 _MOST_PIXELS = 1000
-_DRAWS, _PAIRS, _POINTS = 40, 1000, 200
+_POINTS = 200
+# So many quantiles stand for the standard errors of a graph's pairs.
+_ERRORS = 5
 
 
 def plot_prediction(
@@ -198,7 +202,7 @@ def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None 
 
 
 def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
-    """Draw the z scores with the fitted null and slab, and each pair's probability against its z.
+    """Draw the z scores with the fitted spike and slab, and each pair's probability against its z.
 
     Parameters
     ----------
@@ -212,29 +216,41 @@ def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -
     list of Axes
     """
     logits = check_prediction(prediction).logits
-    if not (isinstance(logits, MixtureLogits) and logits.specification.uses_signals):
+    if "z" not in prediction.columns:
         raise InputError("This fit has no likelihood of z scores. See Model.without_labels.")
     histogram, scatter = axes = panels(ax, 2, (5.5, 3.9))
-    z, inputs = logits.inputs.pairs.z, logits.inputs
-    low, high = min(-4, z.min() - 0.5), max(4, z.max() + 0.5)
+    z = prediction.columns["z"]
+    low = min(-4, z.min() - 0.5)
+    high = max(4, z.max() + 0.5)
     cuts = np.linspace(low, high, int(np.clip(2 * len(z) ** 0.5, 15, 90)))
     highest = histogram.hist(z, cuts.tolist(), color=GREY, label="Pairs")[0]
-    rows, count = inputs.sample(_PAIRS, np.zeros(len(z)))
     if not logits.specification.program:  # The user's own may have other densities.
-        mixture = inputs.mixture(rows, logits.draws.thin(_DRAWS))
-        grid, visible, curves = np.linspace(low, high, _POINTS), mixture.visible, []
-        for point in grid:
-            log_null, slab = mixture.densities(point)
-            curves.append([count @ ((1 - visible) * np.exp(log_null)), count @ (visible * slab)])
-        null, slab = np.mean(curves, axis=2).T * (cuts[1] - cuts[0])
-        histogram.plot(grid, null + slab, color="k", linewidth=2.5, alpha=0.35, label="Together")
-        histogram.plot(grid, null, color=BLUE, label="Null: no edge, or a silent one")
+        grid = np.linspace(low, high, _POINTS)
+        spike, slab = _expected_counts(logits, grid) * (cuts[1] - cuts[0])
+        histogram.plot(grid, spike + slab, color="k", linewidth=2.5, alpha=0.35, label="Together")
+        histogram.plot(grid, spike, color=BLUE, label="Spike: no edge")
         histogram.plot(grid, slab, color=VERMILION, linestyle="--", label="Slab: an edge")
-    title = (
-        "z, with reversed items turned round" if (logits.evidence("orientation") < 0).any() else "z"
-    )
-    histogram.set(xlabel=title, ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
+    histogram.set(xlabel="z", ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
     histogram.legend(fontsize=8)
-    scatter.scatter(z[rows], prediction.probability[rows], s=9, color=BLUE, alpha=0.5, linewidth=0)
-    scatter.set(xlabel=title, ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
+    # Pairs that would be drawn on top of each other are drawn once.
+    places = np.round(300 * (z - low) / (high - low)) + 1000 * np.round(
+        200 * prediction.probability
+    )
+    shown = np.unique(places, return_index=True)[1]
+    scatter.scatter(z[shown], prediction.probability[shown], 9, BLUE, alpha=0.5, linewidth=0)
+    scatter.set(xlabel="z", ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
     return axes
+
+
+def _expected_counts(logits: Logits, grid: Floats) -> Floats:
+    """Return the density of pairs at each z, from the spike and from the slab, as (2, grid)."""
+    counts = np.zeros((2, len(grid)))
+    for index, evidence in enumerate(evidence_in(logits.scored)):
+        errors = evidence.estimates.error
+        prior = SpikeAndSlab(logits.spike_and_slab(index))
+        for error in np.quantile(errors, (np.arange(_ERRORS) + 0.5) / _ERRORS):
+            given = grid * error, np.full(len(grid), error)
+            density = np.exp(prior.log_likelihood(*given)) * error * len(errors) / _ERRORS
+            of_spike = prior.posterior(*given)[0][0]
+            counts += np.mean([density * of_spike, density * (1 - of_spike)], axis=2)
+    return counts

@@ -24,7 +24,7 @@ from ..workflow.cross_validation import loo, quick_elpd
 from ..workflow.decisions import rank_unknown_pairs, select_edges
 from ..workflow.sensitivity import prior_sensitivity
 from ..workflow.study import Study
-from .checks import plot_chains, plot_check, plot_prior, plot_spread
+from .checks import draw_correlations, plot_chains, plot_check, plot_prior, plot_spread
 from .figures import check_report_path
 from .network import plot_contrast, plot_network, plot_population
 from .predictions import plot_prediction, plot_reliability, plot_uncertainty, plot_z_scores
@@ -93,11 +93,13 @@ def write_report(
         "Predictions": report.predictions,
         "Pairs to label next": report.to_label,
         "Scores": report.scores,
+        "Correlations": report.correlations,
         "Posterior check": report.posterior,
         "Cross-validation": report.cross_validation,
         "Prior": report.prior,
         "Sensitivity to the prior": report.sensitivity,
         "Chains": report.chains,
+        "Methods": report.methods,
         "How it was fitted": report.provenance,
     }
     titles = tracked(fit._kind.sections, "Writing the report")
@@ -188,13 +190,13 @@ class _Report:
         if "z" not in self.prediction.columns:
             return
         yield paragraph(
-            "Each pair's z score is that of its partial correlation, given the likely neighbours "
-            "of its ends. The fitted null and slab together should follow the histogram."
+            "Each pair's z score is its estimated partial correlation over its standard error. The "
+            "fitted spike and slab together should follow the histogram."
         )
         yield picture(
             lambda figure: plot_z_scores(self.prediction, ax=figure.subplots(1, 2)),
             (11, 3.9),
-            "The z scores against the fitted null and slab, and the probability at each",
+            "The z scores against the fitted spike and slab, and the probability at each",
         )
 
     def predictions(self) -> Iterator[str]:
@@ -289,6 +291,24 @@ class _Report:
             yield paragraph(f"{str(check).splitlines()[-1]} These fit worst:")
             yield table(check.by_graph.loc[oddest])
 
+    def correlations(self) -> Iterator[str]:
+        check = posterior_check(self.fit, self._one_graph.data, draws=400, seed=0)
+        pairs = check.correlations()
+        missed = ~pairs["observed"].between(pairs["low"], pairs["high"])
+        yield paragraph(
+            "The correlations of the nodes' normal scores, against those of recordings simulated "
+            f"from the fit. {missed.sum():,} of {len(pairs):,} lie outside their 95% intervals. "
+            "Many more than a twentieth would mean that the network misses some of the dependence."
+        )
+        yield picture(
+            lambda figure: draw_correlations(figure.subplots(), pairs),
+            (6, 5),
+            "Replicated against observed correlations",
+        )
+
+    def methods(self) -> Iterator[str]:
+        yield from map(paragraph, self.fit.summary(methods=True).split("\n\n"))
+
     def cross_validation(self) -> Iterator[str]:
         data = self.fit._kind.observed
         if self.fit._kind.loo_unit(None) == "pair" and len(data.labelled_pairs) > _MOST_LOO_PAIRS:
@@ -366,37 +386,40 @@ class _Report:
     def _is_training(self) -> bool:
         return self.given is None and not self.fit.target
 
+    @cached_property
+    def _one_graph(self) -> Prediction:
+        """The graph that is drawn. The other graphs' strengths would take long."""
+        data = self.prediction.data
+        if len(data) == 1:
+            return self.prediction
+        return self.fit.predict(data[data.graphs.index(self.prediction.locate(self.graph or 0)[0])])
+
     def strengths(self) -> Iterator[str]:
-        prediction, graph = self.prediction, self.graph or 0
-        if not prediction._has_strengths:
+        if not self.prediction._has_strengths:
             return
-        chosen = prediction.locate(graph)[0]
-        measures = [
-            "strength",
-            "expected_influence",
-            "predictability",
-            *["bridge_strength"] * bool(chosen.groups),
-        ]
-        # The other graphs' strengths would take long, and are not shown.
-        if len(prediction.data) > 1:
-            prediction, graph = (
-                self.fit.predict(prediction.data[prediction.data.graphs.index(chosen)]),
-                0,
-            )
+        prediction = self._one_graph
+        [chosen] = prediction.data
+        measures = ["strength", "expected_influence", "predictability"]
+        measures += ["bridge_strength"] * bool(chosen.groups)
         yield paragraph(
-            f"These are of graph {chosen.name!r}. A strength is a partial correlation, averaged "
-            "over the likely graphs. Its interval includes the noise of the signals."
+            f"These are of graph {chosen.name!r}. A strength is the posterior mean of a partial "
+            "correlation, with a negligible one counted as zero. "
+            + " ".join(self.fit._kind.remarks(self.fit.draws))
         )
         yield picture(
-            lambda figure: plot_strengths(prediction, graph, ax=figure.subplots()),
+            lambda figure: plot_strengths(prediction, ax=figure.subplots()),
             (8, 7.5),
             "The signed network",
             names=True,
         )
+        yield paragraph(
+            "A Bayes factor can show that an edge is absent, as well as that it is present. A pair "
+            "that is undecided needs more observations."
+        )
         yield picture(
             lambda figure: (
-                plot_evidence(prediction, graph, ax=figure.add_subplot(1, 5, (1, 3))),
-                plot_edge_intervals(prediction, graph, ax=figure.add_subplot(1, 5, (4, 5))),
+                plot_evidence(prediction, ax=figure.add_subplot(1, 5, (1, 3))),
+                plot_edge_intervals(prediction, ax=figure.add_subplot(1, 5, (4, 5))),
             ),
             (12, 7),
             "The evidence on each pair, and the strongest edges' intervals",
@@ -404,7 +427,7 @@ class _Report:
         )
         yield picture(
             lambda figure: plot_centrality(
-                prediction, graph, measures=measures, ax=figure.subplots(1, len(measures))
+                prediction, measures=measures, ax=figure.subplots(1, len(measures))
             ),
             (12, 6),
             "The nodes' centralities, with intervals",

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, ndtri
 
 from ..data.checks import NodeSet
-from ..data.evidence import block_length, with_evidence
 from ..data.graph import Graph, pair_ends
 from ..data.graph_data import GraphData
 from ..data.signals import pair_distances
 from ..io.reading import Reading
 from ..network.network import DualTable, Network
 from ..network.parameters import PARAMETERS, PER_GRAPH, Draws, log_likelihoods, log_odds
+from ..signals.evidence import evidence_in, has_signals, with_evidence
+from ..signals.normal_means import constrained
+from ..signals.rows import block_length
+from ..signals.strengths import MixtureStrengths, Strengths
 from ..support import Floats
 from ..support.errors import InputError
 from ..support.parallel import serial_blas
@@ -82,9 +86,28 @@ class Logits:
         """Return logits that also vary as another recording would make them, if that is known."""
         return None
 
-    def lagged(self) -> tuple[pd.DataFrame, Floats, Floats, Floats] | None:
-        """Return any lagged effects' names, probabilities, strengths and standard errors."""
+    def lagged(self, interval: float) -> tuple[pd.DataFrame, Floats, Floats] | None:
+        """Return any lagged effects' names, probabilities, and strengths with their intervals."""
         return None
+
+    @property
+    def has_strengths(self) -> bool:
+        """Whether there are signals to take strengths from."""
+        return has_signals(self.data)
+
+    @cached_property
+    def scored(self) -> GraphData:
+        """The graphs with their evidence."""
+        return with_evidence(self.data)
+
+    def spike_and_slab(self, index: int) -> Mapping[str, Floats]:
+        """Return the parameters of a graph's prior on partial correlations: by default its own."""
+        return constrained(evidence_in(self.scored[index])[0].estimates.parameters)
+
+    def strengths(self, index: int, probability: Floats) -> Strengths:
+        """Return the posterior of a graph's strengths, given its pairs' probabilities."""
+        own = evidence_in(self.scored[index])[0].estimates
+        return MixtureStrengths(own.estimate, own.error, self.spike_and_slab(index), probability)
 
 
 class NetworkLogits(Logits):
@@ -247,6 +270,10 @@ class Likelihood:
         """Return the graph that observations show, as booleans."""
         return values.view(bool)
 
+    def correlations(self, index: int, levels: Floats) -> Floats:
+        """Return a graph's correlations, and then these quantiles of their replicates."""
+        raise InputError("Only a fit without labels models the signals' correlations.")
+
 
 def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return one 0/1 replicate of these ascending pairs under each draw, as (draws, pairs)."""
@@ -290,15 +317,21 @@ def _resample(
     assert graph.signals is not None
     count = len(graph.signals)
     starts = rng.integers(count, size=-(-count // length))
-    signals = graph.signals[(starts[:, None] + np.arange(length)).ravel()[:count] % count]
+    rows = (starts[:, None] + np.arange(length)).ravel()[:count] % count
+    signals = graph.signals[rows]
+    regressors = None if graph.regressors is None else graph.regressors[rows]
     # A node that happens to be left constant or empty keeps its own observations.
     with np.errstate(all="ignore"):
         flat = ~(np.fmax.reduce(signals) > np.fmin.reduce(signals))
         signals[:, flat] = graph.signals[:, flat]
         distances = pair_distances(signals, metric, NodeSet(graph.name, graph.nodes), Reading())
     evidence = None if rescore else graph.evidence
-    evidence = evidence and replace(evidence, z=rng.normal(evidence.z))
-    return replace(graph, signals=signals, distances=distances, evidence=evidence)
+    if evidence:
+        estimate = rng.normal(evidence.estimates.estimate, evidence.estimates.error)
+        evidence = replace(evidence, estimates=replace(evidence.estimates, estimate=estimate))
+    return replace(
+        graph, signals=signals, regressors=regressors, distances=distances, evidence=evidence
+    )
 
 
 def noisy_draws(draws: Draws, rng: np.random.Generator) -> Draws:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit, logsumexp, ndtr, ndtri
 
-from ..data.evidence import has_signals
 from ..data.graph import Graph, pair_ends, to_square
 from ..data.graph_data import GraphData
 from ..io.writers import write_edges
 from ..network.parameters import log_likelihoods
-from ..support import Floats, Ints, arviz_compat
+from ..signals.evidence import evidence_in
+from ..signals.strengths import Strengths, centralities
+from ..support import Floats, arviz_compat
 from ..support.errors import InputError, check_between, check_choice, check_count
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, thread_map, tracked
-from .logits import Logits, check_memory, in_blocks, resampled
-from .strengths import Strengths
+from .logits import Logits, check_memory, resampled
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 COLUMNS = ("probability", "probability_sd", "probability_low", "probability_high", "predictive_sd")
 STRENGTHS = ("strength", "strength_low", "strength_high")
-# Strengths take so many draws, or as many as the number of nodes in all allows.
-_FEWEST_STRENGTH_DRAWS, _STRENGTH_DRAWS, _NODE_DRAWS = 100, 400, 16_000
 _PAIRS_PER_TASK = 4096
 _CALIBRATION_BINS = 9
 _DRAWS_EACH = 4
@@ -97,8 +95,7 @@ class Prediction(PairTable):
         training: Callable[[], Logits] | None = None,
         strengths: bool = True,
     ) -> None:
-        self._has_strengths = strengths and has_signals(logits.data)
-        self._drawn: dict[str, Strengths] = {}
+        self._has_strengths = strengths and logits.has_strengths
         self.logits, self.data, self.interval = logits, logits.data, interval
         self._resample, self._seed, self._training = resample, seed, training
         self._of_parameters = _summarise(logits, interval)
@@ -291,53 +288,50 @@ class Prediction(PairTable):
     @property
     def _known(self) -> Floats:
         """The labels that bind a decision. To a fit without labels, groups only describe nodes."""
-        describes = (
-            self.logits.specification.supervision in ("signals", "series")
-            and self.data.graphs[0].groups
-        )
+        describes = self.data.graphs[0].groups and not self.logits.specification.has_labels
         return np.full(len(self.probability), np.nan) if describes else self.data.labels
 
-    def _strengths(self, graph: int | str | None) -> Strengths:
-        chosen, own = self.locate(graph)
+    def _check_strengths(self) -> None:
         if not self._has_strengths:
             raise InputError(
                 "Strengths need the signals, which distances and a saved fit to labels lack. Give "
                 "--signals, and leave out --no-strengths."
             )
-        if chosen.name not in self._drawn:
-            count = _NODE_DRAWS // sum(self.data.sizes)
-            count = int(np.clip(count, _FEWEST_STRENGTH_DRAWS, _STRENGTH_DRAWS))
+        _ = self.logits.scored  # Before any thread needs it.
 
-            def chances(pairs: Ints) -> Floats:
-                taken = np.linspace(0, len(self.logits.draws) - 1, count).astype(int)
-                blocks = in_blocks(pairs + own.start, len(self.logits.draws))
-                return np.vstack(
-                    [np.empty((0, count)), *(expit(self.logits[b][:, taken]) for b in blocks)]
-                )
+    def _strengths(self, graph: int | str | None) -> Strengths:
+        self._check_strengths()
+        chosen, own = self.locate(graph)
+        return self.logits.strengths(self.data.graphs.index(chosen), self.probability[own])
 
-            with serial_blas():
-                drawn = Strengths.of(chosen, self.probability[own], chances, count, self._seed)
-            self._drawn[chosen.name] = drawn
-        return self._drawn[chosen.name]
+    def _centralities(self, graph: int | str | None) -> dict[str, Floats]:
+        strengths = self._strengths(graph)
+        chosen = self.locate(graph)[0]
+        [evidence] = evidence_in(self.logits.scored[self.data.graphs.index(chosen)])
+        return centralities(strengths, evidence.estimates, chosen.groups, self._seed)
 
     @cached_property
     def _strength_columns(self) -> dict[str, Floats]:
         if not self._has_strengths:
             return {}
-        graphs = tracked(range(len(self.data)), "Strengths of each graph")
-        parts = [self._strengths(index).summary(self.interval) for index in graphs]
+        self._check_strengths()
+        parts = thread_map(
+            lambda index: self._strengths(index).summary(self.interval),
+            range(len(self.data)),
+            stage="Strengths",
+        )
         return dict(zip(STRENGTHS, np.hstack(parts), strict=True))
 
     @property
     def strength(self) -> Floats:
-        """Each pair's signed partial correlation, averaged over graphs. It needs signals."""
-        self._strengths(0)
+        """Each pair's signed partial correlation, with a negligible one counted as zero."""
+        self._check_strengths()
         return self._strength_columns["strength"]
 
     def strength_draws(self, graph: int | str | None = None) -> xr.Dataset:
         """Return one graph's draws of `strength`, by pair, and of each centrality, by node.
 
-        They are independent, so they form one chain. ArviZ's functions take the result.
+        They form one chain. ArviZ's functions take the result.
 
         Parameters
         ----------
@@ -346,13 +340,14 @@ class Prediction(PairTable):
         """
         import xarray as xr
 
-        drawn, (chosen, own) = self._strengths(graph), self.locate(graph)
-        check_memory(own.stop - own.start, draws := drawn.values.shape[1])
+        chosen, own = self.locate(graph)
+        measures = self._centralities(graph)
+        draws = measures["strength"].shape[1]
+        check_memory(own.stop - own.start, draws)
         coords = pair_coordinates(self.data.pair_frame(np.arange(own.start, own.stop)))
-        variables = {
-            "strength": (("chain", "draw", "pair"), drawn.spread_out(drawn.values).T[None])
-        }
-        for name, values in drawn.centrality(chosen.groups).items():
+        drawn = np.vstack([values for _, values in self._strengths(graph).draws(self._seed)])
+        variables = {"strength": (("chain", "draw", "pair"), drawn.T[None])}
+        for name, values in measures.items():
             variables[f"node_{name}"] = ("chain", "draw", "node"), values.T[None]
         nodes = np.array(list(map(str, chosen.nodes)), object)
         return xr.Dataset(
@@ -368,22 +363,25 @@ class Prediction(PairTable):
         """
         import pandas as pd
 
-        parts, tails = [], [(1 - self.interval) / 2, (1 + self.interval) / 2]
-        for graph in self.data:
-            drawn = self._strengths(graph.name)
-            left = drawn.attenuation * drawn.attenuation.mean()
-            for measure, values in drawn.centrality(graph.groups).items():
+        def of_graph(index: int) -> pd.DataFrame:
+            graph = self.data.graphs[index]
+            parts = []
+            for measure, values in self._centralities(index).items():
+                mean = values.mean(axis=1)
                 low, high = np.quantile(values, tails, axis=1)
-                if measure != "predictability":  # As for a pair's interval.
-                    low, high = np.minimum(low, low / left), np.maximum(high, high / left)
                 columns = {
-                    "measure": measure,
-                    "mean": values.mean(axis=1),
-                    "low": low,
-                    "high": high,
+                    "mean": mean,
+                    "low": np.minimum(low, mean),
+                    "high": np.maximum(high, mean),
                 }
-                parts.append(pd.DataFrame({"graph": graph.name, "node": graph.nodes, **columns}))
-        return pd.concat(parts, ignore_index=True)
+                names = {"graph": graph.name, "node": graph.nodes, "measure": measure}
+                parts.append(pd.DataFrame(names | columns))
+            return pd.concat(parts)
+
+        self._check_strengths()
+        tails = [(1 - self.interval) / 2, (1 + self.interval) / 2]
+        tables = thread_map(of_graph, range(len(self.data)), stage="Centrality")
+        return pd.concat(tables, ignore_index=True)
 
     def more_central(
         self, measure: str = "strength", graph: int | str | None = None
@@ -400,7 +398,7 @@ class Prediction(PairTable):
         import pandas as pd
 
         chosen = self.locate(graph)[0]
-        measures = self._strengths(graph).centrality(chosen.groups)
+        measures = self._centralities(graph)
         check_choice("measure", measure, measures)
         shares = [
             (1 + np.sign(row - measures[measure]).mean(axis=1)) / 2 for row in measures[measure]
@@ -423,11 +421,10 @@ class Prediction(PairTable):
         fdr : float
             The expected share of selected effects that are absent. Persistence is selected apart.
         """
-        found = self.logits.lagged()
+        found = self.logits.lagged(self.interval)
         if found is None:
             raise InputError("This fit has no lagged network. Fit with --no-labels --lags 1.")
-        frame, probability, strength, error = found
-        ends = spike_and_slab_ends(probability, strength, error, self.interval).clip(-1, 1)
+        frame, probability, ends = found
         return with_selection(
             frame.assign(probability=probability, **dict(zip(STRENGTHS, ends, strict=True))), fdr
         )

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.evidence import with_evidence
 from ..data.graph import Graph, Preprocessing, flatten, to_square
 from ..data.graph_data import GraphData
+from ..signals.evidence import with_evidence
 from ..support import Floats
 from ..support.errors import InputError, counted
 from ..support.parallel import thread_map
@@ -155,6 +155,10 @@ def built_in_covariates(graph: Graph) -> Floats:
     )
 
 
+def _archived_z(graph: Graph) -> Floats:
+    return graph.archive["z"] * graph.archive["orientation"]
+
+
 def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
     def of_graph(graph: Graph) -> Floats:
         if missing := [name for name in own if name not in graph.covariates]:
@@ -165,10 +169,10 @@ def _raw(data: GraphData, own: list[str], sets: Collection[str]) -> Floats:
         rows = [graph.covariates[name] for name in own]
         rows += list(built_in_covariates(graph)) if "auto" in sets else []
         if "evidence" in sets:
-            scores = graph.archive or vars(graph.evidence)
+            z = graph.evidence.z if graph.evidence else _archived_z(graph)
             # As a log Bayes factor does, this grows like z squared. Then it levels off.
-            size = np.log1p((scores["z"] / 3) ** 2)
-            rows += [size, size * (scores["z"] * scores["orientation"] < 0)]
+            size = np.log1p((z / 3) ** 2)
+            rows += [size, size * (z < 0)]
         if "known-edges" in sets:
             guess = _soft_neighbours(to_square(graph.distances / graph.distances.std(), graph.size))
             rows += list(known_edge_covariates(graph.labels, guess))
@@ -236,11 +240,13 @@ class Specification:
         What the model learns from, and so its kind. A method that has been replaced is named
         after its file's format, as in "signals, in format 3".
     uses_signals : bool
-        Whether it has a likelihood of the pairs' z scores.
+        Whether it has a likelihood of the signals.
     theta : float or None
         Where the network runs, in a model that takes its weight as a covariate.
     lags : int
         How many earlier rows predict each one.
+    factors : int
+        How many unobserved factors are common to the nodes.
     record : dict or None
         How a fit of format 2 that had no non-edges turned its draws into probabilities.
     """
@@ -255,12 +261,18 @@ class Specification:
     uses_signals: bool = False
     theta: float | None = None
     lags: int = 0
+    factors: int = 0
     record: dict[str, Any] | None = field(default=None, repr=False, hash=False)
 
     @property
     def built_in_sets(self) -> list[str]:
         """The words that ask for its built-in covariates."""
         return sets_among(self.covariates)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether labels or a list of edges taught it, and not the signals alone."""
+        return not self.supervision.startswith(("signals", "series"))
 
     @property
     def covariate_names(self) -> list[str]:
@@ -273,7 +285,8 @@ class Specification:
         varying = ", varying by graph" * self.varying
         at = f" at theta {self.theta:.3g}" if self.theta else ""
         parts = [
-            *["z scores from a null and a slab"] * self.uses_signals,
+            *["partial correlations from a spike and a slab"] * self.uses_signals,
+            *[counted(self.factors, "common factor")] * (self.factors > 0),
             *[counted(self.lags, "lag")] * (self.lags > 0),
             *[f"{self.depth} {self.layers} layers{at}"] * (self.depth > 0),
         ]

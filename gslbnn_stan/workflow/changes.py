@@ -38,7 +38,7 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
     tables, nodes, described = {}, [], []
     regressors = []
     for graph in data:
-        signals = graph.signals if graph.series is None else graph.series
+        signals = graph.signals
         if signals is None:
             raise InputError("Windows are cut from the signals. Give them, with --signals.")
         real = observed_rows(graph)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -63,6 +63,38 @@ class PredictiveCheck:
     observed_degrees: Floats
     belief: tuple[float, float] | None = None
     by_graph: pd.DataFrame | None = None
+    _likelihood: Likelihood | None = field(default=None, kw_only=True)
+
+    def correlations(
+        self, graph: int | str | None = None, *, interval: float = 0.95
+    ) -> pd.DataFrame:
+        """Compare the correlations of one graph's nodes with those that the fit replicates.
+
+        It needs a posterior check of a fit without labels.
+
+        Parameters
+        ----------
+        graph : int or str, optional
+            Its position or name; needed when there are several.
+        interval : float
+            The share of replicates between `low` and `high`.
+
+        Returns
+        -------
+        DataFrame
+            A row per pair, with its names, the `observed` correlation of its normal scores, and
+            the replicates' `low`, `median` and `high`.
+        """
+        if self._likelihood is None:
+            raise InputError("Only a posterior check replicates correlations.")
+        data = self._likelihood.data
+        chosen, pairs = data._locate(graph)
+        tail = (1 - check_between("interval", interval, 0, 1)) / 2
+        with serial_blas():
+            levels = np.array([tail, 0.5, 1 - tail])
+            values = self._likelihood.correlations(data.graphs.index(chosen), levels)
+        columns = dict(zip(("observed", "low", "median", "high"), values, strict=True))
+        return data.pair_frame(np.arange(pairs.start, pairs.stop)).assign(**columns)
 
     def summary(self, *, interval: float = 0.95) -> pd.DataFrame:
         """Compare each observed statistic with its replicates.
@@ -100,7 +132,7 @@ def prior_check(
 ) -> PredictiveCheck:
     """Simulate the training labels from the prior, to see what it believes.
 
-    It needs CmdStan only for a model without labels, or of positives only.
+    It needs CmdStan only for a model of positives only.
 
     Parameters
     ----------
@@ -124,6 +156,7 @@ def posterior_check(
     """Simulate labels from the posterior, to see which of their features the model misses.
 
     A fit without labels simulates z scores, and compares the graphs of the pairs that stand out.
+    Its result also has `PredictiveCheck.correlations`.
 
     Parameters
     ----------
@@ -147,7 +180,7 @@ def posterior_check(
             "These graphs have no labels to check against. Give adjacency, edges or groups, or "
             "use graph_statistic for the predictive distribution alone."
         )
-    return _check("posterior", likelihood, rng, None)
+    return replace(_check("posterior", likelihood, rng, None), _likelihood=likelihood)
 
 
 def _check(

@@ -11,10 +11,10 @@ from scipy.special import ndtri
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start
 from ..data.graph_data import GraphData
-from ..data.lags import lagged_names
 from ..data.subjects import shared_nodes
 from ..inference.sampling import Run, run_once, sample
 from ..predictive.prediction import STRENGTHS, fdr_threshold
+from ..signals.lags import lagged_names
 from ..support import Floats
 from ..support.errors import InputError
 from .changes import Changes, find_changes

@@ -12,19 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.evidence import (
-    FEWEST_OBSERVATIONS,
-    block_length,
-    fill_gaps,
-    normal_scores,
-    unit_diagonal,
-)
 from ..data.graph import Graph
 from ..data.graph_data import GraphData
-from ..data.lags import detrended, unbiased, with_past
 from ..data.subjects import shared_nodes
 from ..io.cells import NO_NAME
 from ..io.reading import check_free_memory
+from ..signals.correlations import fill_gaps, unit_diagonal
+from ..signals.evidence import FEWEST_OBSERVATIONS, scores_of
+from ..signals.lags import following_rows, with_past
+from ..signals.rows import block_length
 from ..support import Floats, Ints
 from ..support.errors import InputError
 from ..support.parallel import thread_map
@@ -79,16 +75,15 @@ class _Recording:
     people: np.ndarray | None
 
     @classmethod
-    def of(cls, graph: Graph, places: Ints, size: int, lags: int, person: str | None) -> _Recording:
-        signals = graph.series if lags else graph.signals
-        if signals is None:
+    def of(
+        cls, graph: Graph, places: Ints, data: GraphData, size: int, lags: int, person: str | None
+    ) -> _Recording:
+        if graph.signals is None:
             raise InputError("Strengths are compared from the signals. Give them, with --signals.")
-        own = (
-            detrended(signals)
-            if lags
-            else np.where(np.isnan(signals), np.nan, normal_scores(signals))
-        )
-        rows, stacked = with_past(own, lags)
+        scored = scores_of(graph, data, lags)
+        own = np.where(scored.seen, scored.values, np.nan)
+        rows = following_rows(scored.seen, lags)
+        stacked = with_past(own, rows, lags)
         columns, width = np.add.outer(size * np.arange(lags + 1), places).ravel(), size * (lags + 1)
         scores, seen = np.zeros((len(rows), width), np.float32), np.zeros((len(rows), width), bool)
         correlation, seen[:, columns] = np.zeros((width, width)), ~np.isnan(stacked)
@@ -96,7 +91,7 @@ class _Recording:
         scores[:, columns], correlation[np.ix_(columns, columns)] = found
         block = 1 if lags else block_length(found[0])
         people = graph.rows[person][rows] if person else None
-        return cls(scores, seen, correlation, block, len(with_past(own, 0)[0]), people)
+        return cls(scores, seen, correlation, block, int(scored.seen.any(axis=1).sum()), people)
 
 
 def estimate(data: GraphData, lags: int, person: str | None) -> list[Estimates]:
@@ -105,7 +100,7 @@ def estimate(data: GraphData, lags: int, person: str | None) -> list[Estimates]:
     size = len(nodes)
     check_free_memory("Comparing strengths", 60 * len(data) * (size * (1 + lags)) ** 2)
     recordings = [
-        _Recording.of(*each, size, lags, person) for each in zip(data, places, strict=True)
+        _Recording.of(*each, data, size, lags, person) for each in zip(data, places, strict=True)
     ]
     counts = np.array([each.seen.sum(axis=0) for each in recordings])
     weights = [np.minimum.outer(count, count) for count in counts]
@@ -188,7 +183,8 @@ def _estimates(
     thread_map(fill, range(len(recordings)), stage="Estimating each graph")
     if is_own is not None:
         own, lengths = np.flatnonzero(is_own), np.array([[each.length] for each in recordings])
-        values[:, own] = np.arctanh(unbiased(np.tanh(values[:, own]), lengths))
+        found = np.tanh(values[:, own])
+        values[:, own] = np.arctanh(np.clip(found + (4 + 6 * found) / lengths, -0.999, 0.999))
     seen = ~np.isnan(values)
     by_graph = np.nansum(variances * seen, axis=1) / np.maximum(seen.sum(axis=1), 1) + 1e-12
     ratios, weights = np.where(seen, variances / by_graph[:, None], 0), seen / by_graph[:, None]

@@ -48,7 +48,7 @@ With CmdStan 2.37 or later, from this folder:
     "${{MAKE:-make}}" -C "$CMDSTAN" "$PWD/model"
     for chain in {chain_list}; do
       ./model sample num_warmup={warmup} num_samples={draws} adapt delta={adapt_delta} \\
-        algorithm=hmc engine=nuts max_depth={max_treedepth} metric=dense_e \\
+        algorithm=hmc engine=nuts max_depth={max_treedepth} metric={metric} \\
         id=$chain random seed={seed} data file=data.json init=inits_$chain.json \\
         output file=draws_$chain.csv
     done
@@ -60,7 +60,7 @@ With cmdstanpy:
     fit = model.sample(
         data="data.json", inits=[f"inits_{{i + 1}}.json" for i in range({chains})], chains={chains},
         iter_warmup={warmup}, iter_sampling={draws}, adapt_delta={adapt_delta},
-        max_treedepth={max_treedepth}, metric="dense_e", seed={seed},
+        max_treedepth={max_treedepth}, metric="{metric}", seed={seed},
     )
 
 With CmdStanR:
@@ -69,7 +69,7 @@ With CmdStanR:
     fit <- model$sample(
       data = "data.json", init = paste0("inits_", 1:{chains}, ".json"), chains = {chains},
       iter_warmup = {warmup}, iter_sampling = {draws}, adapt_delta = {adapt_delta},
-      max_treedepth = {max_treedepth}, metric = "dense_e", seed = {r_seed}
+      max_treedepth = {max_treedepth}, metric = "{metric}", seed = {r_seed}
     )
     fit$summary(c({parameters}))
 """
@@ -260,6 +260,7 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
         **vars(settings),
         r_seed=settings.seed % 2**31,  # R's integers are signed.
         guide=exported.guide,
+        metric=kind.metric,
         covariates="".join(f"beta[{j}] is the coefficient of {name}.\n" for j, name in names),
         parameters=", ".join(f'"{name}"' for name in kind.parameters),
         chain_list=" ".join(map(str, range(1, chains + 1))),

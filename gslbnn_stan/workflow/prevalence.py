@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from ..data.graph import pair_count, pair_index
+from ..data.graph_data import GraphData
 from ..data.subjects import shared_nodes
 from ..network.parameters import Draws
 from ..predictive.logits import Logits
@@ -187,6 +188,11 @@ class PooledLogits(Logits):
     def columns(self) -> dict[str, Floats]:
         """Return what each subject's own signals say."""
         return self._alone.columns()
+
+    @property
+    def scored(self) -> GraphData:
+        """The graphs with their evidence."""
+        return self._alone.scored
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         log_odds = self._log_odds[self._group[pairs], self._pairs[pairs]]

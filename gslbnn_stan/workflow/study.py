@@ -12,10 +12,8 @@ from scipy.special import expit
 
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start, make_settings
-from ..data.evidence import has_signals
 from ..data.graph import Graph, pair_count
 from ..data.graph_data import GraphData, check_graph_data
-from ..data.lags import with_lags
 from ..data.signals import column_means
 from ..data.subjects import column_of, shared_nodes, subject_table
 from ..inference.diagnosis import Diagnosis, diagnose, summarise
@@ -23,6 +21,7 @@ from ..inference.sampling import run_once, sample
 from ..models.fit import Fit
 from ..network.parameters import Draws, scalars_of
 from ..predictive.prediction import STRENGTHS, PairTable, Prediction, fdr_threshold, with_selection
+from ..signals.evidence import has_signals
 from ..support import Floats, Ints, arviz_compat
 from ..support.errors import (
     InputError,
@@ -273,7 +272,7 @@ class Study(PairTable):
         nodes, places = shared_nodes(data := self.alone.data)
         means = np.full((len(data), len(nodes)), np.nan)
         for row, graph, own in zip(means, data, places, strict=True):
-            if (signals := graph.signals if graph.series is None else graph.series) is None:
+            if (signals := graph.signals) is None:
                 raise InputError("The subjects' means need their signals. Give --signals.")
             row[own] = column_means(signals)
         between = GraphData.from_signals(
@@ -377,7 +376,7 @@ def study(
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
         if window is not None:
             graphs = cut_into_windows(graphs, window)
-        graphs = with_lags(graphs, lags) if lags else graphs
+        graphs = fit._kind.prepared(graphs)
         table, groups, design = subject_table(graphs, subjects, subject_column), {}, None
         if formula is not None:
             design = Design.from_formula(formula, table, graphs)
