@@ -94,7 +94,7 @@ def selection(fit: gsl.Fit) -> np.ndarray:
 
 
 def shapes() -> None:
-    """Compare power and false discoveries with the textbook's, and count the intervals' coverage."""
+    """Compare power and false discoveries with the textbook's, and count coverage."""
     for form, rows, shape in product(networks.FORMS, (500, 5000), networks.SHAPES):
         ours, theirs = np.zeros((2, 2))
         covered = []

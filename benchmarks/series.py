@@ -14,13 +14,13 @@ from pathlib import Path
 import designs
 import numpy as np
 import pandas as pd
+from gslbnn_stan.signals.evidence import with_evidence
 from harness import Targets, command, geometric_seconds
 from sklearn.linear_model import LassoCV
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.methods import make_settings
-from gslbnn_stan.data.lags import with_lags
 from gslbnn_stan.predictive.prediction import with_selection
 from gslbnn_stan.support.parallel import serial_blas
 from gslbnn_stan.workflow.changes import Changes, cut_into_windows, find_changes
@@ -69,7 +69,7 @@ def one_series() -> None:
 def population(data: gsl.GraphData) -> list[pd.DataFrame]:
     """Return a study's same-time and lagged networks, without its prevalences."""
     with serial_blas():
-        comparison = Comparison(with_lags(data, 1), 1, None, False, 0.95)
+        comparison = Comparison(with_evidence(data, lags=1), 1, None, False, 0.95)
         comparison.sample(make_settings(seed=1, chains=1, warmup=100, draws=200))
     return [with_selection(comparison.population(network), 0.1) for network in (0, 1)]
 

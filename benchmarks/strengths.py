@@ -17,12 +17,13 @@ from pathlib import Path
 import designs
 import numpy as np
 import pandas as pd
+from gslbnn_stan.signals.correlations import unit_diagonal
+from gslbnn_stan.signals.scores import normal_scores
 from harness import Targets, command, geometric_seconds
 from sklearn.covariance import GraphicalLassoCV
 
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.methods import make_settings
-from gslbnn_stan.data.evidence import normal_scores, unit_diagonal
 from gslbnn_stan.data.graph import flatten, to_square
 from gslbnn_stan.data.subjects import subject_table
 from gslbnn_stan.support.parallel import serial_blas

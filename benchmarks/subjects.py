@@ -12,9 +12,6 @@ from scipy.signal import lfilter
 import gslbnn_stan as gsl
 from gslbnn_stan.data.graph import flatten, pair_count, to_square
 
-#: White noise; six nodes of it AR(0.95); with a common factor; and events of probability 0.03.
-UNLINKED = ("noise", "slow", "factor", "rare")
-
 
 def unlike_graphs(kind: str, count: int, seed: int, nodes: int = 20) -> gsl.GraphData:
     """Return geometric graphs that differ in "density", "size" or "scale", or are "alike"."""
@@ -49,19 +46,6 @@ def graphical_model(
     precision = np.eye(nodes) - weights / max(1, np.linalg.eigvalsh(weights)[-1] / 0.9)
     noise = rng.normal(size=(nodes, count))
     return np.linalg.solve(np.linalg.cholesky(precision).T, noise).T, labels
-
-
-def unlinked(kind: str, seed: int) -> np.ndarray:
-    """Return 300 observations of 20 nodes with no edge, of one of the `UNLINKED` kinds."""
-    rng = np.random.default_rng(seed)
-    signals = rng.normal(size=(400, 20))
-    if kind == "slow":
-        signals[:, :6] = lfilter([1], [1, -0.95], signals[:, :6], axis=0)
-    if kind == "factor":
-        signals += (
-            rng.normal(size=(400, 1)) * rng.uniform(0.3, 1.2, 20) * rng.choice([1, 1, -1], 20)
-        )
-    return 1.0 * (signals[100:] > 1.9) if kind == "rare" else signals[100:]
 
 
 def two_groups(

@@ -39,8 +39,7 @@ parameters {
 }
 transformed parameters {
   real log_lik, edge_share;
-  vector[written] log_odds;                    // of an edge, before any list is read
-  vector[written] log_lik_pair;                // predictions and LOO come from these two
+  vector[written] written_eta, written_terms;
   {
     vector[P] eta = damped(intercept + beta_evidence * damped_evidence + x * beta, 1.7);
     vector[P] probability = inv_logit(eta);
@@ -48,8 +47,8 @@ transformed parameters {
     vector[P] terms = known .* log(label .* if_given + (1 - label) .* (1 - if_given));
     log_lik = dot_product(count, terms);
     edge_share = dot_product(count, probability) / sum(count);
-    log_odds = head(eta, written);
-    log_lik_pair = head(terms, written);
+    written_eta = head(eta, written);
+    written_terms = head(terms, written);
   }
 }
 model {
@@ -61,4 +60,9 @@ model {
   // The belief has heavy tails, so that clear data can overrule it.
   target += has_belief * student_t_lpdf(logit(edge_share) | 4, belief[1], belief[2]);
   target += (1 - prior_only) * log_lik;
+}
+generated quantities {
+  // Predictions and LOO come from these.
+  vector[written] log_odds = written_eta;      // of an edge, before any list is read
+  vector[written] log_lik_pair = written_terms;
 }

@@ -43,3 +43,9 @@ def simulate():
 def designs():
     """The benchmarks' simulators of strengths, designs and series."""
     return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/designs.py")))
+
+
+@pytest.fixture(scope="session")
+def networks():
+    """The benchmarks' simulators of networks of several shapes, and of tables with none."""
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/networks.py")))

@@ -496,7 +496,7 @@ def graphs_from_signals(
             reading.note(
                 "missing",
                 f"{nodes.origin} has {counted(int(missing.sum()), 'missing value')} (in "
-                f"{listing(holed)}). Each pair's distance uses the observations that both have.",
+                f"{listing(holed)}). No row is left out for them.",
             )
         transformed, distances = signal_distances(values, nodes, preprocessing, reading)
         graphs.append(

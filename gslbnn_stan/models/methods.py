@@ -145,7 +145,7 @@ def of_signals(
         "edge it was normal around 0, with the standard deviation τ.",
         f"The priors were logit(π) ~ Student-t(4, {prior.location:.2f}, {prior.scale:.2f}), "
         "log(μ) ~ normal(-1.5, 0.5), log(s/μ) ~ normal(-0.9, 0.4), logit(w) ~ normal(0, 2) and "
-        "logit(τ/0.3μ) ~ normal(0, 0.5).",
+        "logit(τ/0.3μ) ~ normal(0, 0.5), times exp(-(2τ/0.1)⁴).",
         f"The posterior mean of π was {draws['edge_share'].mean():.2g} (95% interval {low:.2g} to "
         f"{high:.2g}), that of μ was {draws['size'].mean():.2g}, and partial correlations within "
         f"about ±{negligible_size(draws):.2g} (2τ) counted as negligible.",

@@ -164,7 +164,7 @@ class PartlyLabelled(Kind):
         user = self.specification.program
         if user:
             ours = {name: value for name, value in data.items() if name not in user.data}
-            program = compile_program(user, ours, self.stan_file, (*self.parameters, "log_odds"))
+            program = compile_program(user, ours, self.stan_file, self.parameters, ["log_odds"])
         else:
             program = builtin_program(self.program)
         # Warm-up would spend most of the run in finding scales that differ a thousandfold.

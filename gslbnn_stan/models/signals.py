@@ -15,7 +15,7 @@ from ..data.graph_data import GraphData
 from ..data.regressors import with_regressors
 from ..inference.accelerator import STEP_SIZE_WARMUP
 from ..inference.diagnosis import Audit
-from ..inference.normal_means import sample_normal_means, starts_around
+from ..inference.normal_means import sample_normal_means
 from ..inference.sampling import Run, run_once, sample
 from ..inference.whole_model import Hints
 from ..network.parameters import Draws
@@ -25,12 +25,7 @@ from ..predictive.signals import STANDS_OUT, SampledLogits, SignalsLogits, ZLike
 from ..predictive.specification import Specification
 from ..predictive.transfer import SIZE_FACTOR, Request, spread_over
 from ..signals.evidence import evidence_in, unsettled, with_evidence
-from ..signals.normal_means import (
-    PARAMETERS,
-    Hyperprior,
-    unconstrained,
-)
-from ..signals.propagation import square_root
+from ..signals.normal_means import PARAMETERS, Hyperprior, unconstrained
 from ..support import Floats
 from ..support.errors import InputError, note, warn
 from .findings import belief_overruled, mostly_lagged, no_dependence, one_factor
@@ -150,11 +145,7 @@ class SignalsModel(Kind):
         else:
             program = builtin_program(self.program)
         values = self.stan_inits(settings.chains or 1, settings.seed)
-        if user:
-            starts = [Start(each, self.metric) for each in values]
-        else:
-            metric = self._hints.inverse_metric(self.specification.factors)
-            starts = [Start(each, metric, keep_metric=True) for each in values]
+        starts = [Start(each, self.metric) for each in values]
 
         def attempt(tried: Settings, _refinement: int, _last: Run | None) -> Run:
             if tried.method != "nuts":
@@ -202,15 +193,8 @@ class SignalsModel(Kind):
         return data | (user.data if user else {})
 
     def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
-        """Return starts with no edge, which are surely positive definite."""
-        hints = self._hints
-        start = {"rho": np.zeros(len(self.data.distances)), "D": np.ones(sum(self.data.sizes))}
-        if factors := self.specification.factors:
-            samples = [
-                replace(e.sample, lost_mean=0 * e.sample.noise) for e in evidence_in(self.data)
-            ]
-            start["Lambda"] = np.vstack([square_root(s.covariance)[:, -factors:] for s in samples])
-        return [each | start for each in starts_around(hints.mode, hints.covariance, chains, seed)]
+        """Return starts near the result of expectation propagation."""
+        return self._hints.starts(chains, seed)
 
     def exported(self, exact: bool, audit: Audit | None) -> Exported:
         """Return the data of the whole model."""

@@ -52,6 +52,12 @@ def constrained(points: Floats) -> dict[str, Floats]:
     }
 
 
+def _log_small_spike(points: Floats) -> Floats:
+    """Return the factor of the prior that keeps a small correlation, 0.1, from being negligible."""
+    parameters = constrained(points)
+    return -((2 * parameters["size"] * parameters["spike"] / 0.1) ** 4)
+
+
 @dataclass(frozen=True)
 class Hyperprior:
     """The prior of the five parameters, given the location and scale of logit(edge_share)."""
@@ -78,19 +84,22 @@ class Hyperprior:
         return np.append(self.scale, _PRIOR_SDS)
 
     def log_densities(self, points: Floats) -> Floats:
-        """Return each parameter's log density at these unconstrained points, as (draws, 5)."""
+        """Return each parameter's log density at these points, unnormalised, as (draws, 5)."""
         squares = ((np.atleast_2d(points) - self.centre) / self.scales) ** 2
         densities = -(squares + np.log(2 * np.pi)) / 2
         half = (_PRIOR_FREEDOM + 1) / 2
         constant = gammaln(half) - gammaln(half - 0.5) - np.log(_PRIOR_FREEDOM * np.pi) / 2
         densities[:, 0] = constant - half * np.log1p(squares[:, 0] / _PRIOR_FREEDOM)
+        densities[:, -1] += _log_small_spike(points)
         return densities - np.log(self.scales)
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Return so many draws of the parameters."""
-        standard = rng.standard_normal((count, len(PARAMETERS)))
-        standard[:, 0] = rng.standard_t(_PRIOR_FREEDOM, count)
-        return constrained(self.centre + self.scales * standard)
+        standard = rng.standard_normal((20 * count, len(PARAMETERS)))
+        standard[:, 0] = rng.standard_t(_PRIOR_FREEDOM, len(standard))
+        points = self.centre + self.scales * standard
+        is_kept = np.log(rng.random(len(points))) < _log_small_spike(points)
+        return constrained(points[is_kept][:count])
 
 
 class SpikeAndSlab:

@@ -14,8 +14,8 @@ import gslbnn_stan as gsl
 from gslbnn_stan import options
 from gslbnn_stan.cli import commands
 from gslbnn_stan.cli.main import build_parser, main
-from gslbnn_stan.data.evidence import block_length
 from gslbnn_stan.data.graph import pair_ends
+from gslbnn_stan.signals.rows import block_length
 from gslbnn_stan.workflow.cross_validation import standard_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")

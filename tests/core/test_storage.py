@@ -125,7 +125,7 @@ def test_format_3_keeps_its_draws_and_arrays_when_saved_again(name, tmp_path):
     for variable in set(arrays) - {"distance", "label"}:
         kept = np.concatenate([graph.archive[variable].ravel() for graph in fit.data])
         np.testing.assert_array_equal(kept, arrays[variable])
-    assert all(graph.evidence is None and graph.lagged is None for graph in fit.data)
+    assert all(graph.evidence is None for graph in fit.data)
 
 
 @pytest.mark.parametrize("name", [*MIXTURES, pytest.param("edited", marks=pytest.mark.slow)])
@@ -164,8 +164,6 @@ def test_format_3_leaves_out_a_series_that_was_too_short_for_its_lags():
     with pytest.warns(gsl.GslWarning, match="Left out"):
         prediction = format_3("lags").predict(data)
     np.testing.assert_allclose(prediction.probability, expected("lags"), atol=1e-5)
-    assert prediction.data.graphs[0].signals is None
-    np.testing.assert_array_equal(prediction.data.graphs[0].series, items[:80])
 
 
 def test_format_3_adds_given_edges_to_its_list_and_scores_a_truth():

@@ -1,112 +1,130 @@
-"""The z scores, against regressions written out here and on signals with nothing in them."""
+"""Scores, regressions and normal means, each against a formula or a simulation of its own."""
 
 import numpy as np
 import psutil
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 from scipy.signal import lfilter
 
 import gslbnn_stan as gsl
-from gslbnn_stan.data.evidence import Regressions, SamplingNoise, evidence_of, rank_correlations
 from gslbnn_stan.data.graph import flatten, to_square
+from gslbnn_stan.signals.correlations import Scores, summarise
+from gslbnn_stan.signals.evidence import evidence_in, with_evidence
+from gslbnn_stan.signals.normal_means import SpikeAndSlab, moments
+from gslbnn_stan.signals.regression import NormalEquations, regress
 
 
-@pytest.mark.parametrize("with_factor", [False, True])
-def test_partial_correlations_are_those_given_blurred_neighbours(with_factor):
+def evidence_of(table, factors=0, **reading):
+    return evidence_in(with_evidence(gsl.GraphData.from_signals(table, **reading), factors))[0]
+
+
+def sample_of(signals):
+    return summarise(Scores.of(signals), np.zeros(signals.shape[1]))
+
+
+def test_a_slope_without_its_own_prior_is_that_of_a_flat_prior():
     rng = np.random.default_rng(0)
-    correlation = np.corrcoef(rng.normal(size=(7, 7)) @ rng.normal(size=(7, 40)))
-    variances = rng.exponential(3, (7, 7)) * (rng.random((7, 7)) < 0.5) * (1 - np.eye(7))
-    loadings = with_factor * rng.uniform(0.2, 0.8, 7)
-    found = Regressions(correlation, variances, loadings, 7).partial
-    for i, j in zip(*np.nonzero(1 - np.eye(7)), strict=True):
-        given = [k for k in np.flatnonzero(variances[i]) if k != j]
-        rest = [np.where(np.isin(range(7), (i, j)), 0, loadings)] * with_factor
-        rows = np.array([*np.eye(7)[[i, j, *given]], *rest])
-        blur = [0, 0, *1 / variances[i, given], *[0] * with_factor]
-        inverse = np.linalg.inv(rows @ correlation @ rows.T + np.diag(blur))
-        assert found[i, j] == pytest.approx(-inverse[0, 1] / np.sqrt(inverse[0, 0] * inverse[1, 1]))
+    x = rng.normal(size=(50, 5)) @ rng.normal(size=(5, 5))
+    y = rng.normal(size=(50, 2))
+    equations = NormalEquations(x.T @ x / 50, y.T @ x / 50, np.zeros((2, 5)))
+    means = rng.normal(size=(2, 5))
+    variances = rng.exponential(size=(2, 5))
+    neighbours = np.array([[0, 1, 2], [4, 2, 1]])
+    found = regress(equations, np.full(2, 50.0), neighbours, means, variances)
+    for target, slope in np.ndindex(2, 5):
+        given = [each for each in neighbours[target] if each != slope]
+        columns = x[:, [slope, *given]]
+        penalty = np.append(0, 1 / variances[target, given])
+        covariance = np.linalg.inv(columns.T @ columns + np.diag(penalty))
+        mean = covariance @ (columns.T @ y[:, target] + penalty * means[target, [slope, *given]])
+        assert found.precision[target, slope] == pytest.approx(1 / covariance[0, 0])
+        assert found.shift[target, slope] == pytest.approx(mean[0] / covariance[0, 0])
+
+
+@pytest.mark.parametrize("estimate", [-0.2, 0.03, 0.12])
+def test_the_spike_and_slab_agree_with_quadrature(estimate):
+    values = {"edge_share": 0.2, "size": 0.2, "size_spread": 0.4, "positive": 0.7, "spike": 0.1}
+    prior = SpikeAndSlab({name: np.array([value]) for name, value in values.items()})
+    grid = np.linspace(-1, 1, 20001)
+    likelihood = stats.norm.pdf(estimate, grid, 0.05)
+    spike = likelihood * stats.norm.pdf(grid, 0, 0.02)
+    slab = likelihood * stats.norm.pdf(grid[:, None], [0.2, -0.2], 0.08).dot([0.7, 0.3])
+    density = 0.8 * spike + 0.2 * slab
+    mass, first, second = (integrate.simpson(density * grid**power, x=grid) for power in range(3))
+
+    given = np.array([estimate]), np.array([0.05])
+    assert prior.log_likelihood(*given).item() == pytest.approx(np.log(mass))
+    assert prior.log_bayes_factor(*given).item() == pytest.approx(np.log(slab.sum() / spike.sum()))
+    mean, variance = moments(*prior.posterior(*given))
+    assert mean.item() == pytest.approx(first / mass)
+    assert variance.item() == pytest.approx(second / mass - (first / mass) ** 2)
 
 
 def test_each_pair_has_bartletts_number_of_observations():
-    memory, noise = np.repeat([0, 0.5, 0.8], 6), np.random.default_rng(0).normal(size=(18, 5000))
+    memory = np.repeat([0, 0.5, 0.8], 6)
+    noise = np.random.default_rng(0).normal(size=(18, 5000))
     signals = np.transpose([lfilter([1], [1, -a], x) for a, x in zip(memory, noise, strict=True)])
-    found = SamplingNoise.of(signals, np.ones(signals.shape, bool)).observations
     both = np.outer(memory, memory)
-    np.testing.assert_allclose(flatten(found), flatten(5000 * (1 - both) / (1 + both)), rtol=0.2)
-
-
-def test_two_rare_events_that_coincide_count_as_in_fishers_exact_test():
-    signals = np.random.default_rng(0).normal(size=(300, 30))
-    signals[:, :2] = 0
-    signals[:6, 0] = signals[4:10, 1] = 1
-    noise = SamplingNoise.of(signals, np.ones(signals.shape, bool))
-    z = np.corrcoef(signals.T) * np.sqrt(300)
-    exact = stats.norm.isf(stats.fisher_exact([[2, 4], [4, 290]]).pvalue)
-    assert z[0, 1] > 5
-    assert noise.normalised(z)[0, 1] == pytest.approx(exact, abs=0.6)
+    expected = flatten(5000 * (1 - both) / (1 + both))
+    np.testing.assert_allclose(sample_of(signals).observations, expected, rtol=0.2)
 
 
 def test_gaps_do_not_weaken_a_correlation():
     signals = np.random.default_rng(0).multivariate_normal([0, 0, 0], 0.6 + 0.4 * np.eye(3), 4000)
     signals[np.random.default_rng(1).random(signals.shape) < 0.3] = np.nan
-    np.testing.assert_allclose(flatten(rank_correlations(signals)[1]), 0.6, atol=0.04)
+    np.testing.assert_allclose(sample_of(signals).correlation, 0.6, atol=0.04)
 
 
-def counts(rng):
-    means = 1.5 * rng.normal(size=(300, 30)) + rng.normal(0.5, 1.5, 30) + rng.normal(size=(300, 1))
-    return (
-        gsl.GraphData.from_signals(rng.poisson(np.exp(means)), transforms="clr").graphs[0].signals
-    )
+@pytest.mark.parametrize("form", ["five-point", "binary", "skewed", "counts", "ranked counts"])
+def test_coarse_values_give_the_partial_correlations_behind_them(networks, form):
+    matrix = networks.network("chain", rng := np.random.default_rng(0))
+    evidence = evidence_of(networks.signals(matrix, 20_000, rng, form))
+    truth = flatten(matrix)
+    assert evidence.sample.are_counts == (form == "counts")
+    assert evidence.estimates.estimate[truth != 0].mean() == pytest.approx(0.4, abs=0.02)
+    # Nodes two steps apart are where a noisy neighbour would leak.
+    assert abs(np.diag(to_square(evidence.estimates.estimate, 15), 2).mean()) < 0.015
 
 
-NOTHING = {
-    "slow": lambda x, rng: np.hstack([lfilter([1], [1, -0.95], x[:, :6], axis=0), x[:, 6:]]),
-    "wide": lambda x, rng: x.reshape(60, 100),
-    "gaps": lambda x, rng: np.where(rng.random(x.shape) < 0.3, np.nan, x),
-    "ordinal": lambda x, rng: 1.0 * np.digitize(x, [0, 1, 1.5]),
-    "rare": lambda x, rng: 1.0 * (x > 1.8),
-    "bursts": lambda x, rng: x * np.exp(0.7 * rng.normal(size=(300, 1))),
-    "factor": lambda x, rng: x + rng.normal(size=(300, 1)) * rng.uniform(-1, 1.5, 20),
-    "centred": lambda x, rng: (
-        (y := x.reshape(750, 8) * [1, 1, 1, 1, 2, 2, 3, 4]) - y.mean(1)[:, None]
-    ),
-    "composition": lambda x, rng: counts(rng),
-}
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("noise", "some AR(0.95)", "all AR(0.95)", "random walks", "trends", "heavy tails"),
+        *("rare events", "gaps", "centred", "shares", "wide"),
+        *("covariates", "binary covariates", "one factor"),
+    ],
+)
+def test_nodes_with_no_link_have_standard_normal_scores_or_tamer_ones(networks, kind):
+    tables = (networks.unlinked(kind, np.random.default_rng(seed)) for seed in range(6))
+    z = np.concatenate([evidence_of(table, **networks.NULLS[kind]).z for table in tables])
+    assert abs(z.mean()) < 0.3
+    assert 0.5 < z.std() < 1.12
+    assert np.mean(np.abs(z) > 3) < 0.01
 
 
-@pytest.mark.parametrize("kind", NOTHING)
-def test_nodes_with_no_link_have_standard_normal_scores(kind):
-    excess = []
-    for rng in map(np.random.default_rng, range(6)):
-        evidence = evidence_of(NOTHING[kind](rng.normal(size=(300, 20)), rng))
-        excess.extend(evidence.z - evidence.factor_z)
-    assert abs(np.mean(excess)) < 0.2
-    assert 0.7 < np.std(excess) < 1.12
-    assert np.mean(np.abs(excess) > 3) < 0.01
-
-
-def test_a_pair_never_observed_together_has_no_evidence():
-    signals = np.random.default_rng(0).normal(size=(100, 5)).cumsum(axis=1)
-    signals[:50, 0] = signals[50:, 1] = np.nan
-    evidence = evidence_of(signals)
-    assert evidence.z[0] == evidence.observations[0] == 0
+def test_a_table_that_is_sorted_by_its_total_is_no_series(networks):
+    rng = np.random.default_rng(0)
+    signals = networks.signals(networks.network("chain", rng), 600, rng, "five-point")
+    found = evidence_of(signals[signals.sum(axis=1).argsort()])
+    assert not found.sample.is_series
+    np.testing.assert_allclose(found.z, evidence_of(signals).z, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_scores_follow_the_nodes_and_their_signs_but_not_their_units(simulate, seed):
-    rng, signals = np.random.default_rng(seed), simulate.graphical_model(seed, 12, 3, 200)[0]
-    signals = signals + seed * rng.normal(size=(200, 1))
-    order, signs = rng.permutation(12), rng.choice([-1, 1], 12)
-    expected = (to_square(evidence_of(signals).z, 12) * np.outer(signs, signs))[order][:, order]
-    found = evidence_of((np.exp(signals) * signs * rng.uniform(1, 9, 12))[:, order])
-    np.testing.assert_allclose(found.z, flatten(expected), atol=1e-6)
+def test_scores_follow_the_nodes_but_not_their_units(simulate, seed):
+    rng = np.random.default_rng(seed)
+    signals = simulate.graphical_model(seed, 12, 3, 200)[0] + seed * rng.normal(size=(200, 1))
+    order = rng.permutation(12)
+    expected = to_square(evidence_of(signals).z, 12)[order][:, order]
+    found = evidence_of((np.exp(signals) * rng.uniform(1, 9, 12))[:, order])
+    np.testing.assert_allclose(found.z, flatten(expected), atol=1e-3)
 
 
 def test_a_size_beyond_the_free_memory_is_refused_before_any_work(monkeypatch):
     data = gsl.GraphData.from_signals(np.random.default_rng(0).normal(size=(10, 1000)))
     small = psutil.virtual_memory()._replace(available=10**8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
-    monkeypatch.setattr("gslbnn_stan.data.evidence.evidence_of", None)
+    monkeypatch.setattr("gslbnn_stan.signals.evidence.propagate", None)
     with pytest.raises(gsl.InputError, match=r"GB of memory, and 0\.1 GB are free"):
         gsl.Model.without_labels(data)
 

@@ -42,7 +42,7 @@ def test_probabilities_are_conditional_on_the_list(fit, truth):
 def test_stan_and_numpy_agree_on_the_odds_and_on_being_listed(fit, truth):
     data, draws = model(truth, 0.6).stan_data(exact=True) | {"pointwise": 1}, fit.draws.thin(4)
     edge, terms = (
-        generated(builtin_program("mixture"), data, draws.variables, name).T
+        generated(builtin_program("positives"), data, draws.variables, name).T
         for name in ("log_odds", "log_lik_pair")
     )
     listed, chance = fit.data.labels[:, None] == 1, expit(edge) * draws["listed"]

@@ -68,6 +68,15 @@ def test_centralities_cover_the_truth(prediction, truth):
     assert shares[order[-1], order[0]] == 1
 
 
+def test_the_columns_agree_with_each_other(prediction):
+    frame = prediction.to_frame()
+    influence = prediction.centrality.query("measure == 'expected_influence'")["mean"]
+    np.testing.assert_allclose(influence, prediction.to_matrix(column="strength").sum(), atol=1e-9)
+    assert (frame["probability_sd"] <= frame["predictive_sd"]).all()
+    assert frame.eval("strength_low <= strength <= strength_high").all()
+    assert frame.query("strength_low > 0 or strength_high < 0")["probability"].min() > 0.97
+
+
 def test_reversing_an_item_turns_its_signs(fit, prediction, table):
     turned = fit.predict(gsl.GraphData.from_signals(table * np.r_[-1, np.ones(11)])).strength
     np.testing.assert_allclose(
@@ -99,7 +108,8 @@ def test_arviz_takes_the_draws(prediction):
     summary = arviz_compat.arviz().summary(
         prediction.strength_draws(), var_names="strength", kind="stats", round_to=4
     )
-    np.testing.assert_allclose(summary["mean"].astype(float), prediction.strength, atol=1e-3)
+    errors = summary["sd"].astype(float) / np.sqrt(1000)
+    assert (np.abs(summary["mean"].astype(float) - prediction.strength) < 4 * errors + 5e-4).all()
 
 
 def test_the_commands_write_them_also_from_a_saved_fit(

@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit, logit
+from scipy.special import logit
 from support import shared_file
 
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.build import builtin_program
-from gslbnn_stan.backend.run import generated
+from gslbnn_stan.backend.run import log_density
 from gslbnn_stan.cli.main import main
-from gslbnn_stan.data.graph import flatten
+from gslbnn_stan.data.graph import flatten, to_square
+from gslbnn_stan.signals import propagation
 from gslbnn_stan.support.arviz_compat import arviz
 
 # A ring of 20 nodes, every other link of which is negative.
@@ -54,66 +55,121 @@ def test_edges_of_both_signs_are_found_with_no_belief(fit):
         np.testing.assert_array_equal(np.sign(frame[column][TRUTH != 0]), TRUTH[TRUTH != 0])
     assert frame["log_bayes_factor"][TRUTH != 0].median() > 5
     assert frame["log_bayes_factor"][TRUTH == 0].median() < -1
-    assert frame["probability"].mean() == pytest.approx(fit.draws["edge_share"].mean())
+    assert frame["probability"].mean() == pytest.approx(fit.draws["edge_share"].mean(), abs=0.01)
 
 
-def test_stan_and_numpy_both_follow_bayes_rule_as_scipy_gives_it(fit, ring):
-    draws = fit.draws.thin(4).including(
-        **dict.fromkeys(("intercept", "beta_evidence", "listed"), np.full(4, 0.5))
-    )
-    data = gsl.Model.without_labels(ring).stan_data()
-    data |= {"pointwise": 1}
-    z, count, nodes = (data[name][:, None] for name in ("z", "observations", "nodes"))
-    shift, spread = data["factor_z"][:, None] * draws["factor"], draws["spread"]
-    typical = draws["size"] * np.sqrt(count)
-    location = np.hypot(typical, 2.5 * spread)
-    scale = np.hypot(draws["size_spread"] * typical, spread) / stats.logistic.std()
-    null = stats.norm.pdf(z, shift + draws["centre"], spread)
-    slab = sum(
-        share * stats.logistic.pdf(z, shift + draws["centre"] + sign * location, scale)
-        for sign, share in ((1, draws["positive"]), (-1, 1 - draws["positive"]))
-    )
-    odds = expit(data["context"] @ draws["gamma"].T + logit(1 / (1 / draws["density"] - 1)))
-    shows = odds / (1 + odds)
-    hiding = shows + 10 * (2.5 * spread / location) ** 8 / nodes + 0.4 * np.abs(shift)
-    absent = (1 - shows) / (1 + draws["silent"] * hiding)
-    if_edge = (shows * slab + (1 - shows - absent) * null) / (1 - absent)
-    expected = {
-        "log_bayes_factor": np.log(if_edge / null),
-        "log_odds": np.log(if_edge / null) - logit(absent),
-        "log_lik_pair": np.log((1 - absent) * if_edge + absent * null),
-    }
-    for name, values in expected.items():
-        found = generated(builtin_program("mixture"), data, draws.variables, name)
-        np.testing.assert_allclose(found.T, values, rtol=1e-8, atol=1e-8)
-    prediction = fit.predict(draws=4)
-    np.testing.assert_allclose(prediction.logits.dense(), expected["log_odds"])
-    np.testing.assert_allclose(
-        prediction.columns["log_bayes_factor"], expected["log_bayes_factor"].mean(axis=1)
-    )
-    terms = gsl.add_groups(fit, "log_likelihood").log_likelihood["z"].values
-    np.testing.assert_allclose(terms.sum(axis=2), fit.idata.sample_stats["log_lik_total"])
+def test_the_stan_program_has_the_density_that_scipy_gives(ring):
+    model = gsl.Model.without_labels(ring[0])
+    data = model.stan_data() | {"noncentring": np.zeros(190), "extra_variance": np.zeros(190)}
+    rng = np.random.default_rng(0)
+    ranges = {"edge_share": 0.5, "size": 0.4, "size_spread": 0.6, "positive": 1, "spike": 0.3}
+    draws = {name: rng.uniform(0.1, most, 3) for name, most in ranges.items()}
+    draws |= {"rho": rng.normal(0, 0.05, (3, 190)), "D": rng.uniform(0.8, 1.5, (3, 20))}
+
+    def expected(edge_share, size, size_spread, positive, spike, rho, D):
+        slab = stats.norm.pdf(rho[:, None], [size, -size], size * size_spread)
+        density = edge_share * slab @ [positive, 1 - positive]
+        density += (1 - edge_share) * stats.norm.pdf(rho, 0, size * spike)
+        [rows] = data["rows_each"]
+        covariance = np.linalg.inv(to_square(-rho, 20, 1) * np.outer(D, D))
+        scatter = rows * to_square(data["correlation"], 20, 1)
+        # Each prior is normal or Student's on the very scale that Stan samples.
+        scaled = [np.log(size), np.log(size_spread), logit(positive), logit(spike / 0.3)]
+        return (
+            stats.wishart.logpdf(scatter, rows, covariance)
+            + np.log(density).sum()
+            + stats.t.logpdf(logit(edge_share), 4, logit(3 / 20), 1.5)
+            + stats.norm.logpdf(scaled, [-1.5, -0.9, 0, 0], [0.5, 0.4, 2, 0.5]).sum()
+            - (size * spike / 0.05) ** 4
+            + stats.norm.logpdf(np.log(D), 0.5, 1).sum()
+        )
+
+    found = log_density(builtin_program("signals"), data, draws | {"Lambda": np.empty((3, 20, 0))})
+    wanted = [expected(**{name: draws[name][at] for name in draws}) for at in range(3)]
+    np.testing.assert_allclose(np.diff(found), np.diff(wanted), atol=1e-4)
 
 
-def test_a_sample_of_the_pairs_gives_the_probabilities_of_all(simulate):
-    model = gsl.Model.without_labels(
-        gsl.GraphData.from_signals(simulate.graphical_model(0, 90, 4, 200)[0])
-    )
-    assert model.stan_data()["P"] < 1100
-    assert model.stan_data(exact=True)["P"] == 4005
-    sampled, exact = (
-        model.fit(method="map", exact=each, seed=1).predict().probability for each in (False, True)
-    )
-    np.testing.assert_allclose(sampled, exact, atol=0.05)
+def test_expectation_propagation_agrees_with_the_whole_model(networks, tmp_path):
+    rng = np.random.default_rng(0)
+    data = gsl.GraphData.from_signals(networks.signals(networks.network("star", rng), 300, rng))
+    model = gsl.Model.without_labels(data)
+    model.fit(seed=1, exact=True, chains=2, draws=500).save(tmp_path / "fit.nc")
+    whole = gsl.load_fit(tmp_path / "fit.nc")
+    found, expected = model.fit(seed=1).predict().to_frame(), whole.predict().to_frame()
+    assert np.abs(found["probability"] - expected["probability"]).mean() < 0.02
+    columns = ["strength", "strength_low", "strength_high"]
+    np.testing.assert_allclose(found[columns], expected[columns], atol=0.06)
+    assert "sampled together" in whole.summary(methods=True)
 
 
-@pytest.mark.parametrize("kind", ["noise", "slow", "factor"])
-def test_signals_with_no_link_give_no_edge_and_say_so(simulate, kind):
-    beyond = " beyond a common factor" * (kind == "factor")
-    with pytest.warns(gsl.GslWarning, match=f"show no dependence{beyond} that"):
-        fit = fitted(simulate.unlinked(kind, 0))
-    assert fit.predict().probability.mean() < 0.1
+def test_the_whole_model_is_refused_beyond_its_size():
+    data = gsl.GraphData.from_signals(np.random.default_rng(0).normal(size=(50, 41)))
+    with pytest.raises(gsl.InputError, match="at most 800 pairs"):
+        gsl.Model.without_labels(data).fit(exact=True)
+
+
+def test_a_run_that_does_not_settle_fails_the_verdict(monkeypatch):
+    monkeypatch.setattr(propagation, "MOST_ROUNDS", 2)
+    with pytest.warns(gsl.GslWarning, match="did not settle"):
+        assert not fitted(ring_signals(150)).diagnose()
+
+
+@pytest.mark.parametrize("kind", ["noise", "random walks", "binary covariates", "one factor"])
+def test_signals_with_no_link_give_no_edge_and_say_so(networks, kind):
+    options = networks.NULLS[kind]
+    table = networks.unlinked(kind, np.random.default_rng(0))
+    data = gsl.GraphData.from_signals(table, adjust=options.get("adjust", ()))
+    with pytest.warns(gsl.GslWarning, match="show no dependence"):
+        fit = gsl.Model.without_labels(data, factors=options.get("factors", 0)).fit(seed=1)
+    prediction = fit.predict()
     assert not selection(fit).any()
+    assert prediction.to_frame().eval("strength_low <= 0 <= strength_high").all()
+    assert prediction.centrality.query("measure == 'predictability'")["mean"].mean() < 0.1
+
+
+def test_a_complete_network_is_found_and_the_factor_that_could_explain_it_is_named(networks):
+    rng = np.random.default_rng(0)
+    with pytest.warns(gsl.GslWarning, match="--factors 1"):
+        fit = fitted(networks.signals(networks.network("complete", rng), 500, rng))
+    assert selection(fit).all()
+
+
+def test_many_rows_show_that_a_pair_is_absent():
+    columns = fitted(ring_signals(20_000)).predict().columns
+    assert np.median(columns["log_bayes_factor"][TRUTH == 0]) < -np.log(15)
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_a_pair_never_observed_together_keeps_its_prior(fit):
+    signals = ring_signals(400)
+    signals[:200, 0] = signals[200:, 5] = np.nan
+    row = fit.predict(gsl.GraphData.from_signals(signals)).to_frame().iloc[4]
+    assert abs(row["log_bayes_factor"]) < 0.2
+    assert row["strength_low"] < -0.25 < 0.25 < row["strength_high"]
+
+
+def test_a_graph_does_not_depend_on_those_predicted_with_it(fit):
+    tables = [ring_signals(100, 1), np.random.default_rng(0).normal(size=(900, 20))]
+    alone = fit.predict(gsl.GraphData.from_signals(tables[:1]))
+    together = fit.predict(gsl.GraphData.from_signals(tables))
+    pd.testing.assert_frame_equal(
+        together.to_frame()[:190], alone.to_frame(), check_categorical=False
+    )
+    np.testing.assert_allclose(together.centrality["low"][:60], alone.centrality["low"])
+
+
+def test_the_methods_paragraph_is_of_this_fit(networks, tmp_path, capsys):
+    table = networks.unlinked("covariates", np.random.default_rng(0))
+    table["v1"] += table["v0"]
+    table.to_csv(tmp_path / "x.csv", index=False)
+    given = f"--signals {tmp_path}/x.csv --adjust age site --no-labels --seed 7"
+    assert main(f"fit {given} -o {tmp_path}/fit.nc".split()) == 0
+    assert "is negligible" in capsys.readouterr().out
+    assert main(f"summary {tmp_path}/fit.nc --methods".split()) == 0
+    text = capsys.readouterr().out
+    for words in ("regressed on age, site", "seed 7", "R-hat", "Hoff, P. D. (2007)"):
+        assert words in text
+    assert "common factor" not in text
 
 
 @pytest.mark.parametrize(("degree", "count", "belief"), [(2, 300, (5, 7)), (6, 1000, (1.5, 2.5))])
@@ -127,10 +183,9 @@ def test_a_wrong_belief_does_not_override_clear_data(simulate, degree, count, be
     assert chosen.sum() >= 0.85 * labels.sum()
 
 
-def test_a_belief_at_prediction_adds_silent_edges_and_hides_no_clear_one(fit):
+def test_a_belief_at_prediction_moves_doubtful_pairs_and_hides_no_clear_one(fit):
     high, low = (fit.predict(density=each, draws=400) for each in ((0.2, 0.3), (0.01, 0.03)))
-    assert 0.2 < high.probability.mean() < 0.3
-    assert low.probability.mean() < fit.predict().probability.mean()
+    assert low.probability.mean() < fit.predict().probability.mean() < high.probability.mean()
     assert low.probability[TRUTH != 0].mean() > 0.9
 
 
@@ -142,7 +197,9 @@ def test_a_questionnaires_clear_pairs_are_found_however_its_items_are_scored():
     given = fitted(answers)
     assert clear.sum() > 20
     assert given.predict().probability[clear].min() > 0.95
-    first, second = selection(given), selection(fitted(answers * np.resize([1, -1], 25)))
+    reversed_ = fitted(answers * np.resize([1, -1], 25))
+    assert reversed_.predict().probability[clear].min() > 0.95
+    first, second = selection(given), selection(reversed_)
     assert (first & second).sum() > 0.9 * (first | second).sum()
 
 
@@ -164,7 +221,7 @@ def test_checks_and_cross_validation_are_about_the_z_scores(fit):
     assert idata.posterior_predictive["z"].std() == pytest.approx(z.std(), rel=0.15)
     theirs = arviz().loo(idata)
     assert ours.elpd == pytest.approx(getattr(theirs, "elpd_loo", None) or theirs.elpd, abs=0.1)
-    assert gsl.prior_sensitivity(fit).loc["silent", "diagnosis"] != "robust"
+    assert gsl.prior_sensitivity(fit).loc["edge_share", "diagnosis"] == "robust"
     with pytest.raises(gsl.InputError, match="none to hide"):
         gsl.kfold(fit)
 
@@ -173,13 +230,7 @@ def test_it_saves_predicts_reports_and_exports(fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit.save("fit.nc")
     expected = fit.predict().to_frame()
-    # The file has no signals, so normal ones with their correlations give the strengths' noise.
-    loaded, strengths = (
-        gsl.load_fit("fit.nc").predict().to_frame(),
-        list(expected.filter(like="strength")),
-    )
-    assert loaded.drop(columns=strengths).equals(expected.drop(columns=strengths))
-    np.testing.assert_allclose(loaded["strength"], expected["strength"], atol=0.02)
+    assert gsl.load_fit("fit.nc").predict().to_frame().equals(expected)
     np.save("x.npy", ring_signals(150))
     for words in (
         "predict fit.nc --signals x.npy --above 0.5 --fdr 0.1 --resample 10 -o e.csv",
@@ -193,22 +244,30 @@ def test_it_saves_predicts_reports_and_exports(fit, tmp_path, monkeypatch):
         pd.read_csv("e.csv")[columns], expected.query("probability > 0.5")[columns]
     )
     page = (tmp_path / "r.html").read_text()
-    assert page.index("Strongest edges") < page.index("Z scores") < page.index("Parameters")
+    assert page.index("Strengths") < page.index("Strongest edges") < page.index("Correlations")
     assert "Not shown" not in page
     exported = json.loads((tmp_path / "stan/data.json").read_text())
-    np.testing.assert_allclose(np.abs(exported["z"]), expected["z"].abs())
+    np.testing.assert_allclose(
+        exported["correlation"], flatten(np.corrcoef(ring_signals(150).T)), atol=0.04
+    )
 
 
-def test_the_exported_program_can_be_handed_back(fit, ring, tmp_path):
-    program = gsl.export_stan(fit, tmp_path) / "model.stan"
-    own = gsl.Model.without_labels(ring, stan_file=program).fit(seed=2, chains=2)
-    found, expected = own.predict().to_frame(), fit.predict().to_frame()
-    np.testing.assert_allclose(found["probability"], expected["probability"], atol=0.05)
-    np.testing.assert_allclose(found["log_bayes_factor"], expected["log_bayes_factor"], 0.1, 0.7)
-    assert gsl.loo(own).elpd == pytest.approx(gsl.loo(fit).elpd, abs=1)
-    program.write_text(program.read_text().replace("log_bayes_factor", "other"))
-    with pytest.raises(gsl.InputError, match="has no log_bayes_factor among its generated"):
-        gsl.Model.without_labels(ring, stan_file=program).fit()
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_an_edit_of_the_exported_program_is_followed(networks, tmp_path):
+    rng = np.random.default_rng(0)
+    data = gsl.GraphData.from_signals(networks.signals(networks.network("star", rng), 300, rng))
+    program = gsl.export_stan(gsl.Model.without_labels(data), tmp_path) / "model.stan"
+    code = program.read_text()
+    # The edit forces every partial correlation towards zero, so it misses the star.
+    program.write_text(code.replace("  D ~ lognormal", "  rho ~ normal(0, 0.01);\n  D ~ lognormal"))
+    own = gsl.Model.without_labels(data, stan_file=program).fit(seed=1, chains=2, draws=200)
+    assert np.abs(own.predict().strength).max() < 0.03
+    missed = gsl.posterior_check(own, seed=1).correlations().eval("observed > high")
+    assert missed[:11].all()
+    program.write_text(code.replace("correlation_rep", "other"))
+    with pytest.raises(gsl.InputError, match="has no correlation_rep among its generated"):
+        gsl.Model.without_labels(data, stan_file=program).fit()
 
 
 @pytest.mark.slow

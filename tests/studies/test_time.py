@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main
-from gslbnn_stan.data.lags import detrended, with_lags, with_past
+from gslbnn_stan.signals.evidence import evidence_in, with_evidence
+from gslbnn_stan.signals.lags import following_rows, with_past, without_stuck
 from gslbnn_stan.workflow.changes import cut_into_windows, find_changes
 from gslbnn_stan.workflow.estimates import Estimates, estimate
 
@@ -68,9 +69,9 @@ def test_a_fit_without_lags_says_that_they_are_needed(designs, truth):
 def test_trends_and_stuck_stretches_are_no_effects():
     noise = np.random.default_rng(0).normal(size=(300, 10)) + np.linspace(0, 3, 300)[:, None]
     noise[100:140, :4] = 5
-    [graph] = with_lags(read(noise, trust="codes"), 2)
-    assert np.abs(graph.lagged[0]).max() < 3.7
-    assert np.isnan(detrended(noise)).sum() == 160
+    [evidence] = evidence_in(with_evidence(read(noise, trust="codes"), lags=2))
+    assert np.abs(evidence.lagged[0] / evidence.lagged[1]).max() < 3.7
+    assert np.isnan(without_stuck(noise)).sum() == 160
 
 
 def test_no_lag_crosses_a_night_or_a_gap():
@@ -79,7 +80,8 @@ def test_no_lag_crosses_a_night_or_a_gap():
     table = table.assign(x=np.arange(12.0) ** 1.1, day=np.arange(12) // 4, beep=np.arange(12) % 4)
     messy = pd.concat([table.drop(index=6), table[1:2]]).sample(frac=1, random_state=0)
     [graph] = read(messy, time=["day", "beep"], keep="x")
-    pairs = with_past(graph.signals, 1)[1][:, [3, 0]] ** (1 / 1.1)
+    rows = following_rows(~np.isnan(graph.signals), 1)
+    pairs = with_past(graph.signals, rows, 1)[:, [3, 0]] ** (1 / 1.1)
     np.testing.assert_allclose(pairs, [[0, 1], [1, 2], [2, 3], [4, 5], [8, 9], [9, 10], [10, 11]])
 
 
