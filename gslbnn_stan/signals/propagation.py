@@ -34,6 +34,7 @@ _MOST_NEIGHBOURS = 64
 _WIDEST_SITE = 0.2
 # Noise is taken to be at most this share of a residual, whose rest is estimated as a difference.
 _MOST_NOISE = 0.9
+_LARGEST_EIGENVALUE = 0.9
 
 
 class Sites:
@@ -120,7 +121,8 @@ def propagate(sample: Sample, factors: int, prior: Hyperprior) -> Estimates:
         if sites.rounds < ROUNDS_OF_CHOICE:
             neighbours = likeliest_neighbours(to_square(sites.relevance, size, -1), size - 1)
         if hidden:
-            loadings = _loadings(root, _precision(sites.strength, latent, sample.noise), hidden)
+            partials = _safely_definite(sites.strength, size)
+            loadings = _loadings(root, _precision(partials, latent, sample.noise), hidden)
             covariance = whole - loadings @ loadings.T
         if hidden or not sites.rounds:
             equations = NormalEquations.of_nodes(covariance, sample.noise, sample.rows)
@@ -186,6 +188,12 @@ def _precision(partials: Floats, residual_variance: Floats, noise: Floats) -> Fl
     scale = residual_variance**-0.5
     precision = to_square(-partials, len(noise), 1) * np.outer(scale, scale)
     return np.asarray(np.linalg.solve(np.eye(len(noise)) + precision * noise, precision), float)
+
+
+def _safely_definite(partials: Floats, size: int) -> Floats:
+    """Return a network that is far from singular, as a singular one could pass for a factor."""
+    eigenvalues, axes = np.linalg.eigh(to_square(partials, size))
+    return flatten((axes * np.minimum(eigenvalues, _LARGEST_EIGENVALUE)) @ axes.T)
 
 
 def square_root(covariance: Floats) -> Floats:
