@@ -199,7 +199,7 @@ def exact() -> None:
     for name, table in (tables | questionnaires()).items():
         model = gsl.Model.without_labels(gsl.GraphData.from_signals(table))
         started = time.perf_counter()
-        whole = model.fit(seed=1, exact=True)
+        whole = model.fit(seed=1, exact=True, chains=2, draws=500)
         print(f"       {time.perf_counter() - started:.0f} s. {whole.diagnose().verdict}")
         first, second = whole.predict(), model.fit(seed=1).predict()
         gap = np.abs(first.probability - second.probability).mean()

@@ -54,6 +54,8 @@ class Scores:
     regressors : int
         How many degrees of freedom the regression took.
     is_series : bool
+    unevenness : ndarray or float
+        By how much the variance of each correlation grows, if regressors govern nodes' variances.
     """
 
     values: Floats
@@ -61,6 +63,7 @@ class Scores:
     margins: list[Margin | None]
     regressors: int
     is_series: bool
+    unevenness: Floats | float = 1.0
 
     @classmethod
     def of(cls, signals: Floats, regressors: Floats | None = None, in_time: bool = False) -> Scores:
@@ -88,7 +91,11 @@ class Scores:
             values[rows, node] = margin.residuals(basis)
             if 1 < len(margin.values) < _CONTINUOUS * rows.sum():
                 margins[node] = margin
-        return cls(values, seen, margins, common.shape[1], is_series)
+        # Two taxa that live in one habitat of three are only seen to vary in a third of the rows.
+        variances = common.T @ values[usable] ** 2 * np.sqrt(len(common))
+        variances /= np.maximum((values**2).sum(axis=0), 1e-12)
+        unevenness = variances.T @ variances if common.shape[1] > 1 else 1.0
+        return cls(values, seen, margins, common.shape[1], is_series, unevenness)
 
     @property
     def may_be_counts(self) -> bool:
@@ -136,6 +143,7 @@ def summarise(scores: Scores, hiding: Floats, as_counts: bool = False) -> Sample
     inflation: Floats | float = cokurtosis(filled @ precision * scores.seen, overlap)
     if scores.is_series:
         inflation = inflation * bartlett_factors(scores.values, scores.values)
+    inflation = np.maximum(inflation, scores.unevenness)
     observations = np.maximum(overlap - scores.regressors, 0) / inflation
 
     expansions = scores.expansions(as_counts)
