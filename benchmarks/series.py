@@ -14,7 +14,6 @@ from pathlib import Path
 import designs
 import numpy as np
 import pandas as pd
-from gslbnn_stan.signals.evidence import with_evidence
 from harness import Targets, command, geometric_seconds
 from sklearn.linear_model import LassoCV
 from sklearn.metrics import average_precision_score
@@ -22,6 +21,7 @@ from sklearn.metrics import average_precision_score
 import gslbnn_stan as gsl
 from gslbnn_stan.backend.methods import make_settings
 from gslbnn_stan.predictive.prediction import with_selection
+from gslbnn_stan.signals.evidence import with_evidence
 from gslbnn_stan.support.parallel import serial_blas
 from gslbnn_stan.workflow.changes import Changes, cut_into_windows, find_changes
 from gslbnn_stan.workflow.comparison import Comparison

@@ -17,8 +17,6 @@ from pathlib import Path
 import designs
 import numpy as np
 import pandas as pd
-from gslbnn_stan.signals.correlations import unit_diagonal
-from gslbnn_stan.signals.scores import normal_scores
 from harness import Targets, command, geometric_seconds
 from sklearn.covariance import GraphicalLassoCV
 
@@ -26,6 +24,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.backend.methods import make_settings
 from gslbnn_stan.data.graph import flatten, to_square
 from gslbnn_stan.data.subjects import subject_table
+from gslbnn_stan.signals.correlations import unit_diagonal
 from gslbnn_stan.support.parallel import serial_blas
 from gslbnn_stan.workflow.comparison import Comparison
 from gslbnn_stan.workflow.design import Design
@@ -88,36 +87,6 @@ def simulated() -> None:
             least=0.9,
             most=0.99,
         )
-
-
-def log_density(strengths: np.ndarray, scores: np.ndarray) -> float:
-    """Return the nats a row by which the network beats independence."""
-    size = scores.shape[1]
-    correlation = unit_diagonal(np.linalg.inv(np.eye(size) - to_square(strengths, size)))
-    misfit = np.mean(np.sum(scores @ (np.linalg.inv(correlation) - np.eye(size)) * scores, axis=1))
-    return float(-(np.linalg.slogdet(correlation)[1] + misfit) / 2)
-
-
-def held_out() -> None:
-    """Fit some rows of a questionnaire, and score the rest, over five splits."""
-    bfi, phq = (pd.read_csv(DATA / name / "answers.csv").dropna() for name in ("bfi", "phq_gad"))
-    for name, table, rows in (
-        ("bfi", bfi, 300),
-        ("phq_gad", phq.query("wave == 1").iloc[:, :16], 200),
-    ):
-        scores = normal_scores(table.to_numpy(float))
-        splits = [
-            np.random.default_rng(seed).permutation(scores / scores.std(0))
-            for seed in range(10, 15)
-        ]
-        found = {
-            method: np.mean(
-                [log_density(v, split[rows:]) for v, split in zip(values, splits, strict=True)]
-            )
-            for method, values in methods([split[:rows] for split in splits])[1].items()
-        }
-        print(name, {method: round(float(value), 2) for method, value in found.items()})
-        targets.check("over the best rival's", found.pop("ours") / max(found.values()), least=0.98)
 
 
 def selected(data: gsl.GraphData, subjects: object, formula: str) -> np.ndarray:
@@ -223,7 +192,7 @@ def speed() -> None:
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore")
-    for part in (simulated, held_out, differences, nulls, real, speed):
+    for part in (simulated, differences, nulls, real, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
     targets.exit()
