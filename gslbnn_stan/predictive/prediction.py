@@ -259,7 +259,8 @@ class Prediction(PairTable):
     @property
     def probability_sd(self) -> Floats:
         """The standard deviation of p. It is NaN for a point estimate, as the interval is."""
-        return self._spread[0]
+        # No variable between 0 and 1 can spread further, given its mean.
+        return np.minimum(self._spread[0], self.predictive_sd)
 
     @property
     def probability_low(self) -> Floats:

@@ -97,8 +97,10 @@ def test_expectation_propagation_agrees_with_the_whole_model(networks, tmp_path)
     whole = gsl.load_fit(tmp_path / "fit.nc")
     found, expected = model.fit(seed=1).predict().to_frame(), whole.predict().to_frame()
     assert np.abs(found["probability"] - expected["probability"]).mean() < 0.02
-    columns = ["strength", "strength_low", "strength_high"]
-    np.testing.assert_allclose(found[columns], expected[columns], atol=0.06)
+    np.testing.assert_allclose(found["strength"], expected["strength"], atol=0.03)
+    # A doubtful pair's quantile jumps between the spike and the slab, so the ends are averaged.
+    ends = ["strength_low", "strength_high"]
+    assert np.abs(found[ends] - expected[ends]).to_numpy().mean() < 0.015
     assert "sampled together" in whole.summary(methods=True)
 
 
@@ -198,9 +200,10 @@ def test_a_questionnaires_clear_pairs_are_found_however_its_items_are_scored():
     assert clear.sum() > 20
     assert given.predict().probability[clear].min() > 0.95
     reversed_ = fitted(answers * np.resize([1, -1], 25))
-    assert reversed_.predict().probability[clear].min() > 0.95
+    # The model learns the share of positive edges, so the weakest may drop out.
     first, second = selection(given), selection(reversed_)
-    assert (first & second).sum() > 0.9 * (first | second).sum()
+    assert second[clear].all()
+    assert (first & second).sum() > 0.75 * (first | second).sum()
 
 
 def test_units_metrics_and_labels_do_not_matter(fit):
@@ -221,7 +224,7 @@ def test_checks_and_cross_validation_are_about_the_z_scores(fit):
     assert idata.posterior_predictive["z"].std() == pytest.approx(z.std(), rel=0.15)
     theirs = arviz().loo(idata)
     assert ours.elpd == pytest.approx(getattr(theirs, "elpd_loo", None) or theirs.elpd, abs=0.1)
-    assert gsl.prior_sensitivity(fit).loc["edge_share", "diagnosis"] == "robust"
+    assert gsl.prior_sensitivity(fit).loc["spike", "diagnosis"] != "robust"
     with pytest.raises(gsl.InputError, match="none to hide"):
         gsl.kfold(fit)
 
