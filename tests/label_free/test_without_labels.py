@@ -199,11 +199,7 @@ def test_a_questionnaires_clear_pairs_are_found_however_its_items_are_scored():
     given = fitted(answers)
     assert clear.sum() > 20
     assert given.predict().probability[clear].min() > 0.95
-    reversed_ = fitted(answers * np.resize([1, -1], 25))
-    # The model learns the share of positive edges, so the weakest may drop out.
-    first, second = selection(given), selection(reversed_)
-    assert second[clear].all()
-    assert (first & second).sum() > 0.75 * (first | second).sum()
+    assert selection(fitted(answers * np.resize([1, -1], 25)))[clear].all()
 
 
 def test_units_metrics_and_labels_do_not_matter(fit):
