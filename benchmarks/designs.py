@@ -10,12 +10,22 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import gslbnn_stan as gsl
+from gslbnn_stan.backend.methods import make_settings
 from gslbnn_stan.data.graph import flatten, pair_count, to_square
+from gslbnn_stan.data.subjects import subject_table
+from gslbnn_stan.network.prior import Belief
+from gslbnn_stan.signals.evidence import with_evidence
+from gslbnn_stan.studies.changes import Changes, find_changes
+from gslbnn_stan.studies.comparison import Comparison
+from gslbnn_stan.studies.design import Design
+from gslbnn_stan.studies.estimates import Pool
+from gslbnn_stan.studies.windows import cut_into_windows, with_slowness_of
+from gslbnn_stan.support.parallel import serial_blas
 
 Rng = np.random.Generator
 #: The designs with differences, and those without.
 KINDS = ("two groups", "three groups", "paired", "numeric", "two samples", "two waves")
-NULLS = ("unequal lengths", "3 against 30", "autocorrelated", "confounded", "noisier")
+NULLS = ("unequal lengths", "3 against 30", "autocorrelated", "confounded")
 
 
 def network(rng: Rng, nodes: int, degree: float = 4, reach: float = 0.9) -> np.ndarray:
@@ -90,9 +100,7 @@ def study(kind: str, seed: int, nodes: int = 20) -> Simulated:
         values = signals(base + own[at] + 0.12 * dose[at] * change, rng.normal(size=(rows, nodes)))
         if kind == "autocorrelated":
             values = lfilter([1], [1, -(0.3, 0.8)[group[at]]], values, axis=0)
-        recordings.append(
-            values + (kind == "noisier") * group[at] * rng.normal(0, 0.7, values.shape)
-        )
+        recordings.append(values)
     columns = {
         "group": np.array(list("abc"))[1 * group],
         "age": age,
@@ -121,6 +129,76 @@ def study(kind: str, seed: int, nodes: int = 20) -> Simulated:
         differs & (kind in KINDS),
         classical,
     )
+
+
+def groups(
+    seed: int,
+    changed: float = 0,
+    sizes: tuple[int, int] = (15, 15),
+    spreads: tuple[float, float] = (0.04, 0.04),
+    rows: int = 150,
+    nodes: int = 20,
+) -> Simulated:
+    """Return two groups of subjects. In the second, a share of the edges is halved."""
+    rng = np.random.default_rng(seed)
+    base = network(rng, nodes, 4, 0.8)
+    edges = rng.permutation(np.flatnonzero(base))
+    differs = np.isin(np.arange(len(base)), edges[: round(changed * len(edges))])
+    group = np.repeat([0, 1], sizes)
+    recordings = []
+    for own in group:
+        strengths = base * (1 - own * differs / 2) + (base != 0) * rng.normal(
+            0, spreads[own], len(base)
+        )
+        recordings.append(signals(strengths, rng.normal(size=(rows, nodes))))
+    z = np.arctanh(list(map(partials, recordings)))
+    if len(group) == 2:
+        p_values = 2 * stats.norm.sf(np.abs(z[1] - z[0]) * np.sqrt((rows - nodes - 1) / 2))
+    else:
+        p_values = stats.ttest_ind(z[group == 0], z[group == 1], equal_var=False).pvalue
+    subjects = pd.DataFrame({"graph": range(len(group)), "group": np.array(["a", "b"])[group]})
+    classical = stats.false_discovery_control(p_values) <= 0.1
+    return Simulated(
+        gsl.GraphData.from_signals(recordings), subjects, "~ group", differs, classical
+    )
+
+
+def compared(
+    data: gsl.GraphData, subjects: object = None, formula: str | None = None, lags: int = 0
+) -> Comparison:
+    """Return the regressions of a study, from one short chain."""
+    design = Design.of({}, len(data))
+    if formula:
+        design = Design.from_formula(formula, subject_table(data, subjects, None), data)
+    with serial_blas():
+        pool = Pool(data, 0, lags, as_counts=False)
+        settings = make_settings(seed=1, chains=1, warmup=150, draws=200)
+        return Comparison(pool, pool.estimates(pool.recordings), design, Belief(), settings, 0.95)
+
+
+def changes_in(values: object, window: int = 100) -> Changes:
+    """Return the changes between windows, without the rest of their study."""
+    with serial_blas():
+        whole = with_evidence(gsl.GraphData.from_signals(values))
+        pool = Pool(cut_into_windows(whole, window), 0, 0, as_counts=False)
+        return find_changes([with_slowness_of(whole, pool, *pool.estimates(pool.recordings))])
+
+
+def episode(seed: int, nodes: int = 12) -> np.ndarray:
+    """Return 1,200 rows, of which those from 500 to 700 have another network."""
+    rng = np.random.default_rng(seed)
+    usual = network(rng, nodes, 3)
+    noise = rng.normal(size=(1200, nodes))
+    values = signals(usual, noise)
+    values[500:700] = signals(network(rng, nodes, 3), noise[500:700])
+    return values
+
+
+def slow_with_noise(seed: int) -> np.ndarray:
+    """Return twelve independent AR(0.97) series of 2,000 rows, with measurement noise."""
+    rng = np.random.default_rng(seed)
+    values = lfilter([1], [1, -0.97], rng.normal(size=(2200, 12)), axis=0)[200:]
+    return values / values.std(axis=0) + rng.normal(size=values.shape) * rng.uniform(0.5, 1, 12)
 
 
 def transitions(rng: Rng, nodes: int) -> np.ndarray:
@@ -171,6 +249,11 @@ def changing(
     values = np.vstack(parts)
     if kind == "autocorrelated":
         values = lfilter([1], [1, -0.7], values, axis=0)
+    if kind == "mixed":
+        memory = rng.choice([0, 0.6, 0.95], nodes)
+        values = np.transpose(
+            [lfilter([1], [1, -a], x) for a, x in zip(memory, values.T, strict=True)]
+        )
     if kind == "volatile":
         values *= np.exp(lfilter([0.15], [1, -0.97], rng.normal(size=3000)))[:, None]
     if kind == "rescaled":

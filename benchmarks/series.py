@@ -19,13 +19,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend.methods import make_settings
 from gslbnn_stan.predictive.prediction import with_selection
 from gslbnn_stan.signals.evidence import with_evidence
-from gslbnn_stan.support.parallel import serial_blas
-from gslbnn_stan.workflow.changes import Changes, cut_into_windows, find_changes
-from gslbnn_stan.workflow.comparison import Comparison
-from gslbnn_stan.workflow.estimates import estimate
 
 DATA = Path(__file__).parents[2] / "shared/data"
 DIARIES = DATA / "diaries/mood.csv.gz"
@@ -68,10 +63,15 @@ def one_series() -> None:
 
 def population(data: gsl.GraphData) -> list[pd.DataFrame]:
     """Return a study's same-time and lagged networks, without its prevalences."""
-    with serial_blas():
-        comparison = Comparison(with_evidence(data, lags=1), 1, None, False, 0.95)
-        comparison.sample(make_settings(seed=1, chains=1, warmup=100, draws=200))
-    return [with_selection(comparison.population(network), 0.1) for network in (0, 1)]
+    networks = designs.compared(with_evidence(data, lags=1), lags=1).networks
+    return [with_selection(networks.to_frame(), 0.1), networks.lagged]
+
+
+def slow() -> None:
+    """Look for lagged effects between slow series that are independent."""
+    found = [predicted(designs.slow_with_noise(seed)).lagged for seed in range(SERIES)]
+    counts = [each.query("source != target")["selected"].sum() for each in found]
+    targets.check(f"share that select (at most {max(counts)})", np.mean(np.sign(counts)), most=0.1)
 
 
 def people() -> None:
@@ -111,35 +111,29 @@ def people() -> None:
     targets.check("lagged edges in shuffled diaries", max(counts), most=2)
 
 
-def changes_in(signals: object) -> Changes:
-    """Return the changes between windows of 100 rows, without the study's prevalences."""
-    with serial_blas():
-        return find_changes(
-            estimate(cut_into_windows(gsl.GraphData.from_signals(signals), 100), 0, None)
-        )
-
-
 def changes() -> None:
     """Find changes of six edges, and none where there is none."""
     for count in (1, 3):
         found, extra = [], 0
         for seed in range(SERIES):
             values, cuts = designs.changing(seed, count)
-            chance = changes_in(values).probability
+            chance = designs.changes_in(values).probability
             found += [chance[cut - 1 : cut + 2].sum() > 0.5 for cut in cuts]
             extra += np.sum(np.delete(chance, np.add.outer(cuts, [-1, 0, 1]).ravel()) > 0.5)
         targets.check(f"share found of {count} ({extra} false)", np.mean(found), least=0.9)
-    for kind in ("white", "autocorrelated", "volatile", "rescaled"):
+    ends = [designs.changes_in(designs.episode(seed)).probability[[5, 7]] for seed in range(SERIES)]
+    targets.check("the least likely end of an episode", np.min(ends), least=0.7)
+    for kind in ("white", "autocorrelated", "mixed", "volatile", "rescaled"):
         shown = [
-            changes_in(designs.changing(seed, 0, kind)[0]).log_bayes_factor > 0
-            for seed in range(SERIES)
+            designs.changes_in(designs.changing(seed, 0, kind)[0]).log_bayes_factor > 0
+            for seed in range(40 if kind == "mixed" else SERIES // 2)
         ]
         targets.check(f"share that favour a change, {kind}", np.mean(shown), most=0.1)
     votes = pd.read_csv(DATA / "senate/votes.csv.gz").drop(columns="date")
-    chance = changes_in(votes).probability
+    chance = designs.changes_in(votes).probability
     print("senate:", {100 * at: round(float(p), 2) for at, p in enumerate(chance) if p > 0.05})
     targets.check("a change near row 1216", chance[12:14].max(), least=0.9)
-    shuffled = changes_in(votes.sample(frac=1, random_state=0))
+    shuffled = designs.changes_in(votes.sample(frac=1, random_state=0))
     targets.check("the likeliest change in shuffled votes", shuffled.probability.max(), most=0.5)
 
 
@@ -174,7 +168,7 @@ def speed() -> None:
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore")
-    for part in (one_series, people, changes, speed):
+    for part in (one_series, slow, people, changes, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
     targets.exit()

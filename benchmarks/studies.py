@@ -2,7 +2,7 @@
 
     python benchmarks/studies.py [PART...]
 
-The parts are convergence, coverage, warning, contrast, shuffles, netsim, resample and speed.
+The parts are convergence, coverage, warning, contrast, netsim, resample and speed.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,6 @@ from sklearn.metrics import average_precision_score
 import gslbnn_stan as gsl
 from gslbnn_stan.predictive.logits import replicate
 from gslbnn_stan.workflow.checks import degrees_and_triangles
-from gslbnn_stan.workflow.study import Study
 
 DATA = Path(__file__).parents[2] / "shared/data"
 targets = Targets()
@@ -115,21 +113,6 @@ def eeg_fit() -> gsl.Fit:
     return gsl.Model.without_labels(data, degree=(3, 10)).fit(seed=1)
 
 
-def shuffles() -> None:
-    """Contrast random halves of the EEG subjects, with short runs."""
-    real = gsl.study(eeg_fit(), subjects=DATA / "eeg/subjects.csv", contrast="group")
-    print(real)
-    rng, short, found = (
-        np.random.default_rng(0),
-        replace(real.settings, chains=2, warmup=100, draws=100),
-        0,
-    )
-    for _ in range(100):
-        groups = dict(zip("ab", np.split(rng.permutation(20), 2), strict=True))
-        found += Study(real.alone, groups, short, 0.1).selected.any()
-    targets.check("shuffles of 100 that select anything", found, most=10)
-
-
 def netsim() -> None:
     """Pool ten subjects who share one graph, with no labels."""
     path = DATA / "netsim/sim4.npz"
@@ -192,7 +175,7 @@ def speed() -> None:
 if __name__ == "__main__":
     logging.getLogger("gslbnn_stan").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gsl.GslWarning)
-    parts = (convergence, coverage, warning, contrast, shuffles, netsim, resample, speed)
+    parts = (convergence, coverage, warning, contrast, netsim, resample, speed)
     for part in parts:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -27,11 +27,14 @@ from .plots.strengths import plot_centrality as plot_centrality
 from .plots.strengths import plot_edge_intervals as plot_edge_intervals
 from .plots.strengths import plot_effects as plot_effects
 from .plots.strengths import plot_evidence as plot_evidence
+from .plots.strengths import plot_groups as plot_groups
 from .plots.strengths import plot_strengths as plot_strengths
 from .plots.time import plot_changes as plot_changes
 from .plots.time import plot_edges_over_time as plot_edges_over_time
 from .plots.time import plot_lagged as plot_lagged
 from .predictive.prediction import Prediction as Prediction
+from .studies.study import Study as Study
+from .studies.study import study as study
 from .support.errors import GslWarning as GslWarning
 from .support.errors import InputError as InputError
 from .support.errors import RunError as RunError
@@ -53,7 +56,5 @@ from .workflow.learn import LearnedGraph as LearnedGraph
 from .workflow.learn import learn_graph as learn_graph
 from .workflow.sensitivity import depth_sensitivity as depth_sensitivity
 from .workflow.sensitivity import prior_sensitivity as prior_sensitivity
-from .workflow.study import Study as Study
-from .workflow.study import study as study
 
 __version__: str

@@ -271,7 +271,12 @@ def _evaluate(args: Args) -> int:
 
 
 @_command(
-    replace(_TABLE, help="each pair's prevalence"),
+    replace(_TABLE, help="each pair's prevalence and, from signals, the mean network"),
+    Option("networks", "also write the network of each level of each factor", "FILE"),
+    Option(
+        "centrality", "also write the centralities of the mean network and each level's", "FILE"
+    ),
+    Option("terms", "also write each term's test of any difference", "FILE"),
     Option("per-graph", "also write each graph's probabilities after pooling", "FILE"),
     Option("report", "also write an HTML page", "FILE"),
     Option("subjects", "a table with a row for each subject", "FILE"),
@@ -294,7 +299,8 @@ def _evaluate(args: Args) -> int:
 )
 def _study(args: Args) -> int:
     """Pool graphs on the same nodes, and compare them by group, covariate or time."""
-    tables = ("effects", "change_points", "lagged", "per_graph_lagged")
+    tables = ["effects", "terms", "networks", "centrality", "change_points"]
+    tables += ["lagged", "per_graph_lagged"]
     pairs = dict.fromkeys(("output", "per_graph", "between"), check_table_path)
     _check_outputs(
         args, **pairs, **dict.fromkeys(tables, check_plain_path), report=check_report_path
@@ -304,13 +310,15 @@ def _study(args: Args) -> int:
     ) | carry_options(args)
     options |= _keywords(args, "formula", "window") | {"change_points": bool(args.change_points)}
     compares = args.contrast or args.formula or args.change_points
-    if args.effects and not compares:
-        raise InputError("--effects needs terms to write. Give --formula.")
+    for name in ("effects", "terms", "networks"):
+        if getattr(args, name) and not compares:
+            raise InputError(f"--{name} needs terms to write. Give --formula.")
     if args.fdr is not None and not (compares or args.lagged):
         raise InputError(
             "--fdr has nothing to select here. Give --formula, --contrast or --lagged."
         )
-    if any(_keywords(args, *LABELS.one_of).values()) and not (args.per_graph or args.report):
+    shows_labels = args.per_graph or args.report or (args.groups and args.centrality)
+    if any(_keywords(args, *LABELS.one_of).values()) and not shows_labels:
         raise InputError("A study does not use labels, except to show them with --per-graph.")
     options["fdr"] = 0.1 if args.fdr is None else args.fdr
     fit, data = _fit_and_data(args)
@@ -328,7 +336,7 @@ def _study(args: Args) -> int:
         gsl.write_report(result, args.report)
     print(result.diagnose().verdict, end="\n\n")
     print_parameters(result.summary())
-    if (args.formula or args.change_points) and len(result.terms):
+    if result.comparison and result.comparison.terms:
         print_parameters(result.terms.set_index("term").rename_axis(None))
     print(result)
     note(f"Wrote {len(result.prevalence):,} pairs to {args.output}.")

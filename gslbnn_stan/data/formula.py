@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -43,6 +43,24 @@ def named_titles(terms: Sequence[str], titles: Sequence[str]) -> list[str]:
             names += [term] if is_name(term, titles) else variables(term)
     found = (title_of(name, titles) for name in names)
     return list(dict.fromkeys(filter(None, found)))
+
+
+def centred(formula: str, numeric: Collection[str]) -> tuple[str, dict[str, str]]:
+    """Return the formula with its terms of these numeric columns centred, and their old names."""
+    names: dict[str, str] = {}
+
+    def written(factor: Any) -> str:
+        is_column = factor.eval_method.value == "lookup"
+        code = f"`{factor.expr}`" if is_column else factor.expr
+        columns = [factor.expr] if is_column else _computed_from(code)
+        if not set(columns) <= set(numeric) or re.match(r"(C|bs|poly|center|scale)\(", code):
+            return code if is_column else f"{{{code}}}"
+        [[centred_factor]] = (term.factors for term in list(_parsed(f"center({code})"))[1:])
+        names[centred_factor.expr] = factor.expr
+        return f"center({code})"
+
+    terms = [":".join(map(written, term.factors)) for term in list(_parsed(formula))[1:]]
+    return " + ".join(terms), names
 
 
 def variables(formula: str) -> list[str]:
@@ -97,7 +115,14 @@ def typed(name: str, cells: Sequence[str] | np.ndarray) -> Any:
             "leave it out."
         )
     # Formulaic would silently drop a level whose name starts with two underscores.
-    return pd.Categorical([re.sub("^__", " __", cell) for cell in distinct])[codes]
+    return as_factor([re.sub("^__", " __", cell) for cell in distinct])[codes]
+
+
+def as_factor(cells: Sequence[str]) -> Any:
+    """Return text as levels in the order of their names, whatever their letter case."""
+    import pandas as pd
+
+    return pd.Categorical(cells, sorted(set(cells), key=lambda level: (level.casefold(), level)))
 
 
 @contextmanager

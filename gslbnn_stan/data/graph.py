@@ -175,6 +175,9 @@ class Graph:
     regressors : ndarray or None
         What every node is adjusted for, with a row for each row of `signals`, no intercept, and
         NaN where it is not known. A saved fit does not keep them.
+    constants : mapping of str to float
+        The value of each node that was left out because it never varied. A saved fit does not keep
+        them.
     archive : mapping of str to ndarray
         What an earlier release saved of the pairs, for a fit whose method has been replaced.
     """
@@ -194,6 +197,7 @@ class Graph:
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
     regressors: Floats | None = None
     archive: Mapping[str, Floats] = field(default_factory=dict)
+    constants: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

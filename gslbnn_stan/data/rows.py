@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ ROW = "#row"
 PLACE = "#place"
 _PLACE_FIELDS = [(name, np.int32) for name in ("table", "row", "rows", "own_row", "own_rows")]
 _FEWEST_ROWS = 8
+#: A graph needs so many nodes.
+FEWEST_NODES = 3
 # A step within this factor of the usual one leads to the next observation. Any other is a gap.
 _EVEN = 1.5
 # More repeated times than this share mean that a column is lacking.
@@ -90,9 +93,18 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
     if 2 * sum(map(len, parts.values())) < len(answered):
         raise InputError(
             f"Split by {listing(keys)}, most graphs of {grid.origin} would have fewer than "
-            f"{_FEWEST_ROWS} rows. Choose a column with fewer values."
+            f"{_FEWEST_ROWS} rows, which is too few for a network of their own, or for lags. A "
+            "panel of a few waves can give a network for each wave, with --by WAVE --drop "
+            f"{shlex.join(keys)}, or one network within subjects, with --adjust "
+            f"{shlex.quote(f'C({keys[0]})')} --drop WAVE. Put your column of waves for WAVE."
         )
-    if lost := ["/".join(key) for key in members if "/".join(key) not in parts]:
+    varying = {name: np.count_nonzero(~is_flat(grid.values[rows])) for name, rows in parts.items()}
+    flat = [name for name, count in varying.items() if count < FEWEST_NODES]
+    if len(flat) < len(parts):
+        for name in flat:
+            del parts[name]
+            reading.note("flat", f"Left out of {grid.origin}, as too few nodes vary: {name!r}.")
+    if lost := ["/".join(key) for key in members if "/".join(key) not in varying]:
         reading.note(
             "few rows",
             f"Left out of {grid.origin}, as unnamed or with fewer than {_FEWEST_ROWS} rows: "

@@ -284,7 +284,12 @@ def _read_survey(opener: Opener, origin: str, kind: str) -> Any:
     check_bytes(origin, len(content))
     about = read(io.BytesIO(content), metadataonly=True)[1]
     check_shape(origin, (about.number_rows or 0, about.number_columns or 0))
-    return read(io.BytesIO(content))[0]
+    frame = read(io.BytesIO(content))[0]
+    for name, labels in about.variable_value_labels.items():
+        is_labelled = frame[name].dropna().isin(list(labels)).all()
+        if is_labelled and about.variable_measure.get(name) == "nominal" and len(labels) > 2:
+            frame[name] = frame[name].map(labels)
+    return frame
 
 
 def _gct_table(rows: Rows) -> Rows:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..backend.methods import Settings
+from ..data.graph import Sample
 from ..data.graph_data import GraphData
 from ..inference.diagnosis import Diagnosis
 from ..network.parameters import Draws
@@ -89,9 +90,8 @@ def of_labels(data: GraphData, specification: Specification, prior: object) -> P
     ]
 
 
-def of_scores(data: GraphData, specification: Specification) -> Paragraph:
+def of_scores(data: GraphData, samples: list[Sample], specification: Specification) -> Paragraph:
     """Return the sentences about what was done to the signals before the likelihood."""
-    samples = [each.sample for each in evidence_in(data)]
     transforms = data.preprocessing.transforms if data.preprocessing else ()
     terms = [*data.layout.adjust, *["the tables of confounds"] * data.layout.has_confounds]
     optional = {
@@ -106,8 +106,10 @@ def of_scores(data: GraphData, specification: Specification) -> Paragraph:
         "Missing values were taken as missing at random, and filled in by the EM algorithm.": any(
             graph.n_missing for graph in data
         ),
-        "Series lost a cubic trend, and Bartlett's formula gave each pair's effective number of "
-        "rows.": any(each.is_series for each in samples),
+        "Series lost a polynomial trend and any strict cycles that nodes shared, and Bartlett's "
+        "formula gave each pair's effective number of rows.": any(
+            each.is_series for each in samples
+        ),
         "The mean of each row was taken as unobserved.": any(s.lost_mean.any() for s in samples),
         f"Each node was regressed on {counted(specification.lags, 'earlier row')} of all nodes, "
         "under a spike-and-slab prior of its own, and the network is that of the residuals.": (
@@ -119,27 +121,15 @@ def of_scores(data: GraphData, specification: Specification) -> Paragraph:
     return [sentence for sentence, applies in optional.items() if applies]
 
 
-def of_signals(
-    data: GraphData,
-    specification: Specification,
-    prior: Hyperprior,
-    draws: Draws,
-    settings: Settings,
-) -> Paragraph:
-    """Return the sentences about the model without labels."""
-    described = data.with_labels(np.nan * data.labels).describe().replace(", no labels", "")
-    sentences = [
-        "We estimated the network with a Bayesian Gaussian copula graphical model (Hoff, 2007), "
-        "with a continuous spike-and-slab prior on its partial correlations (George and McCulloch, "
-        "1993; Wang, 2015).",
-        f"The data were {described}.",
-        *of_scores(data, specification),
-    ]
-    if specification.program:
-        name = specification.program.name
-        return [*sentences, f"The model and its priors were edited, as the program {name} states."]
+def described(data: GraphData) -> str:
+    """Return the line about some signals, without a word of labels."""
+    return data.with_labels(np.nan * data.labels).describe().replace(", no labels", "")
+
+
+def of_prior(prior: Hyperprior, draws: Draws) -> Paragraph:
+    """Return the sentences about the spike and slab."""
     low, high = np.quantile(draws["edge_share"], [0.025, 0.975])
-    sentences += [
+    return [
         "A pair was an edge with probability π. Its partial correlation was then normal, with the "
         "standard deviation s, around μ with probability w and otherwise around -μ. Without an "
         "edge it was normal around 0, with the standard deviation τ.",
@@ -152,6 +142,27 @@ def of_signals(
         "An edge's strength is the posterior mean of its partial correlation, with a negligible "
         "one counted as zero, and its Bayes factor compares the slab with the spike.",
     ]
+
+
+def of_signals(
+    data: GraphData,
+    specification: Specification,
+    prior: Hyperprior,
+    draws: Draws,
+    settings: Settings,
+) -> Paragraph:
+    """Return the sentences about the model without labels."""
+    sentences = [
+        "We estimated the network with a Bayesian Gaussian copula graphical model (Hoff, 2007), "
+        "with a continuous spike-and-slab prior on its partial correlations (George and McCulloch, "
+        "1993; Wang, 2015).",
+        f"The data were {described(data)}.",
+        *of_scores(data, [each.sample for each in evidence_in(data)], specification),
+    ]
+    if specification.program:
+        name = specification.program.name
+        return [*sentences, f"The model and its priors were edited, as the program {name} states."]
+    sentences += of_prior(prior, draws)
     if settings.exact:
         return [*sentences, "All the parameters were sampled together."]
     return [

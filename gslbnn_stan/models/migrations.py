@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr, ndtri
 
 from ..backend.build import get_program
 from ..backend.methods import Settings
@@ -33,11 +33,9 @@ from ..predictive.logits import (
     noisy_draws,
 )
 from ..predictive.positives import ListedLogits, damped
-from ..predictive.prediction import spike_and_slab_ends
 from ..predictive.specification import Specification, design_matrix
 from ..predictive.transfer import Request, check_comparable, intercepts, spread_over
-from ..signals.normal_means import Hyperprior
-from ..signals.propagation import propagate
+from ..signals.propagation import first_sites, propagate
 from ..support import Floats
 from ..support.errors import InputError, RunError, listing, warn
 from .kind import Kind, own_graph
@@ -264,7 +262,7 @@ def _with_estimates(graph: Graph) -> Graph:
     """Return the graph with today's estimates from its archived correlations, for its strengths."""
     zeros = np.zeros(graph.size)
     sample = Sample(graph.archive["correlation"], graph.archive["observations"], zeros, zeros)
-    estimates = propagate(sample, 0, Hyperprior.of(graph.size))
+    estimates = propagate(sample, 0, first_sites(sample))
     no_lags = np.empty((2, 0, graph.size, graph.size))
     evidence = Evidence(sample, estimates, graph.archive["partial_correlation"], no_lags, ("", ""))
     return replace(graph, evidence=evidence)
@@ -344,7 +342,7 @@ class _ArchivedLogits(Logits):
         draws = self.draws.thin(200)
         frames, *columns = zip(*(_lagged_effects(graph, draws) for graph in self.data), strict=True)
         chance, strength, error = map(np.concatenate, columns)
-        ends = spike_and_slab_ends(chance, strength, error, interval).clip(-1, 1)
+        ends = _spike_and_slab_ends(chance, strength, error, interval).clip(-1, 1)
         return pd.concat(frames, ignore_index=True), chance, ends
 
 
@@ -601,3 +599,14 @@ REPLACED_KINDS: dict[str, type[Kind]] = {
     "series, in format 3": SeriesOfFormat3,
     "positives, in format 3": PositivesOfFormat3,
 }
+
+
+def _spike_and_slab_ends(chance: Floats, mean: Floats, sd: Floats, interval: float) -> Floats:
+    """Return the mean and the interval of a value that is normal with this chance, and else 0."""
+    below, ends = chance * ndtr(-mean / sd), []
+    for level in ((1 - interval) / 2, (1 + interval) / 2):
+        within = np.where(level < below, level, level - 1 + chance) / np.maximum(chance, 1e-12)
+        value = mean + sd * ndtri(within.clip(1e-12, 1 - 1e-12))
+        ends.append(np.where((below <= level) & (level <= below + 1 - chance), 0, value))
+    mean = chance * mean
+    return np.array([mean, np.minimum(ends[0], mean), np.maximum(ends[1], mean)])

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..data.graph import Graph, pair_ends, to_square
 from ..predictive.prediction import Prediction
+from ..studies.study import Study
 from ..support import Floats
 from ..support.errors import InputError, check_between
 from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
 from ..workflow.learn import LearnedGraph
-from ..workflow.study import Study
 from .figures import GREY, PALETTE, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:

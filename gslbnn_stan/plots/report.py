@@ -1,47 +1,38 @@
-"""One self-contained HTML page about a fit or a study, with the verdict first."""
+"""One self-contained HTML page about a fit, with the verdict first."""
 
 from __future__ import annotations
 
-import base64
-import io
-import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.graph_data import GraphData
 from ..network.parameters import PARAMETERS, without_graphs
 from ..predictive.prediction import Prediction, classification_scores
-from ..support.errors import InputError, diverted, muted
-from ..support.files import PathLike, atomic_path
+from ..studies.study import Study
+from ..support.errors import InputError, diverted
+from ..support.files import PathLike
 from ..support.parallel import tracked
-from ..workflow.changes import is_one_recording
 from ..workflow.checks import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
 from ..workflow.cross_validation import loo, quick_elpd
 from ..workflow.decisions import rank_unknown_pairs, select_edges
 from ..workflow.sensitivity import prior_sensitivity
-from ..workflow.study import Study
 from .checks import draw_correlations, plot_chains, plot_check, plot_prior, plot_spread
 from .figures import check_report_path
-from .network import plot_contrast, plot_network, plot_population
+from .network import plot_network
+from .page import image, markup, paragraph, picture, section, table, write_page
 from .predictions import plot_prediction, plot_reliability, plot_uncertainty, plot_z_scores
 from .strengths import (
     plot_centrality,
     plot_edge_intervals,
-    plot_effects,
     plot_evidence,
     plot_strengths,
 )
-from .time import plot_changes, plot_edges_over_time, plot_lagged
+from .study_report import lagged_section, write_study_report
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-
-    from ..inference.diagnosis import Diagnosis
     from ..models.fit import Fit
 
 _ROWS, _FDR = 10, 0.1
@@ -49,7 +40,6 @@ _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
 _REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
 _MOST_SIMULATED_PAIRS = 5_000_000
-_STUDY_ROWS = 20
 
 
 def write_report(
@@ -103,22 +93,9 @@ def write_report(
         "How it was fitted": report.provenance,
     }
     titles = tracked(fit._kind.sections, "Writing the report")
-    sections = {title: section for title in titles if (section := _section(parts[title]))}
+    sections = {title: found for title in titles if (found := section(parts[title]))}
     cautions = (*own.warnings, *report.findings)
     write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
-
-
-def _section(write: Callable[[], Iterator[str]]) -> list[str]:
-    """Return a section's markup, with the reason for any part that a tool refused."""
-    parts = []
-    # The page itself says all that the warnings would.
-    with diverted(on_warning=lambda _: None):
-        try:
-            for part in write():
-                parts.append(part)
-        except InputError as error:
-            parts.append(paragraph(f"Not shown: {error}"))
-    return parts
 
 
 class _Report:
@@ -141,7 +118,7 @@ class _Report:
 
     def _flag(self, text: str) -> str:
         self.findings.append(text)
-        return _markup().warning(text)
+        return markup().warning(text)
 
     def _replicates(self, budget: int, data: GraphData, function: str) -> int:
         if len(data.distances) > _MOST_SIMULATED_PAIRS:
@@ -318,7 +295,7 @@ class _Report:
             f"{str(result).splitlines()[0]}. The elpd is the log probability of observations that "
             "were left out: among fits to the same ones, higher is better."
         )
-        yield from map(_markup().warning, result.warnings)
+        yield from map(markup().warning, result.warnings)
         yield paragraph(f"The {result.by}s that are predicted worst:")
         yield table(result.pointwise.nsmallest(_ROWS // 2, "elpd"), index=False)
 
@@ -379,7 +356,7 @@ class _Report:
             "Settings": ", ".join(f"{name} {value}" for name, value in settings.items()),
             "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
         }
-        yield _markup().definitions(entries)
+        yield markup().definitions(entries)
         yield from map(paragraph, fit._kind.graphs.notes)
 
     @property
@@ -435,167 +412,4 @@ class _Report:
         )
 
     def lagged(self) -> Iterator[str]:
-        yield from _lagged(self.prediction, self.graph or 0)
-
-
-def write_study_report(study: Study, path: PathLike) -> None:
-    """Write the verdict, the population network and any contrast."""
-    pairs = study.to_frame()
-    sections = {
-        "Population network": [
-            paragraph(f"{study} A pair's prevalence is the share of subjects who have it."),
-            picture(
-                lambda figure: plot_population(study, ax=figure.subplots()),
-                (8, 6),
-                "The network, with edges shaded by prevalence",
-                names=True,
-            ),
-            table(pairs.nlargest(_STUDY_ROWS, "prevalence").iloc[:, :5], index=False),
-        ]
-    }
-    sections = _compared(study) | sections
-    if study.groups:
-        sizes = " and ".join(f"{len(own)} of {level}" for level, own in study.groups.items())
-        likeliest = pairs.nlargest(_STUDY_ROWS, "probability_differs")
-        sections["Contrast"] = [
-            paragraph(f"The subjects are {sizes}. These pairs are the likeliest to differ:"),
-            table(likeliest.drop(columns=pairs.columns[2:5]), index=False),
-            picture(
-                lambda figure: plot_contrast(study, ax=figure.subplots()),
-                (8, 7),
-                "The matrix of differences in prevalence",
-                names=True,
-            ),
-        ]
-    sections["Parameters"] = [
-        paragraph("A small concentration means that subjects have much the same edges."),
-        table(study.summary()),
-        _markup().definitions({"Data": study.alone.data.describe(), "Seed": study.settings.seed}),
-    ]
-    title = f"gslbnn study: {study.alone.data.describe()}"
-    write_page(path, title, study.diagnose(), study.warnings, sections)
-
-
-@cache
-def _markup() -> Any:
-    from jinja2 import Environment, PackageLoader
-
-    loader = PackageLoader(__package__, ".")
-    return Environment(loader=loader, autoescape=True).get_template("page.html").module
-
-
-def write_page(
-    path: PathLike,
-    title: str,
-    diagnosis: Diagnosis,
-    cautions: Iterable[str],
-    sections: Mapping[str, list[str]],
-) -> None:
-    """Write the verdict, then each section's pieces under its title."""
-    details = [*diagnosis.problems, *(f"Warning: {t}" for t in (*diagnosis.warnings, *cautions))]
-    page = _markup().page(title, diagnosis.verdict, diagnosis.converged, details, sections)
-    with atomic_path(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
-
-
-def table(frame: pd.DataFrame, *, index: bool = True) -> str:
-    """Return a table, with numbers to four digits."""
-    frame = frame.reset_index(names="") if index else frame
-    rows = (map(_cell, values) for values in frame.itertuples(index=False))
-    return _markup().table(frame.columns, rows, [dtype.kind in "fiu" for dtype in frame.dtypes])
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Real):
-        return str(value)
-    if np.isnan(number := float(value)):
-        return "–"
-    return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
-
-
-def picture(
-    draw: Callable[..., object], size: tuple[float, float], about: str, *, names: bool = False
-) -> str:
-    """Draw on a new figure of this size in inches, and return it as `image` does."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=size, layout="constrained")
-    with rc_context({"svg.fonttype": "none"}):
-        draw(figure)
-    return image(figure, about, names=names)
-
-
-def image(figure: Figure, about: str, *, names: bool = False) -> str:
-    """Return an embedded figure. One with `names` is SVG, which uses the browser's own fonts."""
-    from matplotlib import rc_context
-
-    content, kind = io.BytesIO(), "svg" if names else "png"
-    # Matplotlib warns of the names' scripts that its own fonts lack.
-    quiet = muted("matplotlib|gslbnn_stan") if names else nullcontext()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gslbnn"}), quiet:
-        metadata = {"Date": None} if names else None
-        figure.savefig(content, format=kind, dpi=120, metadata=metadata, bbox_inches="tight")
-    encoded = base64.b64encode(content.getvalue()).decode()
-    return _markup().image(about, "svg+xml" if names else "png", encoded)
-
-
-def paragraph(text: str) -> str:
-    """Return plain text."""
-    return _markup().paragraph(text)
-
-
-def _lagged(result: Prediction | Study, graph: int | str | None) -> Iterator[str]:
-    yield paragraph(
-        "An arrow means that one node helps to predict another's next value. That is "
-        "prediction, and need not be cause. The same-time network is of what the lags leave."
-    )
-    yield picture(
-        lambda figure: plot_lagged(result, graph, ax=figure.subplots(1, 2)),
-        (13, 6.5),
-        "The lagged network beside the same-time one",
-        names=True,
-    )
-    between = result.lagged.query("source != target")
-    yield table(between.nlargest(_STUDY_ROWS, "probability"), index=False)
-
-
-def _compared(study: Study) -> dict[str, list[str]]:
-    """Return the sections about strengths that this study has."""
-    comparison, sections = study._comparison, {}
-    if comparison is None:
-        return {}
-    if comparison.lags:
-        sections["Lagged network"] = list(_lagged(study, None))
-    plots: list[tuple[Any, str]] = [
-        (plot_changes, "The probability of a change at each window")
-    ] * bool(comparison.changes)
-    if is_one_recording(comparison.data):
-        plots.append((plot_edges_over_time, "The strengths that vary most, over time"))
-        sections["Over time"] = [
-            picture(
-                lambda figure, plot=plot: plot(study, ax=figure.subplots()),
-                (10, 3.6),
-                about,
-                names=True,
-            )
-            for plot, about in plots
-        ]
-    if comparison.design.terms:
-        sections["Effects on strength"] = [
-            paragraph(
-                "A term's Bayes factor is for an effect on any pair. Its overall effect is on the "
-                "mean strength of the edges, and the pairs' effects are net of such a change."
-            ),
-            table(study.terms, index=False),
-            *(
-                picture(
-                    lambda figure, term=term: plot_effects(study, term, ax=figure.subplots()),
-                    (7, 4.5),
-                    f"The likeliest effects of {term}",
-                    names=True,
-                )
-                for term in comparison.design.terms[:_ROWS]
-            ),
-        ]
-    return sections
+        yield from lagged_section(self.prediction, self.graph or 0)

@@ -12,11 +12,11 @@ from ..data.graph import Graph, pair_count, pair_ends, pair_index, to_square
 from ..data.graph_data import GraphData
 from ..data.subjects import shared_nodes
 from ..predictive.prediction import STRENGTHS, Prediction
+from ..studies.study import Study
 from ..support import Floats
 from ..support.errors import check_between, check_choice, check_count
 from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
-from ..workflow.study import Study
 from .figures import BLUE, GREY, ORANGE, VERMILION, drawable, group_members, literal, panels
 from .network import MOST_TICKS, draw_nodes, layout, name_matrix, places_of
 
@@ -162,6 +162,38 @@ def plot_strengths(
         ax, chosen, prediction.strength[pairs], prediction.probability[pairs], places, threshold
     )
     return ax
+
+
+def plot_groups(
+    study: Study, factor: str | None = None, *, ax: Sequence[Axes] | None = None
+) -> list[Axes]:
+    """Draw the signed network at each level of a factor, side by side on one layout.
+
+    Parameters
+    ----------
+    study : Study
+        Of signals, with a contrast or a formula.
+    factor : str, optional
+        By default the first.
+    ax : sequence of Axes, optional
+        One for each level.
+
+    Returns
+    -------
+    list of Axes
+    """
+    levels = check_kind(study, Study, "study(fit, data)").networks["factor"].to_numpy()
+    factors = levels[:: pair_count(len(study.nodes))]
+    factor = factor or factors[0]
+    check_choice("factor", factor, dict.fromkeys(factors))
+    graphs = (1 + np.flatnonzero(factors == factor)).tolist()
+    positions = network_layout(study.population)
+    axes = panels(ax, len(graphs), (6, 6.5))
+    for each, graph in zip(axes, graphs, strict=True):
+        plot_strengths(study.population, graph, positions=positions, ax=each)
+        name = drawable([study.population.data.graphs[graph].name])
+        each.set_title(name[0], pad=18, **literal(name))
+    return axes
 
 
 def plot_evidence(

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..data.graph import flatten
 from ..predictive.prediction import Prediction
+from ..studies.study import Study
+from ..studies.windows import is_one_recording
 from ..support import Floats
 from ..support.errors import InputError, listing
-from ..workflow.changes import is_one_recording
 from ..workflow.checks import check_kind
 from ..workflow.decisions import check_prediction
-from ..workflow.study import Study
 from .figures import BLUE, PALETTE, drawable, literal, panels
 from .network import draw_nodes, layout, places_of
 from .strengths import Positions, draw_signed, edge_style, pair_names, spaced
@@ -116,7 +116,7 @@ def plot_lagged(
 
 def _windows(study: Study, ax: Axes) -> Floats:
     """Return each window's first row, and label the axis with its time where it has one."""
-    graphs = check_kind(study, Study, "study(fit, data)").alone.data
+    graphs = check_kind(study, Study, "study(fit, data)").graphs
     if not is_one_recording(graphs):
         raise InputError("This needs a study of one recording, cut with --window (window=).")
     rows = np.array([float(graph.rows["row"][0]) for graph in graphs])

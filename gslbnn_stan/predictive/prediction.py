@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logsumexp, ndtr, ndtri
+from scipy.special import expit, logsumexp
 
 from ..data.graph import Graph, pair_ends, to_square
 from ..data.graph_data import GraphData
@@ -573,17 +573,6 @@ def dyadic_inflation(data: GraphData, terms: Floats) -> float:
     ends = pair_ends(data.sizes, data.labelled_pairs).ravel()
     by_node = sum((np.bincount(ends, column.repeat(2)) ** 2).sum() for column in terms.T)
     return max(1.0, float(by_node / max((terms**2).sum(), 1e-300)) - 1)
-
-
-def spike_and_slab_ends(chance: Floats, mean: Floats, sd: Floats, interval: float) -> Floats:
-    """Return the mean and the interval of a value that is normal with this chance, and else 0."""
-    below, ends = chance * ndtr(-mean / sd), []
-    for level in ((1 - interval) / 2, (1 + interval) / 2):
-        within = np.where(level < below, level, level - 1 + chance) / np.maximum(chance, 1e-12)
-        value = mean + sd * ndtri(within.clip(1e-12, 1 - 1e-12))
-        ends.append(np.where((below <= level) & (level <= below + 1 - chance), 0, value))
-    mean = chance * mean
-    return np.array([mean, np.minimum(ends[0], mean), np.maximum(ends[1], mean)])
 
 
 def with_selection(lagged: pd.DataFrame, fdr: float) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.graph import Sample, flatten
 from ..support import Floats
-from .rows import bartlett_factors, cokurtosis, is_series
+from .rows import bartlett_factors, cokurtosis, is_series, shared_cycles
 from .scores import TERMS, Margin
 
 _IMPUTATIONS = 8
@@ -23,6 +23,8 @@ _HIDING = 10
 _ROUNDING = 1e-3
 # A cubic follows growth that speeds up or levels off, which a line would leave in every node.
 _TREND_DEGREE = 3
+# In a shorter series, a term of the trend would take much of the persistence with it.
+_ROWS_A_TERM = 20
 
 
 def unit_diagonal(matrix: Floats) -> Floats:
@@ -41,7 +43,7 @@ def orthonormal_basis(regressors: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Scores:
-    """A table's normal scores, net of its regressors and, if it is a series, of its trend.
+    """A table's normal scores, net of its regressors and of any trend and cycles.
 
     Attributes
     ----------
@@ -73,8 +75,14 @@ class Scores:
             scores = cls._adjusted(signals, regressors, is_series=False)
             if not is_series(signals, scores.values):
                 return scores
-        trend = np.vander(np.linspace(-1, 1, len(signals)), _TREND_DEGREE + 1)
-        return cls._adjusted(signals, np.c_[regressors, trend], is_series=True)
+        rows = int(np.count_nonzero(~np.isnan(signals).all(axis=1)))
+        degree = min(_TREND_DEGREE, rows // _ROWS_A_TERM)
+        regressors = np.c_[regressors, np.vander(np.linspace(-1, 1, len(signals)), degree + 1)]
+        scores = cls._adjusted(signals, regressors, is_series=True)
+        cycles = shared_cycles(scores.values)
+        if not cycles.size:
+            return scores
+        return cls._adjusted(signals, np.c_[regressors, cycles], is_series=True)
 
     @classmethod
     def _adjusted(cls, signals: Floats, regressors: Floats, is_series: bool) -> Scores:

@@ -16,9 +16,8 @@ from ..support import Floats
 from ..support.errors import InputError, counted, listing, note
 from ..support.parallel import serial_blas, thread_map
 from .correlations import Scores, lost_mean, summarise
-from .lags import following_rows, regress_on_past, without_stuck
-from .normal_means import Hyperprior
-from .propagation import MOST_ROUNDS, TOLERANCE, log_evidence, propagate
+from .lags import following_rows, lagged_sites, regress_on_past, without_stuck
+from .propagation import MOST_ROUNDS, TOLERANCE, first_sites, log_evidence, propagate
 
 FEWEST_OBSERVATIONS = 8
 # Measured peaks: for each cell of the largest correlation matrix, and for each pair that is kept.
@@ -157,6 +156,13 @@ def scores_of(graph: Graph, data: GraphData, lags: int = 0) -> Scores:
     return Scores.of(signals, graph.regressors, in_time=bool(lags or data.layout.time))
 
 
+def lost_mean_of(graph: Graph, data: GraphData) -> Floats:
+    """Return `Sample.lost_mean` of one of the data's graphs."""
+    assert graph.signals is not None
+    transforms = data.preprocessing.transforms if data.preprocessing else ()
+    return lost_mean(graph.signals, were_centred=bool({"center", "clr"} & set(transforms)))
+
+
 def _evidence(
     graph: Graph, data: GraphData, factors: int, lags: int, digests: tuple[str, str]
 ) -> Evidence:
@@ -164,16 +170,14 @@ def _evidence(
     scores = scores_of(graph, data, lags)
     lagged = np.empty((2, 0, graph.size, graph.size))
     if lags:
-        lagged, scores = regress_on_past(scores, lags)
-    transforms = data.preprocessing.transforms if data.preprocessing else ()
-    hiding = lost_mean(graph.signals, were_centred=bool({"center", "clr"} & set(transforms)))
-    prior = Hyperprior.of(graph.size)
+        lagged, scores = regress_on_past(scores, lags, lagged_sites(graph.size, lags))
+    hiding = lost_mean_of(graph, data)
     sample = summarise(scores, hiding)
-    estimates = propagate(sample, factors, prior)
+    estimates = propagate(sample, factors, first_sites(sample))
 
     if scores.may_be_counts:
         counts = summarise(scores, hiding, as_counts=True)
-        of_counts = propagate(counts, factors, prior)
+        of_counts = propagate(counts, factors, first_sites(counts))
         odds = float(_ODDS_OF_COUNTS)
         if not (factors or hiding.any()):
             odds += log_evidence(counts, of_counts) - log_evidence(sample, estimates)
@@ -190,8 +194,10 @@ def _notes(graphs: list[Graph]) -> list[str]:
     """Say how the signals were taken, where that is not as plain independent rows."""
     samples = {graph.name: graph.evidence.sample for graph in graphs if graph.evidence}
     found = {
-        "The rows of {} are taken as a series: each node's trend is removed, and a pair counts "
-        "for fewer rows if its nodes are slow.": [n for n, s in samples.items() if s.is_series],
+        "The rows of {} are taken as a series: trends and shared cycles are removed, and a pair "
+        "counts for fewer rows if its nodes are slow.": [
+            n for n, s in samples.items() if s.is_series
+        ],
         "The values of {} are taken as counts: edges join the rates behind them, net of Poisson "
         "noise.": [name for name, sample in samples.items() if sample.are_counts],
         "The rows of {} have lost their means, or sum to a constant. The model allows for that, "

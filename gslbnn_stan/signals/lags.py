@@ -59,15 +59,13 @@ def with_past(values: np.ndarray, rows: Ints, lags: int) -> np.ndarray:
     return np.hstack([values[rows - lag] for lag in range(lags + 1)])
 
 
-def persistence_bias(persistence: Floats, scores: Scores) -> Floats:
-    """Return what removing a mean and a trend takes from each node's first autocorrelation."""
-    return (scores.regressors * (1 + persistence) + 2 * persistence) / scores.seen.sum(axis=0).clip(
-        1
-    )
+def lagged_sites(nodes: int, lags: int) -> Sites:
+    """Return the sites that the effects between nodes start from, by target, lag and source."""
+    return Sites(np.zeros(nodes * lags * (nodes - 1)), nodes * lags, Hyperprior.of(nodes * lags))
 
 
-def regress_on_past(scores: Scores, lags: int) -> tuple[Floats, Scores]:
-    """Return `Evidence.lagged`, and the residuals.
+def regress_on_past(scores: Scores, lags: int, sites: Sites) -> tuple[Floats, Scores]:
+    """Return `Evidence.lagged`, and the residuals. The sites are updated.
 
     An effect between nodes is in the units of a partial correlation: the target's residual for
     one of the source's. A node's effect on itself is its autoregressive coefficient.
@@ -82,7 +80,6 @@ def regress_on_past(scores: Scores, lags: int) -> tuple[Floats, Scores]:
     own = np.tile(np.eye(size, dtype=bool), lags)
     source_sd = np.diag(np.linalg.inv(among + np.eye(len(among)) * len(among) / len(rows))) ** -0.5
 
-    sites = Sites(np.abs(across[~own]), size * lags, Hyperprior.of(size * lags))
     relevance = np.full(own.shape, np.inf)
     site_mean = np.zeros(own.shape)
     site_variance = np.full(own.shape, _UNPENALISED)
@@ -91,7 +88,7 @@ def regress_on_past(scores: Scores, lags: int) -> tuple[Floats, Scores]:
     inflation = np.ones(own.shape)
     while not sites.are_final:
         if sites.rounds < ROUNDS_OF_CHOICE:
-            relevance[~own] = sites.relevance
+            relevance[~own] = sites.relevance if sites.relevance.any() else np.abs(across[~own])
             neighbours = likeliest_neighbours(relevance, len(among))
         unit = np.where(own, 1, np.sqrt(unexplained)[:, None] / source_sd)
         site_mean[~own] = sites.mean * unit[~own]
@@ -107,8 +104,12 @@ def regress_on_past(scores: Scores, lags: int) -> tuple[Floats, Scores]:
         explained = (fitted.slopes * (2 * across - fitted.slopes @ among)).sum(axis=1)
         unexplained = np.maximum(1 - explained, 1e-9) / np.maximum(1 - fitted.used / len(rows), 0.1)
 
-    first = np.diag_indices(size)
-    estimate[first] += persistence_bias(estimate[first], scores)
+    # Removing a mean and a trend takes from persistence, and shrinks every slope (Nickell's bias).
+    length = np.maximum(scores.seen.sum(axis=0) - 1, 2 * (scores.regressors + 2))
+    estimate[np.diag_indices(size)] += scores.regressors / length
+    kept = 1 - (scores.regressors + 2) / length[:, None]
+    estimate /= kept
+    error /= kept
     lagged = np.array([estimate, error]).reshape(2, size, lags, size).swapaxes(1, 2)
     residuals = (columns[:, :size] - columns[:, size:] @ fitted.slopes.T) * seen[:, :size]
     return lagged, replace(

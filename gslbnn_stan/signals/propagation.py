@@ -35,6 +35,8 @@ _WIDEST_SITE = 0.2
 # Noise is taken to be at most this share of a residual, whose rest is estimated as a difference.
 _MOST_NOISE = 0.9
 _LARGEST_EIGENVALUE = 0.9
+# Under fixed sites, only the residual variances have to settle.
+_HELD_ROUNDS = 4
 
 
 class Sites:
@@ -50,6 +52,8 @@ class Sites:
         Each effect's posterior mean, with the spike counted as zero.
     relevance : ndarray
         Its posterior mean square.
+    probability : ndarray
+        That it comes from the slab.
     change : float
         How far from settled the posterior means are, in standard errors.
     """
@@ -60,6 +64,7 @@ class Sites:
         self.point = prior.centre
         self.strength = np.zeros(len(relevance))
         self.relevance = relevance
+        self.probability = np.zeros(len(relevance))
         self.change = np.inf
         self.rounds = 0
         self._prior = prior
@@ -95,7 +100,32 @@ class Sites:
         self.variance += self._step * (1 / precision - self.variance)
         self.strength += self._step * ((weights * means)[1:].sum(axis=0) - self.strength)
         self.relevance = mean**2 + variance
+        self.probability = 1 - weights[0]
         self.change = float(np.abs(move).max())
+
+    def held(self, effects: Ints) -> Sites:
+        """Return fixed sites for some of these effects, for one of the graphs that were pooled.
+
+        An edge is left free, so that a graph's own strength there leaks into no other estimate.
+        Any other effect stays near its pooled value, which saves degrees of freedom.
+        """
+        twin = _HeldSites(self.relevance[effects], 1, self._prior)
+        spike = SpikeAndSlab(constrained(self.point)).variances[0].item()
+        twin.mean = self._posterior_mean[effects]
+        twin.variance = spike + self.probability[effects] * _WIDEST_SITE
+        twin.strength = self.strength[effects]
+        twin.point = self.point
+        return twin
+
+
+class _HeldSites(Sites):
+    @property
+    def are_final(self) -> bool:
+        return self.rounds == _HELD_ROUNDS
+
+    def update(self, estimate: Floats, error: Floats) -> None:
+        self.rounds += 1
+        self.change = 0.0
 
 
 def likeliest_neighbours(relevance: Floats, candidates: int) -> Ints:
@@ -104,15 +134,19 @@ def likeliest_neighbours(relevance: Floats, candidates: int) -> Ints:
     return np.argpartition(-relevance, count - 1, axis=1)[:, :count]
 
 
-def propagate(sample: Sample, factors: int, prior: Hyperprior) -> Estimates:
-    """Return each pair's estimate and standard error, given the posterior of all the others."""
+def first_sites(sample: Sample) -> Sites:
+    """Return the sites that a graph's pairs start from."""
+    return Sites(np.abs(sample.correlation), sample.size, Hyperprior.of(sample.size))
+
+
+def propagate(sample: Sample, factors: int, sites: Sites) -> Estimates:
+    """Return each pair's estimate and standard error, given the others. The sites are updated."""
     size = sample.size
     extra = sample.extra_variance
     covariance = whole = sample.covariance
     # The noise that hides a lost mean is one more factor.
     hidden = factors + bool(sample.lost_mean.any())
     root = square_root(whole) if hidden else whole
-    sites = Sites(np.abs(sample.correlation), size, prior)
     # Each node's residual variance: of the variable behind it, and of its scores.
     latent = 1 - sample.noise
     observed = np.ones(size)
@@ -143,7 +177,8 @@ def propagate(sample: Sample, factors: int, prior: Hyperprior) -> Estimates:
         observed = _variances(weights, covariance) * sample.rows
         observed /= np.maximum(sample.rows - fitted.used, 1)
         from_noise = np.minimum(weights**2 @ sample.noise, _MOST_NOISE * observed)
-        latent = np.sqrt(latent * (observed - from_noise))
+        # With noise, the equations themselves depend on these, so they take half steps.
+        latent = np.sqrt(latent * (observed - from_noise)) if sample.noise.any() else observed
 
     covariance = covariance - np.diag(sample.noise)
     variances = np.maximum(np.diag(covariance), latent)

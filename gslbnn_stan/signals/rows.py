@@ -14,6 +14,10 @@ _LEVEL = 0.001
 # So many rows show whether a table was sorted.
 _ROWS_TESTED = 2000
 _PAIRS_EXAMINED = 100
+# A periodogram has so many points for each frequency, and is smoothed over so many either side.
+_PADDING = 4
+_BAND = 12
+_MOST_CYCLES = 12
 
 
 def autocorrelations(scores: Floats, lags: int) -> Floats:
@@ -63,6 +67,31 @@ def _is_sorted(signals: Floats, scores: Floats) -> bool:
     zeros = np.zeros(len(steps))
     total = steps.sum(axis=0, keepdims=True)
     return linprog(0 * total[0], -steps, zeros, total, [1], bounds=(None, None)).status == 0
+
+
+def shared_cycles(scores: Floats) -> Floats:
+    """Return regressors for the strict cycles, such as seasons, that two or more nodes share.
+
+    Such a cycle is a line in their periodograms, far above the frequencies around it.
+    """
+    from scipy.fft import rfft
+
+    rows, nodes = scores.shape
+    power = np.abs(rfft(scores, _PADDING * rows, axis=0)) ** 2 + 1e-12
+    reach = _PADDING * _BAND
+    sums = np.pad(np.log(power), ((reach + 1, reach), (0, 0)), "reflect").cumsum(axis=0)
+    # The logarithm of an exponential variable falls short of that of its mean by Euler's constant.
+    level = (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1) + np.euler_gamma
+    height = np.partition(power / np.exp(level), -2, axis=1)[:, -2]
+    is_peak = (height >= np.roll(height, 1)) & (height > np.roll(height, -1))
+    lines = np.flatnonzero(is_peak & (height > 2 * np.log(rows * nodes)))
+    # Anything slower than four cycles is left to the trend.
+    lines = lines[lines >= 4 * _PADDING]
+    lines = lines[np.argsort(-height[lines])][: min(rows // 32, _MOST_CYCLES)]
+    phases = np.outer(np.arange(rows), 2 * np.pi * lines / (_PADDING * rows))
+    waves = np.c_[np.sin(phases), np.cos(phases)]
+    # A wave that grows with time makes up for a frequency that is slightly off.
+    return np.c_[waves, waves * np.linspace(-1, 1, rows)[:, None]]
 
 
 def bartlett_factors(first: Floats, second: Floats) -> Floats:

@@ -175,7 +175,8 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
     if len(bad):
         messages.append(
             f"Pareto k is above {good_k:.2f} for {len(bad):,} of {len(elpd):,} {by}s: each sways "
-            "the posterior too much for importance sampling, so the estimate failed. Use kfold."
+            "the posterior too much for importance sampling, so the estimate failed. "
+            f"{'Use kfold' if fit.specification.has_labels else 'Use posterior_check'}."
         )
     if not fit.diagnose().converged:
         messages.append("The fit failed its diagnostics, so its PSIS-LOO is unreliable too.")

@@ -1,22 +1,25 @@
-"""The posterior of each pair's prevalence, from each subject's likelihood ratios."""
+"""Prevalences under a fit with labels, from each subject's likelihood ratios for an edge."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from ..data.graph import pair_count, pair_index
-from ..data.graph_data import GraphData
+from ..backend.build import builtin_program
+from ..backend.methods import Settings, Start
+from ..data.graph import pair_count
 from ..data.subjects import shared_nodes
+from ..inference.sampling import run_once, sample
 from ..network.parameters import Draws
-from ..predictive.logits import Logits
 from ..predictive.prediction import Prediction
 from ..support import Floats, Ints
 from ..support.errors import InputError
+from .estimates import pairs_at
+from .prevalence import LEVELS, Prevalences, summarised
 
 # No single recording is taken to be surer than this.
 _SUREST = 1e-6
@@ -44,13 +47,10 @@ class Ratios:
     def of(cls, prediction: Prediction) -> Ratios:
         """Take the model's own ratios, or else each pair's odds over those of its graph."""
         data = prediction.data
-        if len(data) < 2:
-            raise InputError("A study needs several graphs, one for each subject or period.")
         (names, places), pairs, log_ratios, absent = shared_nodes(data), [], [], []
         of_model, bound = prediction.logits.log_ratios(), -logit(_SUREST)
-        for index, graph in enumerate(data):
-            own, (first, second) = places[index], np.triu_indices(graph.size, 1)
-            pairs.append(pair_index(own[first], own[second], len(names)))
+        for index, own in enumerate(places):
+            pairs.append(pairs_at(own, len(names)))
             part = prediction.locate(index)[1]
             chance = np.clip(prediction.probability[part], _SUREST, 1 - _SUREST)
             found = logit(chance) - logit(chance.mean()) if of_model is None else of_model[part]
@@ -165,35 +165,45 @@ class Likelihoods:
         return mass @ expit(self.grid)
 
 
-class PooledLogits(Logits):
-    """A subject's log likelihood ratio, plus draws of the log odds of its group's prevalence.
+class FromPresence(Prevalences):
+    """From ``stan/study.stan``, in which a pair is an edge in a subject or is not."""
 
-    A draw is only the number of one of those.
-    """
+    def __init__(self, ratios: Ratios, groups: list[Ints], settings: Settings) -> None:
+        self.members = groups or [np.arange(len(ratios.pairs))]
+        self._grid = Likelihoods.of(ratios, self.members)
+        self._seed = settings.seed
+        if not self._grid.observed.any():
+            raise InputError("The groups share no pair of nodes. Give the nodes the same names.")
+        program = builtin_program("study")
+        data = self._grid.stan_data(np.random.default_rng(settings.seed))
+        starts = [Start()] * (settings.chains or 1)
+        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.9)
+        scalars = {name: v.ravel() for name, v in run.draws.variables.items() if v.size}
+        self.run = replace(run, draws=Draws(scalars, run.draws.chains))
+        self._shared, self._own = self._grid.posterior(scalars)
 
-    def __init__(self, alone: Logits, ratios: Ratios, log_odds: Floats, group: Ints) -> None:
-        draws = Draws({"number": np.arange(log_odds.shape[-1])})
-        super().__init__(alone.data, alone.specification, draws)
-        self._alone = alone
-        self._log_ratios = np.concatenate(ratios.log_ratios)
-        self._pairs = np.concatenate(ratios.pairs)
-        self._log_odds, self._group = log_odds, np.repeat(group, np.diff(self.data.offsets))
+    def _draws(self, masses: Sequence[Floats]) -> Floats:
+        rng = np.random.default_rng(self._seed)
+        return np.array([rng.permuted(self._grid.draw(mass, LEVELS), axis=1) for mass in masses])
 
-    def with_draws(self, draws: Draws) -> Logits:
-        """Return the same logits under some of the draws."""
-        twin = object.__new__(PooledLogits)
-        vars(twin).update(vars(self), draws=draws)
-        return twin
+    def columns(self, interval: float) -> dict[str, Floats]:
+        """Return `prevalence` and its interval, and for two groups their `difference`."""
+        mean = self._grid.mean(self._shared)
+        shared, *own = expit(self._draws([self._shared, *self._own]))
+        if not own:
+            return summarised("prevalence", mean, shared, interval)
+        differs = self._own[0].sum(axis=1)
+        are_apart = differs[:, None] > LEVELS
+        sizes = [len(members) for members in self.members]
+        means = [self._grid.mean(mass) for mass in self._own]
+        overall = np.where(are_apart, np.average(own, axis=0, weights=sizes), shared)
+        mean += np.average(means, axis=0, weights=sizes)
+        return (
+            summarised("prevalence", mean, overall, interval)
+            | summarised("difference", means[1] - means[0], are_apart * (own[1] - own[0]), interval)
+            | {"probability_differs": differs}
+        )
 
-    def columns(self) -> dict[str, Floats]:
-        """Return what each subject's own signals say."""
-        return self._alone.columns()
-
-    @property
-    def scored(self) -> GraphData:
-        """The graphs with their evidence."""
-        return self._alone.scored
-
-    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
-        log_odds = self._log_odds[self._group[pairs], self._pairs[pairs]]
-        return log_odds[:, self.draws["number"]] + self._log_ratios[pairs, None]
+    def log_odds(self) -> Floats:
+        """Return draws of the log odds of a further subject's edge, as (groups, pairs, draws)."""
+        return self._draws([self._shared + own for own in self._own] or [self._shared])

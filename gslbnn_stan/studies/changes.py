@@ -1,4 +1,4 @@
-"""Cutting recordings into windows, and finding the windows at which the network changed.
+"""Finding the windows at which the network changed.
 
 A change gives some of the pairs a new strength. Given the changes, each pair's own are summed out.
 Sets of changes are searched from the likeliest outwards, and weighed against each other.
@@ -7,73 +7,27 @@ Sets of changes are searched from the likeliest outwards, and weighed against ea
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
-from ..data.graph_data import GraphData
-from ..data.rows import PLACE, observed_rows, row_numbers
-from ..io.cells import is_date, loose
 from ..support import Floats
-from ..support.errors import InputError, check_count, diverted
-from .estimates import Estimates
+from ..support.errors import InputError
+from .estimates import GraphEstimates
 
-_FEWEST_ROWS, _MOST_WINDOWS = 20, 300
+_MOST_WINDOWS = 300
 # The standard deviation of a pair's strength between two changes, around its mean over time.
 _LEVEL_SD = 0.17
 # How many pairs a change may be expected to affect.
 _AFFECTED = np.array([3, 10, 30, 100, 300, 1000])
 # So many of the likeliest sets of changes have all their neighbours tried.
 _EXPANDED = 8
+# The median of a squared standard normal variable, and how many it takes to estimate it.
 _MEDIAN_SQUARE = 0.455
+_FEWEST_STEPS = 30
 Cuts = tuple[int, ...]
-
-
-def cut_into_windows(data: GraphData, rows: int) -> GraphData:
-    """Return a graph for each window, which knows its `window`, `row`, `time` and `recording`."""
-    check_count("window", rows, _FEWEST_ROWS)
-    tables, nodes, described = {}, [], []
-    regressors = []
-    for graph in data:
-        signals = graph.signals
-        if signals is None:
-            raise InputError("Windows are cut from the signals. Give them, with --signals.")
-        real = observed_rows(graph)
-        numbers = row_numbers(graph)
-        texts = {title: cells for title, cells in graph.rows.items() if title != PLACE}
-        # A rest of under half a window joins the last.
-        starts = np.arange(0, max(1, len(real) - rows // 2), rows)
-        clocks = [c for title, c in texts.items() if loose(title) in map(loose, data.layout.time)]
-        clocks = clocks or [cells for cells in texts.values() if is_date(cells[0])][:1]
-        for window, (first, end) in enumerate(pairwise([*real[starts], len(signals)])):
-            row = numbers[starts[window]]
-            time = " ".join(cells[first] for cells in clocks) or row
-            about = {"window": window, "row": row, "time": time, "recording": graph.name}
-            tables[f"{graph.name}/{row}" if len(data) > 1 else str(row)] = signals[first:end]
-            own = {title: cells[first:end] for title, cells in texts.items()}
-            described.append(
-                own | {name: np.full(end - first, str(v)) for name, v in about.items()}
-            )
-            nodes.append(graph.nodes)
-            regressors.append(None if graph.regressors is None else graph.regressors[first:end])
-    if len(tables) < 2:
-        raise InputError(f"The recording has no room for two windows of {rows:,} rows. Take fewer.")
-    assert data.preprocessing
-    with diverted(on_warning=lambda _: None, on_note=lambda _: None):  # All was said of the whole.
-        windows = GraphData.from_signals(
-            tables, nodes=nodes, metric=data.preprocessing.metric, drop_empty=True, trust="all"
-        )
-    graphs = tuple(
-        replace(graph, rows=own, regressors=matrix)
-        for graph, own, matrix in zip(windows, described, regressors, strict=True)
-    )
-    layout = replace(
-        windows.layout, adjust=data.layout.adjust, has_confounds=data.layout.has_confounds
-    )
-    return replace(data, graphs=graphs, layout=layout)
 
 
 @dataclass(frozen=True)
@@ -87,15 +41,19 @@ class Changes:
     log_bayes_factor : float
         For any change against none.
     likeliest : tuple of int
-        The windows that begin a new stretch, in the likeliest set of changes.
+        The windows that begin a new stretch, in the likeliest set of changes. One is left out
+        unless a change there, or just beside it, is likelier than not.
+    standard_error : float
+        Of a typical pair's strength in one window.
     """
 
     probability: Floats
     log_bayes_factor: float
     likeliest: Cuts
+    standard_error: float
 
 
-def find_changes(estimates: Sequence[Estimates]) -> Changes:
+def find_changes(estimates: Sequence[GraphEstimates]) -> Changes:
     """Weigh the sets of changes. None has a prior of a half, and each further one halves it."""
     values, precisions = (np.hstack(each) for each in zip(*map(_centred, estimates), strict=True))
     windows, pairs = values.shape
@@ -155,31 +113,26 @@ def find_changes(estimates: Sequence[Estimates]) -> Changes:
     probability, logs = np.zeros(windows), np.array(list(found.values()))
     for cuts, mass in zip(found, softmax(logs), strict=True):
         probability[list(cuts)] += mass
-    return Changes(
-        probability.clip(0, 1), logsumexp(logs[1:]) - logs[0], max(found, key=found.__getitem__)
-    )
+    best = max(found, key=found.__getitem__)
+    likely = tuple(cut for cut in best if probability[cut - 1 : cut + 2].sum() > 0.5)
+    error = float(np.median(precisions[precisions > 0]) ** -0.5)
+    return Changes(probability.clip(0, 1), logsumexp(logs[1:]) - logs[0], likely, error)
 
 
-def _centred(estimates: Estimates) -> tuple[Floats, Floats]:
+def _centred(estimates: GraphEstimates) -> tuple[Floats, Floats]:
     """Return the estimates less their means, and their precisions, which are 0 where they lack.
 
-    Windows may differ by more than sampling explains, without any lasting change. Medians over
-    the pairs measure that, since a change moves few of them.
+    Windows may differ by more than sampling explains, without any lasting change. The median step
+    from one window to the next measures that, since a change makes only one of the steps.
     """
-    values = (estimates.values - estimates.pooled)[:, :-1]
-    variances = np.outer(np.diag(estimates.covariance), estimates.scale[:-1])
-
-    def excess(squares: Floats) -> float:
-        squares = squares[~np.isnan(squares)]
-        return max(1.0, float(np.median(squares)) / _MEDIAN_SQUARE) if len(squares) >= 30 else 1.0
-
+    values = estimates.values
+    variances = estimates.variances.copy()
     steps = np.diff(values, axis=0) ** 2 / (variances[1:] + variances[:-1])
-    for kind in (estimates.is_edge[:-1], ~estimates.is_edge[:-1]):
-        variances[:, kind] *= excess(steps[:, kind])
-    variances *= [[excess(row)] for row in values**2 / variances]
-    return np.nan_to_num(values), ~np.isnan(values) / variances
-
-
-def is_one_recording(data: GraphData) -> bool:
-    """Tell whether the graphs are all windows of the same recording."""
-    return len({graph.rows.get("recording", [at])[0] for at, graph in enumerate(data)}) == 1
+    for kind in (estimates.is_edge, ~estimates.is_edge):
+        squares = steps[:, kind][~np.isnan(steps[:, kind])]
+        if len(squares) >= _FEWEST_STEPS:
+            variances[:, kind] *= max(1.0, np.median(squares) / _MEDIAN_SQUARE)
+    precisions = np.nan_to_num(1 / variances)
+    values = np.nan_to_num(values)
+    means = (precisions * values).sum(axis=0) / np.maximum(precisions.sum(axis=0), 1e-12)
+    return values - means, precisions
