@@ -19,10 +19,9 @@ args = parser.parse_args()
 data = gsl.GraphData.from_signals(sorted(args.folder.glob("*.csv.gz")))
 fit = gsl.Model.without_labels(data).fit(seed=1)
 study = gsl.study(fit, subjects=args.folder / "subjects.csv", contrast="group")
-print(fit.diagnose(), study.diagnose(), study, sep="\n")
+print(fit.diagnose(), study.diagnose(), study, study.terms.round(3), sep="\n")
 gsl.write_report(study, args.output.with_suffix(".html"))
 
 axes = plt.subplots(1, 2, figsize=(15, 6.5), layout="constrained")[1]
-gsl.plot_population(study, threshold=0.5, ax=axes[0])
-gsl.plot_contrast(study, ax=axes[1])
+gsl.plot_groups(study, ax=axes)
 plt.savefig(args.output, dpi=110)

@@ -91,12 +91,13 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         if NO_NAME.isdisjoint(key) and answered[rows].sum() >= _FEWEST_ROWS
     }
     if 2 * sum(map(len, parts.values())) < len(answered):
+        waves = shlex.join(_keys(grid, reading.layout.time)) or "WAVE"
         raise InputError(
             f"Split by {listing(keys)}, most graphs of {grid.origin} would have fewer than "
             f"{_FEWEST_ROWS} rows, which is too few for a network of their own, or for lags. A "
-            "panel of a few waves can give a network for each wave, with --by WAVE --drop "
+            f"panel of a few waves can give a network for each wave, with --by {waves} --drop "
             f"{shlex.join(keys)}, or one network within subjects, with --adjust "
-            f"{shlex.quote(f'C({keys[0]})')} --drop WAVE. Put your column of waves for WAVE."
+            f"{shlex.quote(f'C({keys[0]})')} --drop {waves}. Leave --time out of both."
         )
     varying = {name: np.count_nonzero(~is_flat(grid.values[rows])) for name, rows in parts.items()}
     flat = [name for name, count in varying.items() if count < FEWEST_NODES]

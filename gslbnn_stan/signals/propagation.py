@@ -36,7 +36,8 @@ _WIDEST_SITE = 0.2
 _MOST_NOISE = 0.9
 _LARGEST_EIGENVALUE = 0.9
 # Under fixed sites, only the residual variances have to settle.
-_HELD_ROUNDS = 4
+_HELD_ROUNDS = 6
+_CLEAR_EDGE = 0.9
 
 
 class Sites:
@@ -106,13 +107,13 @@ class Sites:
     def held(self, effects: Ints) -> Sites:
         """Return fixed sites for some of these effects, for one of the graphs that were pooled.
 
-        An edge is left free, so that a graph's own strength there leaks into no other estimate.
+        A clear edge is left free, so that a graph's strength there leaks into no other estimate.
         Any other effect stays near its pooled value, which saves degrees of freedom.
         """
         twin = _HeldSites(self.relevance[effects], 1, self._prior)
         spike = SpikeAndSlab(constrained(self.point)).variances[0].item()
         twin.mean = self._posterior_mean[effects]
-        twin.variance = spike + self.probability[effects] * _WIDEST_SITE
+        twin.variance = np.where(self.probability[effects] > _CLEAR_EDGE, _WIDEST_SITE, spike)
         twin.strength = self.strength[effects]
         twin.point = self.point
         return twin
@@ -174,11 +175,11 @@ def propagate(sample: Sample, factors: int, sites: Sites) -> Estimates:
         sites.update(estimate, error)
 
         weights = np.eye(size) - fitted.slopes
-        observed = _variances(weights, covariance) * sample.rows
+        # The last term keeps a node that a few rows explain perfectly from infinite weight.
+        observed = _variances(weights, covariance) * sample.rows + 1 / sample.rows
         observed /= np.maximum(sample.rows - fitted.used, 1)
         from_noise = np.minimum(weights**2 @ sample.noise, _MOST_NOISE * observed)
-        # With noise, the equations themselves depend on these, so they take half steps.
-        latent = np.sqrt(latent * (observed - from_noise)) if sample.noise.any() else observed
+        latent = np.sqrt(latent * (observed - from_noise))
 
     covariance = covariance - np.diag(sample.noise)
     variances = np.maximum(np.diag(covariance), latent)

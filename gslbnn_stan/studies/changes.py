@@ -24,9 +24,9 @@ _LEVEL_SD = 0.17
 _AFFECTED = np.array([3, 10, 30, 100, 300, 1000])
 # So many of the likeliest sets of changes have all their neighbours tried.
 _EXPANDED = 8
-# The median of a squared standard normal variable, and how many it takes to estimate it.
+# The median of a squared standard normal variable, and its relative standard error.
 _MEDIAN_SQUARE = 0.455
-_FEWEST_STEPS = 30
+_MEDIAN_ERROR = 2.33
 Cuts = tuple[int, ...]
 
 
@@ -130,8 +130,11 @@ def _centred(estimates: GraphEstimates) -> tuple[Floats, Floats]:
     steps = np.diff(values, axis=0) ** 2 / (variances[1:] + variances[:-1])
     for kind in (estimates.is_edge, ~estimates.is_edge):
         squares = steps[:, kind][~np.isnan(steps[:, kind])]
-        if len(squares) >= _FEWEST_STEPS:
-            variances[:, kind] *= max(1.0, np.median(squares) / _MEDIAN_SQUARE)
+        if len(squares):
+            found = np.median(squares) / _MEDIAN_SQUARE
+            # The errors of coarse answers can be too wide, but are narrowed only as far as is sure.
+            at_most = found * np.exp(2 * _MEDIAN_ERROR / np.sqrt(len(squares)))
+            variances[:, kind] *= np.clip(1, found, at_most)
     precisions = np.nan_to_num(1 / variances)
     values = np.nan_to_num(values)
     means = (precisions * values).sum(axis=0) / np.maximum(precisions.sum(axis=0), 1e-12)

@@ -191,7 +191,9 @@ class Pool:
     def _lagged(self, recordings: Sequence[Recording]) -> GraphEstimates:
         values, errors = np.full((2, len(recordings), self.lags, self.size, self.size), np.nan)
         for index, recording in enumerate(recordings):
-            cells = np.ix_(np.array([index]), np.arange(self.lags), recording.places, recording.places)
+            cells = np.ix_(
+                np.array([index]), np.arange(self.lags), recording.places, recording.places
+            )
             values[cells], errors[cells] = recording.lagged
         variances = errors.reshape(len(recordings), -1) ** 2
         rows = np.where(np.isnan(variances), np.nan, 1 / np.nanmedian(variances, 1, keepdims=True))

@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main
-from gslbnn_stan.workflow.prevalence import Likelihoods, Ratios
+from gslbnn_stan.studies.presence import Likelihoods, Ratios
 
 pytestmark = pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
 
@@ -97,6 +97,22 @@ def test_without_labels_noise_has_no_population_edge_and_a_shared_graph_is_found
     assert nothing.prevalence.mean() < 0.02
     assert real.prevalence[labels == 0].max() < 0.5
     assert (real.prevalence[labels == 1] > 0.5).mean() > 0.8
+
+
+@pytest.mark.parametrize("spread", [0, 0.12])
+def test_prevalence_is_the_share_of_subjects_with_the_edge_however_short_they_are(designs, spread):
+    rng = np.random.default_rng(0)
+    base = designs.network(rng, 10, 2)
+    weak = np.flatnonzero(base == 0)[0]
+    own = rng.normal(0.15, spread, 80)
+    strengths = base + np.outer(own, np.arange(45) == weak)
+    data = gsl.GraphData.from_signals(
+        [designs.signals(s, rng.normal(size=(50, 10))) for s in strengths]
+    )
+    study = gsl.study(gsl.Model.without_labels(data[:5]).fit(seed=1), data)
+    assert study.probability[weak] > 0.99
+    assert study.prevalence[weak] == pytest.approx(np.mean(own > 0), abs=0.15)
+    assert (study.prevalence <= study.probability + 0.01).all()
 
 
 def test_nodes_match_by_name_and_a_missing_one_is_unobserved(fit, sample):

@@ -8,13 +8,15 @@ import pytest
 from scipy.special import comb, logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.metrics import average_precision_score
+from support import shared_file
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main
 from gslbnn_stan.signals.evidence import evidence_in, with_evidence
 from gslbnn_stan.signals.lags import following_rows, with_past, without_stuck
-from gslbnn_stan.workflow.changes import cut_into_windows, find_changes
-from gslbnn_stan.workflow.estimates import Estimates, estimate
+from gslbnn_stan.studies.changes import find_changes
+from gslbnn_stan.studies.estimates import GraphEstimates
+from gslbnn_stan.studies.windows import cut_into_windows
 
 BETWEEN = ~np.eye(10, dtype=bool)
 read = gsl.GraphData.from_signals
@@ -74,6 +76,79 @@ def test_trends_and_stuck_stretches_are_no_effects():
     assert np.isnan(without_stuck(noise)).sum() == 160
 
 
+def lagged_pairs(prediction):
+    chosen = prediction.lagged.query("source != target and selected == 1")
+    return chosen[["source", "target"]].to_numpy().tolist()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_slow_series_with_measurement_noise_have_no_lagged_effect(designs, seed):
+    model = gsl.Model.without_labels(read(designs.slow_with_noise(seed)), lags=1)
+    assert not lagged_pairs(model.fit(seed=1).predict())
+
+
+@pytest.mark.parametrize("period", [7, 12, 52.18])
+def test_a_shared_cycle_is_no_effect(period):
+    rng = np.random.default_rng(0)
+    phases = 2 * np.pi * np.arange(400)[:, None] / period + rng.uniform(0, 6, 6)
+    values = 2 * np.sin(phases) + np.sin(2 * phases) + rng.normal(size=phases.shape)
+    [evidence] = evidence_in(with_evidence(read(values), lags=1))
+    assert np.abs(evidence.lagged[0] / evidence.lagged[1]).max() < 3.5
+    assert np.abs(evidence.z).max() < 3.5
+
+
+def test_centred_rows_keep_their_lagged_effects_and_gain_no_edge():
+    data = read(shared_file("inputs/centred-lags-crash/eeg.csv"), transforms="center")
+    prediction = gsl.Model.without_labels(data, lags=1).fit(seed=1).predict()
+    assert lagged_pairs(prediction) == [["A", "B"], ["C", "D"], ["E", "F"]]
+    assert prediction.probability.max() < 0.5
+
+
+def test_another_number_of_lags_is_not_answered_from_the_last(series):
+    [evidence] = evidence_in(with_evidence(with_evidence(read(series), lags=1), lags=2))
+    assert evidence.lagged.shape == (2, 2, 10, 10)
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_short_diaries_keep_their_persistence_and_lend_the_means_no_edge(fit):
+    data = read(shared_file("inputs/short-diaries/diaries.csv"), by="subject", time=["day", "beep"])
+    study = gsl.study(fit, data)
+    assert study.lagged.query("source == target").eval("strength_low < 0.4 < strength_high").all()
+    assert study.probability[0] > 0.99
+    assert study.between.probability.max() < 0.5
+
+
+@pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+def test_a_node_that_never_varies_in_a_person_still_has_its_mean(designs):
+    rng = np.random.default_rng(0)
+    means = designs.signals(np.eye(1, 10)[0] * 0.7, rng.normal(size=(60, 5)))
+    tables = 3 * means[:, None] + rng.normal(size=(60, 20, 5))
+    tables[1:, :, 0] = 3 * means[1:, :1]
+    data = read([pd.DataFrame(each, columns=list("vwxyz")) for each in tables], drop_empty=True)
+    study = gsl.study(gsl.Model.without_labels(data[:3]).fit(seed=1), data)
+    assert study.between.strength[0] == pytest.approx(0.7, abs=0.15)
+
+
+def test_a_constant_window_or_person_is_left_out(series):
+    values = series[:300].copy()
+    values[100:200] = 1
+    table = pd.DataFrame(values).add_prefix("v").assign(who=np.repeat(list("abc"), 100))
+    assert [graph.name for graph in read(table, by="who", trust="codes")] == ["a", "c"]
+    assert [graph.name for graph in cut_into_windows(read(values, trust="codes"), 100)] == [
+        "0",
+        "200",
+    ]
+
+
+def test_a_panel_of_few_waves_is_told_what_it_can_give(series):
+    table = pd.DataFrame(series[:200]).add_prefix("v")
+    table = table.assign(subject=np.arange(200) // 4, wave=np.arange(200) % 4)
+    with pytest.raises(gsl.InputError, match=r"--by wave --drop subject.*'C.subject.' --drop wave"):
+        read(table, by="subject", time="wave")
+    assert len(read(table, by="wave", drop="subject")) == 4
+    assert read(table, adjust="C(subject)", drop="wave").sizes == [10]
+
+
 def test_no_lag_crosses_a_night_or_a_gap():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(12, 3)), columns=list("xyz"))
@@ -116,14 +191,12 @@ def test_a_population_of_short_diaries(fit, designs, truth):
 
 def test_change_points_match_a_sum_over_everything():
     windows, variance = 3, 0.01
-    values = np.random.default_rng(0).normal(
-        0, 0.02, (windows, 11)
-    )  # Calm, so no variance is raised.
+    # The steps are as large as the variance says, so it is left as it is.
+    values = np.random.default_rng(0).normal(0, 0.07, (windows, 10))
     values[2:, :2] += 0.14
-    ones, pooled = np.ones(11), values.mean(axis=0)
-    changes = find_changes(
-        [Estimates(values, variance * np.eye(windows), ones, pooled, ones > 0, ones)]
-    )
+    pooled = values.mean(axis=0)
+    variances = np.full(values.shape, variance)
+    changes = find_changes([GraphEstimates(values, variances, np.ones(10, bool))])
     patterns, logs = np.array(list(product([0, 1], repeat=windows - 1))), []
     for cuts in patterns:
         by_pair = []
@@ -133,9 +206,7 @@ def test_change_points_match_a_sum_over_everything():
             prior = np.log(0.3) * own.sum() + np.log(0.7) * (cuts - own).sum()
             # Each change is judged given the mean: the density of a zero mean is divided out.
             prior -= np.log(np.sum(1 / (0.17**2 + variance / np.bincount(stretch)))) / 2
-            by_pair.append(
-                prior + multivariate_normal(cov=covariance).logpdf((values - pooled).T[:10])
-            )
+            by_pair.append(prior + multivariate_normal(cov=covariance).logpdf((values - pooled).T))
         logs.append(
             logsumexp(by_pair, axis=0).sum() - np.log(2 ** cuts.sum() * comb(2, cuts.sum()))
         )
@@ -163,10 +234,15 @@ def test_a_change_of_network_is_found_and_one_of_variance_is_not(
     assert "Over time" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_both_ends_of_an_episode_are_found(designs, seed):
+    assert designs.changes_in(designs.episode(seed)).likeliest == (5, 7)
+
+
 @pytest.mark.parametrize(("rows", "nodes"), [(20, 15), (40, 40)])
 def test_short_windows_show_no_change_where_there_is_none(rows, nodes, designs):
     rng, found = np.random.default_rng(0), []
     for _ in range(6):
         values = designs.signals(designs.network(rng, nodes), rng.normal(size=(200, nodes)))
-        found.append(find_changes(estimate(cut_into_windows(read(values), rows), 0, None)))
+        found.append(designs.changes_in(values, rows))
     assert max(changes.log_bayes_factor for changes in found) < 1
