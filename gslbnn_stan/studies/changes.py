@@ -16,6 +16,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from ..support import Floats
 from ..support.errors import InputError
 from .estimates import GraphEstimates
+from .regression import moderated
 
 _MOST_WINDOWS = 300
 # The standard deviation of a pair's strength between two changes, around its mean over time.
@@ -24,9 +25,9 @@ _LEVEL_SD = 0.17
 _AFFECTED = np.array([3, 10, 30, 100, 300, 1000])
 # So many of the likeliest sets of changes have all their neighbours tried.
 _EXPANDED = 8
-# The median of a squared standard normal variable, and its relative standard error.
+# The median of a squared standard normal variable, and its efficiency beside the mean.
 _MEDIAN_SQUARE = 0.455
-_MEDIAN_ERROR = 2.33
+_MEDIAN_EFFICIENCY = 0.37
 Cuts = tuple[int, ...]
 
 
@@ -122,19 +123,20 @@ def find_changes(estimates: Sequence[GraphEstimates]) -> Changes:
 def _centred(estimates: GraphEstimates) -> tuple[Floats, Floats]:
     """Return the estimates less their means, and their precisions, which are 0 where they lack.
 
-    Windows may differ by more than sampling explains, without any lasting change. The median step
-    from one window to the next measures that, since a change makes only one of the steps.
+    Windows may differ by more than sampling explains, without any lasting change. A pair's median
+    step from one window to the next measures that, since a change makes only one of the steps.
     """
     values = estimates.values
     variances = estimates.variances.copy()
     steps = np.diff(values, axis=0) ** 2 / (variances[1:] + variances[:-1])
+    counts = np.count_nonzero(~np.isnan(steps), axis=0)
     for kind in (estimates.is_edge, ~estimates.is_edge):
-        squares = steps[:, kind][~np.isnan(steps[:, kind])]
-        if len(squares):
-            found = np.median(squares) / _MEDIAN_SQUARE
+        pairs = np.flatnonzero(kind & (counts > 0))
+        if len(pairs):
+            ratios = np.nanmedian(steps[:, pairs], axis=0) / _MEDIAN_SQUARE
+            found, freedom = moderated(ratios, np.maximum(1, _MEDIAN_EFFICIENCY * counts[pairs]))
             # The errors of coarse answers can be too wide, but are narrowed only as far as is sure.
-            at_most = found * np.exp(2 * _MEDIAN_ERROR / np.sqrt(len(squares)))
-            variances[:, kind] *= np.clip(1, found, at_most)
+            variances[:, pairs] *= np.clip(1, found, found * np.exp(2 * np.sqrt(2 / freedom)))
     precisions = np.nan_to_num(1 / variances)
     values = np.nan_to_num(values)
     means = (precisions * values).sum(axis=0) / np.maximum(precisions.sum(axis=0), 1e-12)

@@ -167,7 +167,9 @@ class Comparison:
 
     def p_values(self) -> list[float]:
         """Return the permutation p-value of each of the `terms`."""
-        if self.design.has_samples and self.terms:
+        if self.design.is_chosen or not self.terms:
+            return [np.nan] * len(self.terms)
+        if self.design.has_samples:
             found = deal_test(self.pool, self.regressions, self._pairing, self.settings.seed)
             return [found[network, column] for column, network in self.terms]
         rng = np.random.default_rng(self.settings.seed)

@@ -46,6 +46,8 @@ class Design:
     levels : list of Level
     paired_by : str or None
         The column that tells which rows of different graphs are of the same person.
+    is_chosen : bool
+        Whether the data themselves chose the terms, so that no permutation can test them.
     """
 
     terms: list[str]
@@ -53,6 +55,7 @@ class Design:
     person: Ints
     levels: list[Level] = field(default_factory=list)
     paired_by: str | None = None
+    is_chosen: bool = False
 
     @property
     def has_samples(self) -> bool:
@@ -93,7 +96,7 @@ class Design:
             Level("stretch", f"from row {starts[own[0]]}", own, design.matrix[own[0]])
             for own in stretches
         ]
-        return replace(design, levels=levels)
+        return replace(design, levels=levels, is_chosen=True)
 
     @classmethod
     def of_contrast(cls, column: str, table: Table, data: GraphData) -> Design:

@@ -46,12 +46,14 @@ def of_comparison(comparison: Comparison, fdr: float) -> Paragraph:
         if design.has_samples
         else "flipping the signs of each person's residuals, 1,000 times"
     )
+    test = (
+        f"The test of any difference summed exp(z²/4) over pairs, with a p-value from {permuted}."
+    )
     return [
         *sentences,
         "A term's effect on a pair was zero, or normal around plus or minus a typical size of at "
         "least two standard errors. The shares of edges and of other pairs that it affected had "
         "beta(1, 4) and beta(1, 15) priors.",
         f"Pairs were selected at an expected false discovery rate of {fdr:g} within each term.",
-        "The test of any difference summed exp(z²/4) over the pairs, and its p-value came from "
-        f"{permuted}.",
+        "The same data chose the times of the changes." if design.is_chosen else test,
     ]

@@ -163,7 +163,7 @@ class Regression:
             for pairs in self._kinds:
                 pairs = pairs[own[pairs] > 0.5]
                 if len(pairs):
-                    scale[pairs], freedom[pairs] = _moderated(ratio[pairs], own[pairs])
+                    scale[pairs], freedom[pairs] = moderated(ratio[pairs], own[pairs])
             variance = modelled.sum(axis=1) * scale
         return Contrast(
             estimate, np.sqrt(np.where(self.is_known, variance, np.nan)), scale, freedom
@@ -214,7 +214,7 @@ def _quadratic(rows: Floats, covariance: Floats) -> Floats:
     return ((rows @ covariance) * rows).sum(axis=2)
 
 
-def _moderated(ratios: Floats, freedom: Floats) -> tuple[Floats, Floats]:
+def moderated(ratios: Floats, freedom: Floats) -> tuple[Floats, Floats]:
     """Return variances shrunk towards each other, and their degrees of freedom (Smyth's method)."""
     logs = np.log(np.maximum(ratios, 1e-4)) - digamma(freedom / 2) + np.log(freedom / 2)
     if len(logs) == 1:
