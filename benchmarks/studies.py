@@ -15,7 +15,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import subjects
 from harness import Targets, as_files, command, geometric_seconds
 from sklearn.metrics import average_precision_score
@@ -107,12 +106,6 @@ def contrast() -> None:
     targets.check("realised FDR", false / (true + false), most=0.15)
 
 
-def eeg_fit() -> gsl.Fit:
-    """Return a fit to all the EEG recordings."""
-    data = gsl.GraphData.from_signals(sorted(DATA.glob("eeg/*.csv.gz")))
-    return gsl.Model.without_labels(data, degree=(3, 10)).fit(seed=1)
-
-
 def netsim() -> None:
     """Pool ten subjects who share one graph, with no labels."""
     path = DATA / "netsim/sim4.npz"
@@ -139,13 +132,6 @@ def resample() -> None:
     print(f"Disjoint without the signals' noise: {shares[0]:.2f}")
     targets.check("disjoint intervals by default", shares[1], most=0.1)
     targets.check("disjoint intervals with resampling", shares[2], most=0.1)
-    fit, signals = (
-        eeg_fit(),
-        [pd.read_csv(path).to_numpy() for path in sorted(DATA.glob("eeg/*.gz"))[::5]],
-    )
-    for count in (0, None, 50):
-        share = np.mean([subjects.disjoint_share(fit, each, count) for each in signals])
-        print(f"EEG, resample={count}: {share:.2f}")
 
 
 def speed() -> None:
