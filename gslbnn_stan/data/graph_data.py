@@ -33,7 +33,7 @@ from .graph import Graph, Preprocessing, end_to_end, pair_count, pair_ends
 from .heuristics import ROWS_COMPARED, doubt_codes, totals
 from .labels import label_sources, mentioned, read_labels
 from .rows import ROW, in_time, split_rows, with_columns, with_places
-from .signals import check_preprocessing, column_means, is_flat, signal_distances, unobserved_pairs
+from .signals import check_preprocessing, is_flat, signal_distances, unobserved_pairs
 from .terms import adjusted
 
 if TYPE_CHECKING:
@@ -485,9 +485,8 @@ def graphs_from_signals(
         named = [t for t in named_titles(layout.adjust, [*titles, *grid.rows]) if t in titles]
         regressors = grid.values[:, [titles.index(title) for title in named]]
         doubt_codes(regressors, named, nodes.origin, reading)
-        flat = np.flatnonzero(~kept & is_flat(grid.values))
-        means = column_means(grid.values[:, flat])
-        constants = {titles[at]: mean for at, mean in zip(flat, means, strict=True)}
+        left_out = {titles[at]: np.unique(grid.values[:, at]) for at in np.flatnonzero(~kept)}
+        constants = {name: v[0] for name, v in left_out.items() if np.isfinite(v).sum() == 1}
         tables.append((values, nodes, with_columns(grid.rows, named, regressors), constants))
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []

@@ -55,8 +55,16 @@ class Changes:
 
 
 def find_changes(estimates: Sequence[GraphEstimates]) -> Changes:
-    """Weigh the sets of changes. None has a prior of a half, and each further one halves it."""
+    """Return the changes that the same-time network and any lagged one show together."""
     values, precisions = (np.hstack(each) for each in zip(*map(_centred, estimates), strict=True))
+    return weigh_changes(values, precisions)
+
+
+def weigh_changes(values: Floats, precisions: Floats) -> Changes:
+    """Weigh the sets of changes. None has a prior of a half, and each further one halves it.
+
+    The values are each window's estimates less their means over time, as (windows, pairs).
+    """
     windows, pairs = values.shape
     if windows > _MOST_WINDOWS:
         raise InputError(

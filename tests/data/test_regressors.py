@@ -16,7 +16,7 @@ from gslbnn_stan.cli.main import main
 from gslbnn_stan.data.regressors import with_regressors
 from gslbnn_stan.io.reading import Layout
 from gslbnn_stan.options import PREDICT_FLAGS, input_files, read_data
-from gslbnn_stan.workflow.changes import cut_into_windows
+from gslbnn_stan.studies.windows import cut_into_windows
 
 NODES = ("a", "b", "c", "d")
 ROWS = 60

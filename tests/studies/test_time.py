@@ -14,8 +14,7 @@ import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main
 from gslbnn_stan.signals.evidence import evidence_in, with_evidence
 from gslbnn_stan.signals.lags import following_rows, with_past, without_stuck
-from gslbnn_stan.studies.changes import find_changes
-from gslbnn_stan.studies.estimates import GraphEstimates
+from gslbnn_stan.studies.changes import weigh_changes
 from gslbnn_stan.studies.windows import cut_into_windows
 
 BETWEEN = ~np.eye(10, dtype=bool)
@@ -191,12 +190,10 @@ def test_a_population_of_short_diaries(fit, designs, truth):
 
 def test_change_points_match_a_sum_over_everything():
     windows, variance = 3, 0.01
-    # The steps are as large as the variance says, so it is left as it is.
     values = np.random.default_rng(0).normal(0, 0.07, (windows, 10))
     values[2:, :2] += 0.14
     pooled = values.mean(axis=0)
-    variances = np.full(values.shape, variance)
-    changes = find_changes([GraphEstimates(values, variances, np.ones(10, bool))])
+    changes = weigh_changes(values - pooled, np.full(values.shape, 1 / variance))
     patterns, logs = np.array(list(product([0, 1], repeat=windows - 1))), []
     for cuts in patterns:
         by_pair = []
