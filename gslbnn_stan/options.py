@@ -391,9 +391,9 @@ CARRY_OVER = Section(
     "graphs unlike the training graphs",
     (
         *_belief("of the new graphs; the fit is carried over to it"),
-        switch("extrapolate", "apply the fit as it is, however they differ"),
+        switch("extrapolate", "apply the fit as it is, or the belief, however they differ"),
     ),
-    one_of=("density", "degree", "extrapolate"),
+    one_of=("density", "degree"),
 )
 #: The options of ``gslbnn fit`` and of a batch's job.
 FIT = (INPUT, PREPROCESSING, _TRAINING, _PRIOR, _NETWORK, _SERIES, _FACTORS, _PROGRAM, _INFERENCE)
@@ -428,6 +428,7 @@ def check_options(args: argparse.Namespace) -> None:
             *_PRIOR.options,
             *_NETWORK.options,
             _TRAINING.options[-1],
+            PREPROCESSING.options[-1],
             COVARIATES,
         ):
             if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
@@ -591,7 +592,7 @@ def programs_for(options: Mapping[str, Any]) -> list[str]:
 
 def carry_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords of `Fit.predict` that are about graphs unlike the training graphs."""
-    return {name: getattr(args, name) for name in CARRY_OVER.one_of}
+    return {option.name: getattr(args, option.name) for option in CARRY_OVER.options}
 
 
 def check_covariates_used(args: argparse.Namespace, data: GraphData, used: Collection[str]) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..io.writers import check_table_path, read_edge_table, write_table
+from ..network.parameters import PARAMETERS
 from ..support.errors import InputError, RunError, note
 from ..support.files import (
     PARTIAL_PREFIX,
@@ -32,18 +33,17 @@ if TYPE_CHECKING:
 
 
 RECORD_FORMAT = 1
-#: The latest release that changed results. Jobs of an earlier one are done again.
-RESULTS_SINCE = "0.2.0"
+#: The latest release that changed results. This one could not make an earlier one's files again.
+RESULTS_SINCE = "0.3.0"
 FIT, EDGES, LOG = ".nc", ".edges.csv", ".log"
 _STATE = ".gslbnn-batch"
 # The whole summary is written each time, which for thousands of jobs must not be too often.
 _SUMMARY_SHARE_OF_TIME = 0.02
 # Scripts can count on these columns whatever the methods, and even if every job failed.
-_ALWAYS = (
-    *("job", "status", "message", "seconds", "attempts", "method", "seed"),
-    *(f"{name}_{estimate}" for name in ("theta", "delta", "b") for estimate in ESTIMATES),
-    *("max_r_hat", "min_ess_bulk", "min_ess_tail", "divergences", "elpd", "elpd_se"),
-)
+_FIRST = ("job", "status", "message", "seconds", "attempts", "method", "seed")
+_DIAGNOSTICS = ("max_r_hat", "min_ess_bulk", "min_ess_tail", "divergences", "elpd", "elpd_se")
+# These stand for the estimates while no job has any.
+_USUAL = [f"{name}_{estimate}" for name in PARAMETERS for estimate in ESTIMATES]
 _COUNTS = ("attempts", "seed", "divergences", "max_treedepth_hits")
 
 
@@ -181,13 +181,20 @@ class Folder:
         write_text(self._record_path(job), json.dumps(saved, indent=1))
 
     def _keep_changed(self, job: Job, earlier: Record | None, suffixes: set[str]) -> None:
-        """Move aside the job's files that are not as the batch wrote them."""
+        """Move aside the job's files that the user changed, or that an earlier release wrote."""
         for suffix in suffixes:
             path = self.file(job, suffix)
-            if path.is_file() and not (earlier and self.vouched_for(job, earlier, suffix)):
-                kept = path.with_name(f"{path.name}.changed-{digest(path.read_bytes())[:8]}")
-                path.replace(kept)
-                note(f"{path} was not as the batch wrote it, and is kept as {kept.name}.")
+            if not path.is_file():
+                continue
+            if not (earlier and self.vouched_for(job, earlier, suffix)):
+                mark, why = "changed", "was not as the batch wrote it"
+            elif earlier.results_since != RESULTS_SINCE:
+                mark, why = "earlier", "is from an earlier release"
+            else:
+                continue
+            kept = path.with_name(f"{path.name}.{mark}-{digest(path.read_bytes())[:8]}")
+            path.replace(kept)
+            note(f"{path} {why}, and is kept as {kept.name}.")
 
 
 def _well_formed(record: Record) -> bool:
@@ -243,8 +250,6 @@ def plan(jobs: list[Job], folder: Folder | None, retries: int) -> list[Step]:
             return Step(job, "fit", "Its data or settings have changed.")
         if not folder.vouched_for(job, record, FIT):
             return Step(job, "fit", "Its fit is missing or has been altered.")
-        if record.results_since != RESULTS_SINCE:
-            return Step(job, "fit", f"It was fitted before {RESULTS_SINCE}, which changes results.")
         if record.columns["status"] != OK and record.retries < retries:
             return Step(job, "fit", "It did not converge, and may now be retried.")
         is_current = record.test_fingerprint == of_test
@@ -356,6 +361,11 @@ def _row(job: Job, record: Record | None, error: str | None = None) -> Row:
     row = {"job": job.name, "seed": job.fit["seed"], **job.varied}
     if record:
         row |= record.columns | (record.scores if job.test and not error else {})
+    if record and record.results_since != RESULTS_SINCE:
+        row["message"] = (
+            f"It was fitted before {RESULTS_SINCE}, which changes results. To fit it again, move "
+            f"{job.name}{FIT} away. {row['message']}"
+        ).strip()
     return row | ({"status": FAILED, "message": " ".join(error.splitlines())} if error else {})
 
 
@@ -384,7 +394,9 @@ def summary_frame(rows: Iterable[Row]) -> pd.DataFrame:
     import pandas as pd
 
     rows = list(rows)
-    columns = dict.fromkeys([*_ALWAYS, *(name for row in rows for name in row)])
+    found = [name for row in rows for name in row]
+    estimates = [name for name in found if name.rpartition("_")[2] in ESTIMATES]
+    columns = dict.fromkeys([*_FIRST, *(estimates or _USUAL), *_DIAGNOSTICS, *found])
     frame = pd.DataFrame(rows, columns=list(columns))
     return frame.astype({name: "Int64" for name in _COUNTS if name in columns})
 

@@ -167,8 +167,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
         note(f"{fit.diagnose().verdict}\n{fit.summary().to_string()}\n{fit.settings}")
     if test is not None:
         prediction = fit.predict(test, **carry_options(test_args))
-        labelled = test_args.adjacency or test_args.edges or test_args.groups
-        outcome.scores = prediction.score() if labelled else {}
+        outcome.scores = prediction.score() if prediction.data.labelled_graphs else {}
         prediction.save(edges_file)
         outcome.edges = edges_file.read_bytes()
 

@@ -42,6 +42,7 @@ _PILOT_DROP = 20
 # Numbers that one run of Stan writes.
 _AT_ONCE = 2**22
 _KNOTS = 100
+_BOOTSTRAPS = 24
 _NODE_VECTOR = re.compile(r"\[\s*node_count\s*\][^;=]*?(\w+)\s*[;=]")
 
 
@@ -120,7 +121,8 @@ class GeneratedLogits(NetworkLogits):
         def of_draws(positions: np.ndarray) -> Floats:
             own = draws.take(positions)
             found = own.log_thetas
-            log_knots = np.linspace(found.min(axis=0), found.max(axis=0) + 1e-6, _KNOTS, axis=-1)
+            knots = _KNOTS if len(own) > 2 else 2
+            log_knots = np.linspace(found.min(axis=0), found.max(axis=0) + 1e-6, knots, axis=-1)
             data = model_data(self.network, asked, self.design[:, pairs], self._prior, log_knots)
             data |= user.steering | user.data | {"pointwise": 1, "exact_beyond": 0}
             return generated(program, data, own.variables, "log_lik_pair")
@@ -136,17 +138,21 @@ class GeneratedLogits(NetworkLogits):
         return (2 * labels[:, None] - 1) * logits
 
     def for_signals(self, data: GraphData, draws: Draws) -> Logits:
-        """Refuse: each recording would need a run of Stan."""
-        raise InputError("Resampling needs the built-in likelihood. Leave it out.")
+        """Return the logits of another recording of the same graphs."""
+        return GeneratedLogits(data, self.specification, draws, self._prior)
 
     def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
         """Yield these pairs and their logits in blocks. None is sure to be pruned."""
         return Logits.blocks(self, pairs)
 
     def with_noise(self, rng: np.random.Generator) -> None:
-        """Leave the signals' noise out, and say so: only the program knows what it would change."""
-        if self.data.preprocessing:
-            note("Under your own likelihood, the intervals are those of the parameters alone.")
+        """Return none: only the program knows what noise would change."""
+
+    @property
+    def bootstraps(self) -> int:
+        """How many bootstraps stand in for that."""
+        has_signals = self.data.preprocessing and all(g.signals is not None for g in self.data)
+        return _BOOTSTRAPS if has_signals else 0
 
 
 class CustomModel(PooledModel):

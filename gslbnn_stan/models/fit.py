@@ -18,7 +18,7 @@ from ..support import arviz_compat
 from ..support.errors import check_between, check_count, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas
-from .kind import Kind
+from .kind import Kind, with_communities
 from .methods import of_sampling, with_references
 from .storage import read_fit, write_fit
 
@@ -160,7 +160,7 @@ class Fit:
             Use only about so many of the posterior's draws, which is faster on large graphs.
         extrapolate : bool
             Apply the fit as it is to graphs unlike the training graphs, which are otherwise
-            carried over or refused.
+            carried over or refused. With a belief, carry it over however noisy they are.
         strengths : bool
             Whether tables of graphs with signals have strengths.
 
@@ -169,6 +169,7 @@ class Fit:
         Prediction
         """
         data = self._kind.graphs if data is None else check_graph_data(data)
+        data = data if self.specification.has_labels else with_communities(data)
         check_between("interval", interval, 0, 1)
         count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)
         request = Request(density_belief(data, density, degree), extrapolate, self.settings.seed)

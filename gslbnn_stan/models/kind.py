@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -22,7 +25,7 @@ from ..predictive.specification import Specification, UserProgram
 from ..predictive.transfer import Request
 from ..support import Floats
 from ..support.errors import InputError, check_choice
-from ..support.files import PathLike
+from ..support.files import PathLike, was_edited
 from .methods import Paragraph, of_labels
 
 if TYPE_CHECKING:
@@ -201,6 +204,13 @@ class Kind(ABC):
         return None
 
 
+def with_communities(data: GraphData) -> GraphData:
+    """Return the graphs without the labels that groups gave. Their nodes keep the groups."""
+    if not any(graph.groups for graph in data.graphs) or np.isnan(data.labels).all():
+        return data
+    return data.with_labels(np.full(len(data.labels), np.nan))
+
+
 def own_graph(graph: Graph, own: GraphData, values: Callable[[Graph], Floats]) -> Graph | None:
     """Return the one of a fit's own graphs that has the same values for its pairs, if any."""
     wanted = values(graph)
@@ -222,6 +232,21 @@ def choose_unit(data: GraphData, by: str | None, units: tuple[str, ...]) -> str:
     return by
 
 
+def _check_prior_unedited(exported: Path, ours: Mapping[str, Any]) -> None:
+    """Refuse a prior that was edited in an export's data, which the package writes anew."""
+    if not was_edited(exported):
+        return
+    with suppress(json.JSONDecodeError):
+        for name, edited in json.loads(exported.read_bytes()).items():
+            own = np.ravel(ours.get(name, edited)).tolist()
+            if name.startswith("prior_") and np.ravel(edited).tolist() != own:
+                raise InputError(
+                    f"{exported} has been edited to give {name} as {edited}, but a fit makes its "
+                    f"own data, which have {own}. Write your numbers in place of {name} in the "
+                    "program's model block, and then delete that file."
+                )
+
+
 def compile_program(
     user: UserProgram,
     ours: Mapping[str, Any],
@@ -230,6 +255,8 @@ def compile_program(
     generates: Sequence[str] = (),
 ) -> Program:
     """Check that the program has these variables and takes these data, and only then compile it."""
+    if path:
+        _check_prior_unedited(Path(path).expanduser().with_name("data.json"), ours)
     declared = describe(user.code, path=path)
     for names, found, block in (
         (

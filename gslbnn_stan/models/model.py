@@ -24,9 +24,9 @@ from ..support.files import PathLike
 from ..support.parallel import serial_blas, show_progress, sigterm_unwinds, use_cores
 from .custom import read_program
 from .fit import Fit
-from .kind import Kind
+from .kind import Kind, with_communities
 from .lagged import LaggedModel
-from .pooled import GRAPHS_DIFFER
+from .pooled import GRAPHS_DIFFER, check_edges_are_near
 from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
 from .signals import SignalsModel
 from .storage import kind_of
@@ -108,6 +108,8 @@ class Model:
             raise InputError("Parameters can vary only between graphs. Give several, or pool them.")
         if varying and positives_only:
             raise InputError("Positives only cannot be fitted with --varying.")
+        if not (positives_only or "evidence" in sets or data.graphs[0].covariates):
+            check_edges_are_near(data)
         program = _program(stan_file, extra_data)
         is_paper = prior is not None and prior.origin.startswith(Prior.paper().origin)
         first = layers or ("plain" if is_paper else first_layers(data))
@@ -180,7 +182,7 @@ class Model:
         """
         if check_graph_data(data).graphs[0].covariates:
             raise InputError("Covariates need labels to learn from. Leave them out.")
-        data = with_regressors(data, adjust, confounds)
+        data = with_regressors(with_communities(data), adjust, confounds)
         belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
         outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
         simulators = graph_simulator, signal_simulator

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -37,7 +38,7 @@ from ..predictive.specification import Specification, design_matrix, learn_covar
 from ..predictive.transfer import Request, carry_over, check_alike, check_comparable
 from ..signals.evidence import with_evidence
 from ..support import Floats
-from ..support.errors import warn
+from ..support.errors import InputError, warn
 from .kind import Exported, Kind
 
 if TYPE_CHECKING:
@@ -60,6 +61,9 @@ R-hat will be high. `gslbnn fit` weighs the modes, with a program of its own.
 # Layers count as converged when their weights are this close, relatively, to the minimiser.
 _CONVERGED_GAP, _SOLVER_TOLERANCE = 0.05, 1e-4
 _PRIOR_CONFLICT_SDS = 3.5
+# Labels are inverted if this much more of the edges than of the others lie beyond the median.
+_INVERTED_GAP = 0.2
+_PAIRS_FOR_MEDIAN = 100_000
 # In log odds: a factor of 1.5.
 _FAR_FROM_BELIEF = 0.4
 _FEWEST_GRAPHS, _LEVEL = 3, 0.001
@@ -290,12 +294,41 @@ class PooledModel(Kind):
         if self.specification.layers != "plain" or not self.layer_gap[1]:
             return None
         outline, prior = replace(self.specification, layers="accelerated"), self.prior
-        if prior.origin.startswith("calibrated") and not prior.origin.endswith("by the user"):
-            again = calibrate_prior(
-                self.data, density=prior.density, depth=outline.depth, layers=outline.layers
-            )
-            prior = replace(again, origin=prior.origin)
+        if self._prior_is_calibrated():
+            prior = replace(self._calibrated(outline.layers), origin=prior.origin)
         return self.of(self.data, outline, outline.built_in_sets, prior)
+
+    def _calibrated(self, layers: str) -> Prior:
+        depth = self.specification.depth
+        return calibrate_prior(self.data, density=self.prior.density, depth=depth, layers=layers)
+
+    def _prior_is_calibrated(self) -> bool:
+        """Tell whether the prior is just what its belief gives, with no edit of the user's."""
+        with suppress(InputError):  # A belief that these layers cannot reach gave no prior.
+            if self.prior.density:
+                calibrated = self._calibrated(self.specification.layers)
+                return calibrated.stan_data() == self.prior.stan_data()
+        return False
+
+
+def check_edges_are_near(data: GraphData) -> None:
+    """Refuse labels whose edges join distant nodes, which the network can never fit."""
+    pairs = data.labelled_pairs
+    is_edge = data.labels[pairs] == 1
+    fewer = min(is_edge.sum(), (~is_edge).sum())
+    if not fewer:
+        return
+    distances = data.distances[pairs]
+    middle = np.median(distances[:: 1 + len(pairs) // _PAIRS_FOR_MEDIAN])
+    gap = np.mean(distances[is_edge] > middle) - np.mean(distances[~is_edge] > middle)
+    # The standard error of that gap is under one over the root of the smaller count.
+    if gap > max(_INVERTED_GAP, 3 / np.sqrt(fewer)):
+        raise InputError(
+            "The labelled edges join nodes that are farther apart than the non-edges' are, and the "
+            "network takes an edge to join near ones. Check that 1 means an edge. If the matrices "
+            "are large for nodes that are alike, say --similarities. If linked signals move "
+            "against each other, use --metric abs-correlation."
+        )
 
 
 def measure_layer_gap(posterior: Posterior, marginal: Marginal) -> tuple[float, list[str]]:

@@ -86,6 +86,11 @@ class Logits:
         """Return logits that also vary as another recording would make them, if that is known."""
         return None
 
+    @property
+    def bootstraps(self) -> int:
+        """How many bootstraps give the signals' noise by default, where `with_noise` cannot."""
+        return 0
+
     def lagged(self, interval: float) -> tuple[pd.DataFrame, Floats, Floats] | None:
         """Return any lagged effects' names, probabilities, and strengths with their intervals."""
         return None

@@ -214,7 +214,8 @@ class Prediction(PairTable):
         known = ~np.isnan(labels)
         if not known.any():
             raise InputError(
-                "These graphs have no labels to score against. Give adjacency, edges or groups."
+                "These graphs have no labels to score against. Give adjacency or edges. Groups "
+                "are labels too, unless the fit has none: there they only name communities."
             )
         with serial_blas():
             by_graph, by_pair = log_predictive(self.logits, labels)
@@ -239,10 +240,9 @@ class Prediction(PairTable):
         rng, (mean, sd, low, high) = np.random.default_rng(self._seed), self._of_parameters
         tails = (1 - self.interval) / 2, (1 + self.interval) / 2
         with serial_blas():
-            if self._resample:
-                samples = resampled_probabilities(
-                    self.data, self.logits, self._resample, self._seed
-                )
+            count = self.logits.bootstraps if self._resample is None else self._resample
+            if count:
+                samples = resampled_probabilities(self.data, self.logits, count, self._seed)
                 noisy = [samples.std(axis=1, ddof=1), *np.quantile(samples, tails, axis=1)]
             elif (
                 self._resample is None
@@ -285,12 +285,6 @@ class Prediction(PairTable):
         if not np.isnan(self.data.labels).all():
             frame["label"] = pd.array(self.data.labels[kept], dtype="Int8")
         return frame
-
-    @property
-    def _known(self) -> Floats:
-        """The labels that bind a decision. To a fit without labels, groups only describe nodes."""
-        describes = self.data.graphs[0].groups and not self.logits.specification.has_labels
-        return np.full(len(self.probability), np.nan) if describes else self.data.labels
 
     def _check_strengths(self) -> None:
         if not self._has_strengths:

@@ -271,8 +271,8 @@ class Specification:
 
     @property
     def has_labels(self) -> bool:
-        """Whether labels or a list of edges taught it, and not the signals alone."""
-        return not self.supervision.startswith(("signals", "series"))
+        """Whether the user's labels or list of edges taught it."""
+        return self.supervision.startswith(("labels", "positives"))
 
     @property
     def covariate_names(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtri, stdtrit
 
 from ..data.graph import Graph
 from ..data.graph_data import GraphData
@@ -23,6 +23,9 @@ _THETAS = 24
 _STRATA = 200
 #: By what factor a graph may lie outside the training graphs' range, and still be like them.
 SIZE_FACTOR, _SCALE_FACTOR, _NOISE_FACTOR = 1.9, 2.5, 3.0
+# A smaller change of unit does little harm. One or two graphs cannot show how much graphs vary.
+_LEAST_FACTOR = 1.05
+_ONE_GRAPH_FACTOR = 1.2
 
 
 def check_comparable(specification: Specification, data: GraphData) -> None:
@@ -35,9 +38,10 @@ def check_comparable(specification: Specification, data: GraphData) -> None:
             f"metric={trained.metric!r}."
         )
     if data.preprocessing and not trained:
-        warn(
-            "The fit was trained on ready-made distances, but these graphs come from signals. "
-            "Check that the distances are of the same kind and rest on as many observations."
+        raise InputError(
+            "The fit was trained on ready-made distances, and cannot know whether those of these "
+            "signals are of the same kind. Compute the distances as for training, and give them "
+            "to GraphData.from_distances or from_pairs."
         )
     used = specification.covariate_names
     if unused := [name for name in data.graphs[0].covariates if name not in used]:
@@ -151,22 +155,25 @@ def check_alike(
             if (value := measure(graph)) and not min(known) / below <= value <= max(known) * above:
                 yield index, f"{value:.4g} against {min(known):.4g} to {max(known):.4g}"
 
-    def scale(graph: Graph) -> float:
-        return float(np.abs(graph.distances).mean())
-
     if request.belief:  # It makes up for size and scale, but not for noisier distances.
         for index, how in far(lambda g: (g.n_observations or 0) / g.size, _NOISE_FACTOR, np.inf):
-            warn(
+            raise InputError(
                 f"Graph {new.graphs[index].name!r} has fewer observations per node than the "
-                f"training graphs ({how}), so its probabilities are too confident."
+                f"training graphs ({how}), so its probabilities would be too confident. Fit to "
+                "recordings that are cut as short, or accept that with --extrapolate too."
             )
-            break
         return units
-    rescaled = list(far(scale, _SCALE_FACTOR, _SCALE_FACTOR))
+    units *= _common_unit(training, new)
+    for index, _ in far(_mean_distance, _SCALE_FACTOR, _SCALE_FACTOR):
+        own = _mean_distance(new.graphs[index]) / np.median(list(map(_mean_distance, training)))
+        units[index] = (
+            own if abs(np.log(own / units[index])) > np.log(_SCALE_FACTOR) else units[index]
+        )
+    rescaled = [(at, f"{units[at]:.3g} times theirs") for at in np.flatnonzero(units != 1).tolist()]
     for aspect, found in {
         "size (number of nodes)": far(lambda graph: graph.size, SIZE_FACTOR, SIZE_FACTOR),
         "number of observations": far(lambda graph: graph.n_observations, _NOISE_FACTOR, np.inf),
-        "scale (mean distance)": () if can_rescale else rescaled,
+        "the scale of its distances": () if can_rescale else rescaled,
     }.items():
         for index, how in found:
             degree = training.density * degree_per_density(training)
@@ -177,11 +184,39 @@ def check_alike(
                 f"{training.density:.3g} and a mean degree of {degree:.3g}. Or apply the fit as "
                 "it is, with --extrapolate."
             )
-    for index, _ in rescaled:
-        units[index] = scale(new.graphs[index]) / np.median(list(map(scale, training)))
     if rescaled:
         note(
             f"The distances of {counted(len(rescaled), 'graph')} are in other units than the "
-            f"training graphs' (a mean of {rescaled[0][1]}), so theta is rescaled to match."
+            f"training graphs' ({rescaled[0][1]}), so theta is rescaled to match. If the units "
+            "are the same, say --extrapolate."
         )
     return units
+
+
+def _mean_distance(graph: Graph) -> float:
+    return float(np.abs(graph.distances).mean())
+
+
+def _nearest_distance(graph: Graph) -> float:
+    """Return the distance within which a node has about one other."""
+    return float(abs(np.quantile(graph.distances, 2 / graph.size)))
+
+
+def _common_unit(training: GraphData, new: GraphData) -> float:
+    """Return the factor by which the new distances differ together, beyond chance, or else 1."""
+    has_unit = new.preprocessing is None or new.preprocessing.metric == "sqeuclidean"
+    known = list(map(_mean_distance, training))
+    if not has_unit or all(_mean_distance(graph) in known for graph in new):
+        return 1.0
+    measures = [_mean_distance, *[_nearest_distance] * (len(training) > 2)]
+    old, now = (
+        np.log([[measure(graph) + 1e-300 for graph in data] for measure in measures])
+        for data in (training, new)
+    )
+    steadier = old.std(axis=1).argmin()
+    shift = now[steadier].mean() - old[steadier].mean()
+    chance = np.log(_ONE_GRAPH_FACTOR)
+    if len(training) > 2:
+        error = old[steadier].std(ddof=1) * np.sqrt(1 / len(training) + 1 / len(new))
+        chance = max(stdtrit(len(training) - 1, 0.998) * error, np.log(_LEAST_FACTOR))
+    return float(np.exp(shift)) if abs(shift) > chance else 1.0

@@ -29,6 +29,9 @@ _LEANINGS = {0.0: 0.7, 0.15: 0.2, 0.3: 0.1}
 # The few parameters are known well enough from so many pairs.
 _MOST_PAIRS = 5000
 _DRAWS_AVERAGED = 200
+# Groups are comparable if one shows so many common edges at least this share as clearly.
+_FEWEST_COMMON = 8
+_AS_CLEAR = 0.8
 # The grid's log odds reach this far, and are closest together in the middle.
 _REACH, _WARP = 9.0, 2.2
 
@@ -80,6 +83,31 @@ class Ratios:
             merit = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
             chosen[:, merit > best], best = totals[:, merit > best], np.maximum(best, merit)
         return chosen
+
+    def check_equally_clear(self, groups: Sequence[Ints]) -> None:
+        """Refuse two groups of which one shows the common edges far less clearly.
+
+        Noise hides edges all over, and each would then seem to be rarer in that group.
+        """
+        from scipy.stats import ttest_ind
+
+        ratios = np.full((len(self.pairs), pair_count(len(self.nodes))), np.nan)
+        for row, pairs, own in zip(ratios, self.pairs, self.log_ratios, strict=True):
+            row[pairs] = own
+        ratios = ratios[:, ~np.isnan(ratios).any(axis=0)]
+        is_common = ratios.mean(axis=0) > 0
+        if is_common.sum() < _FEWEST_COMMON or is_common.all():
+            return
+        # A median leaves out the few edges that really differ.
+        clarity = np.median(ratios[:, is_common], axis=1) - np.median(ratios[:, ~is_common], axis=1)
+        low, high = sorted((clarity[members] for members in groups), key=np.mean)
+        is_clear = ttest_ind(low, high, equal_var=False).pvalue < 0.001
+        if is_clear and low.mean() < _AS_CLEAR * high.mean():
+            raise InputError(
+                f"One group shows the common edges only {low.mean() / high.mean():.0%} as clearly "
+                "as the other. Noise or shorter recordings do that too, so their prevalences "
+                "cannot be compared. Compare the strengths, with --signals and --formula."
+            )
 
     def observed(self, subjects: Ints) -> np.ndarray:
         """Tell of each pair whether any of these subjects has it."""
@@ -170,6 +198,8 @@ class FromPresence(Prevalences):
 
     def __init__(self, ratios: Ratios, groups: list[Ints], settings: Settings) -> None:
         self.members = groups or [np.arange(len(ratios.pairs))]
+        if groups:
+            ratios.check_equally_clear(groups)
         self._grid = Likelihoods.of(ratios, self.members)
         self._seed = settings.seed
         if not self._grid.observed.any():

@@ -84,6 +84,14 @@ def make_folder(path: PathLike) -> Path:
     return folder
 
 
+def was_edited(path: Path) -> bool:
+    """Tell whether `guarded_folder` wrote a file that has been changed since."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        written = json.loads((path.parent / _RECORD).read_bytes())[path.name]
+        return bool(written != hashlib.sha256(path.read_bytes()).hexdigest())
+    return False
+
+
 @contextmanager
 def guarded_folder(path: PathLike, names: Collection[str]) -> Iterator[Path]:
     """Yield a folder in which to write these files, unless that would replace the user's own.

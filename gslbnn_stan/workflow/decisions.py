@@ -54,7 +54,7 @@ def select_edges(
     """
     probability, data = check_prediction(prediction).probability, prediction.data
     fdr = check_between("fdr", fdr, 0, 1)
-    allowed = np.isnan(prediction._known) if unknown_only else prediction._known != 0
+    allowed = np.isnan(prediction.data.labels) if unknown_only else prediction.data.labels != 0
     candidates = np.flatnonzero(allowed & ~data.unobserved)
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
@@ -128,7 +128,9 @@ def graph_statistic(
     if not callable(function):
         raise InputError(f"function must take a graph, as networkx.density does, not {function!r}.")
     values = _tabled(map(function, _graphs(prediction, graph, draws, keep_labels, seed)))
-    has_doubt = not keep_labels or np.isnan(prediction._known[prediction.locate(graph)[1]]).any()
+    has_doubt = (
+        not keep_labels or np.isnan(prediction.data.labels[prediction.locate(graph)[1]]).any()
+    )
     if check and has_doubt and prediction._training:
         _check_reproduced(function, prediction._training())
     return values.rename_axis("draw")
@@ -184,7 +186,7 @@ def _graphs(
     with serial_blas():
         edges = replicate(logits.with_draws(drawn), np.arange(pairs.start, pairs.stop), rng)
     if keep_labels:
-        labels = prediction._known[pairs]
+        labels = prediction.data.labels[pairs]
         edges[:, ~np.isnan(labels)] = labels[~np.isnan(labels)] == 1
     values = (
         {"strength": prediction._strengths(graph).if_edges()} if prediction._has_strengths else {}

@@ -211,8 +211,8 @@ def _theta_for(data: GraphData, density: float, tolerance: float) -> float:
         near, far = (middle, far) if miss * side > 0 else (near, middle)
     best = min(counts, key=lambda log_theta: abs(counts[log_theta] - wanted))
     if abs(counts[best] - wanted) > max(1, 0.01 * wanted):
-        warn(
+        raise InputError(
             f"{asked} means {wanted:,} edges, but tied distances enter together: the nearest that "
-            f"any theta gives is {counts[best]:,}."
+            f"any theta gives is {counts[best]:,}. For those, say --theta {math.exp(best):.9g}."
         )
     return math.exp(best)

@@ -121,19 +121,30 @@ def test_a_folder_from_a_later_release_is_refused(format_1):
         gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out")
 
 
-def test_a_folder_from_the_first_release_opens_and_is_fitted_again(format_1, caplog):
+def test_a_folder_from_the_first_release_opens_and_keeps_its_files(format_1):
     written = read_summary(format_1 / "out")
-    [job] = left_to_do(format_1)
+    [job] = written.index
+    before = {path: path.read_bytes() for path in format_1.glob(f"out/{job}.*")}
     old = gsl.load_fit(format_1 / f"out/{job}.nc")
     assert old.summary().loc["theta", "mean"] == pytest.approx(written["theta_mean"][job])
     summary = gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out").set_index("job")
-    assert "fitted before 0.2.0, which changes results" in caplog.text
-    assert summary["seed"][job] == written["seed"][job]
-    assert left_to_do(format_1) == []
+    assert "fitted before 0.3.0, which changes results" in summary["message"][job]
+    assert summary["theta_mean"][job] == pytest.approx(written["theta_mean"][job])
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_an_earlier_releases_fit_is_kept_when_its_job_has_changed(format_1):
+    [fit] = format_1.glob("out/*.nc")
+    before = fit.read_bytes()
+    with (format_1 / "signals-a.csv").open("a") as stream:
+        stream.write("\n")
+    gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out")
+    assert [path.read_bytes() for path in format_1.glob("out/*.nc.earlier-*")] == [before]
+    assert fit.read_bytes() != before
 
 
 def test_a_file_that_the_user_changed_is_kept(format_1):
-    [job] = left_to_do(format_1)
+    [job] = read_summary(format_1 / "out").index
     (format_1 / f"out/{job}.edges.csv").write_text("my notes")
     gsl.fit_batch(format_1 / "jobs.toml", format_1 / "out")
     assert [path.read_text() for path in format_1.glob("out/*.changed-*")] == ["my notes"]

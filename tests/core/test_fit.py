@@ -166,15 +166,20 @@ def test_separable_labels_fit_with_a_warning():
     assert fit.predict().score()["error"] == 0
 
 
-@pytest.mark.parametrize("case", [pytest.param("chickenpox", marks=pytest.mark.slow), "opposite"])
+def test_inverted_labels_are_refused_before_any_sampling(small):
+    with pytest.raises(gsl.InputError, match="Check that 1 means an edge"):
+        gsl.Model(small[0].with_labels(1 - small[0].labels), covariates="auto")
+
+
+@pytest.mark.parametrize("case", [pytest.param("chickenpox", marks=pytest.mark.slow), "shuffled"])
 def test_distances_without_signal_fit_with_a_warning(small, case):
-    if case == "opposite":
-        data = small[0].with_labels(1 - small[0].labels)
+    if case == "shuffled":
+        data = small[0].with_labels(np.random.default_rng(0).permutation(small[0].labels))
     else:
         signals, edges = (shared_file(f"data/chickenpox/{n}.csv") for n in ("signals", "edges"))
         data = gsl.GraphData.from_signals(signals, edges=edges, metric="correlation")
     with pytest.warns(gsl.GslWarning, match="no better than the base rate"):
-        fit = gsl.Model(data).fit(seed=1)
+        fit = gsl.Model(data, varying=False).fit(seed=1)
     assert fit.diagnose().converged
     assert np.abs(fit.predict().probability - data.labels.mean()).mean() < 0.05
 

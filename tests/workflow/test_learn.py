@@ -81,7 +81,7 @@ def test_mean_degree_over_graphs_of_different_sizes(small):
 
 
 def test_ties_that_block_a_density_are_reported():
-    with pytest.warns(gsl.GslWarning, match="tied distances"):
+    with pytest.raises(gsl.InputError, match=r"tied distances.*--theta"):
         gsl.learn_graph(gsl.GraphData.from_pairs([1.0, 2, 2, 2, 2, 1]), density=0.6)
 
 
