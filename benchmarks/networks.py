@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.signal import lfilter
+from scipy.spatial.distance import pdist
+from scipy.special import expit
 
 from gslbnn_stan.data.graph import flatten, to_square
 
@@ -94,6 +96,15 @@ def unlinked(kind: str, rng: Rng, rows: int = 300) -> pd.DataFrame:
     if "adjust" in NULLS[kind]:
         return table.assign(age=age, site=np.array(["north", "east", "south", "west"])[site])
     return table
+
+
+def spatial(rng: Rng, nodes: int = 40) -> tuple[np.ndarray, np.ndarray]:
+    """Return a network whose edges mostly join near places, and the places' distances."""
+    distances = pdist(rng.random((nodes, 2)))
+    chance = 0.01 + 0.8 * expit((0.15 - distances) / 0.025)
+    sizes = rng.uniform(0.2, 0.4, len(chance)) * rng.choice([1, 1, -1], len(chance))
+    matrix = to_square((rng.random(len(chance)) < chance) * sizes, nodes)
+    return matrix / max(1, np.linalg.eigvalsh(matrix)[-1] / 0.9), to_square(distances, nodes)
 
 
 def benjamini_hochberg(values: np.ndarray, rate: float = 0.1) -> np.ndarray:

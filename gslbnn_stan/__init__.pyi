@@ -17,6 +17,7 @@ from .plots.checks import plot_spread as plot_spread
 from .plots.network import plot_contrast as plot_contrast
 from .plots.network import plot_network as plot_network
 from .plots.network import plot_population as plot_population
+from .plots.predictions import plot_distance_prior as plot_distance_prior
 from .plots.predictions import plot_prediction as plot_prediction
 from .plots.predictions import plot_reliability as plot_reliability
 from .plots.predictions import plot_uncertainty as plot_uncertainty

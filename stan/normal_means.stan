@@ -15,6 +15,7 @@ transformed data {
   vector[P] variance = square(error);
 }
 parameters {
+  real<lower=0, upper=1> edge_share;           // the prior probability of an edge
   #include blocks/spike_and_slab_parameters.stan
 }
 transformed parameters {
@@ -27,6 +28,7 @@ transformed parameters {
   }
 }
 model {
+  #include blocks/edge_share_prior.stan
   #include blocks/spike_and_slab_priors.stan
   target += log_lik;
 }

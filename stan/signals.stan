@@ -2,11 +2,16 @@
 //
 //   x ~ normal(B z, Sigma + Lambda Lambda' + Psi)    a row of normal scores, and its regressors z
 //   Sigma^-1 = D (I - rho) D                         rho holds the partial correlations
-//   rho[i, j] ~ (1 - edge_share) spike + edge_share slab
+//   rho[i, j] ~ (1 - pi[i, j]) spike + pi[i, j] slab
+//   pi[i, j] = edge_share                            or, given distances from another source,
+//   logit(pi[i, j]) = delta * weight[i, j] - b       with the unrolled network's weights at theta
 //
 // Lambda holds the loadings of any common factors, and Psi the known noise of coarse answers. B has
 // a flat prior, so it is integrated out: the data are the correlations of the residuals.
 functions {
+  #include functions/dpg.stan
+  #include functions/table.stan
+  #include functions/priors.stan
   #include functions/spike_and_slab.stan
   #include functions/signals.stan
 }
@@ -27,25 +32,48 @@ data {
 
   vector[2] prior_share;                       // the location and scale of logit(edge_share)
 
+  // The network. Without it theta, delta and b only follow their priors, and with it edge_share does.
+  int<lower=0, upper=1> has_network;
+  vector[has_network * P] distance;
+  int<lower=0> J;                              // covariates
+  matrix[has_network * P, J] x;
+  int<lower=0> depth;
+  int<lower=0, upper=1> accelerated;
+  int<lower=0> knot_count;
+  positive_ordered[knot_count] knots;          // values of theta at which the layers are tabulated
+  #include blocks/prior_data.stan
+
   // How far each rho is sampled in units of the spike. It affects the speed, not the posterior.
   vector<lower=0, upper=1>[P] noncentring;
 }
 transformed data {
   array[G + 1] int node_end = cumulative_sum(append_array({0}, nodes));
   array[G + 1] int pair_end = pair_ends(nodes);
+  array[P] int every_pair = linspaced_int_array(P, 1, P);
+  matrix[P, knot_count] table = dpg_table(knots, distance, nodes, depth, accelerated, every_pair);
 }
 parameters {
+  real<lower=0, upper=1> edge_share;           // the prior probability of an edge
   #include blocks/spike_and_slab_parameters.stan
   vector<multiplier=pow(spike * size, noncentring)>[P] rho;   // with any extra variance
   vector<lower=0>[sum(nodes)] D;               // one over each node's residual standard deviation
   matrix[sum(nodes), K] Lambda;
+  real<lower=0> theta, delta, b;
+  vector[J] beta;
 }
 transformed parameters {
   real log_prior_rho;
   vector[P] log_odds;                          // of an edge. Predictions follow a change to these
   {
-    vector[P] if_none = log1m(edge_share) + spike_log_densities(rho, extra_variance, size, spike);
-    vector[P] if_edge = log(edge_share)
+    vector[P] logit_pi = rep_vector(logit(edge_share), P);
+    if (has_network) {
+      vector[P] weight = dpg_weights(theta, table, knots, 1,
+                                     distance, nodes, depth, accelerated, every_pair);
+      logit_pi = delta * weight - b + (J > 0 ? x * beta : zeros_vector(P));
+    }
+    vector[P] if_none = log1m_inv_logit(logit_pi)
+                        + spike_log_densities(rho, extra_variance, size, spike);
+    vector[P] if_edge = log_inv_logit(logit_pi)
                         + slab_log_densities(rho, extra_variance, size, size_spread, positive);
     log_odds = if_edge - if_none;
     log_prior_rho = sum(if_edge + log1p_exp(-log_odds));
@@ -60,7 +88,9 @@ transformed parameters {
   }
 }
 model {
+  #include blocks/edge_share_prior.stan
   #include blocks/spike_and_slab_priors.stan
+  #include blocks/priors.stan
   D ~ lognormal(0.5, 1);
   to_vector(Lambda) ~ std_normal();
   target += log_prior_rho;

@@ -87,3 +87,9 @@ def test_questionnaire(run):
 def test_diaries(run):
     study = run("diaries", shared_file("data/diaries/mood.csv.gz"))["study"]
     assert study.to_matrix("strength").loc["Home", "Outdoors"] < -0.3
+
+
+@pytest.mark.slow
+def test_states(run):
+    scores = run("states", shared_file("data/us_income"))["scores"].loc["average_precision"]
+    assert scores["with kilometres"] > scores["signals alone"] + 0.2

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from ..data.graph_data import GraphData
 from ..network.parameters import Draws
-from ..network.prior import Belief
+from ..network.prior import Belief, Prior
 from ..predictive.signals import SignalsLogits
 from ..signals.evidence import evidence_in, with_evidence
 from ..signals.implied import share_of_one_factor
@@ -47,7 +47,7 @@ def no_dependence(logits: SignalsLogits) -> str | None:
     )
 
 
-def belief_overruled(belief: Belief, draws: Draws) -> str | None:
+def belief_overruled(belief: Belief | Prior, draws: Draws) -> str | None:
     """Say so if the posterior's density lies outside the believed range."""
     low, high = np.quantile(draws["edge_share"], [0.05, 0.95])
     if belief.density is None or (low <= belief.density[1] and belief.density[0] <= high):

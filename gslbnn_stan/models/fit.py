@@ -130,6 +130,7 @@ class Fit:
         self,
         data: GraphData | None = None,
         *,
+        distances: Any = None,
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
         interval: float = 0.95,
@@ -147,6 +148,8 @@ class Fit:
         data : GraphData, optional
             Made with the training data's transforms and metric. By default the training data,
             which fills in its unknown pairs.
+        distances : optional
+            As in `Model.without_labels`, for a fit that had them. Its own nodes need none.
         density, degree : (float, float), optional
             A belief about these graphs' density or mean degree. Give one when they differ from
             the training graphs in size or kind: the fit is carried over to it.
@@ -169,6 +172,7 @@ class Fit:
         Prediction
         """
         data = self._kind.graphs if data is None else check_graph_data(data)
+        data = self._kind.with_distances(data, distances)
         data = data if self.specification.has_labels else with_communities(data)
         check_between("interval", interval, 0, 1)
         count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)

@@ -23,6 +23,7 @@ from ..network.prior import Belief, Prior, PriorDensity
 from ..predictive.logits import Likelihood, Logits
 from ..predictive.specification import Specification, UserProgram
 from ..predictive.transfer import Request
+from ..signals.distances import has_prior_distances, with_prior_distances
 from ..support import Floats
 from ..support.errors import InputError, check_choice
 from ..support.files import PathLike, was_edited
@@ -105,6 +106,16 @@ class Kind(ABC):
 
     def prepared(self, data: GraphData) -> GraphData:
         """Return the graphs with whatever the model needs to have computed of their signals."""
+        return data
+
+    def with_distances(self, data: GraphData, distances: Any) -> GraphData:
+        """Return the graphs with any distances from another source, if the model takes such."""
+        data = with_prior_distances(data, distances)
+        if has_prior_distances(data) and not has_prior_distances(self.graphs):
+            raise InputError(
+                "The fit had no distances beside its signals, so it cannot use any. Leave them "
+                "out, or fit again with --no-labels --signals --distances."
+            )
         return data
 
     def stan_code(self) -> str:

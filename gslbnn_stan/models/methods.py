@@ -126,16 +126,21 @@ def described(data: GraphData) -> str:
     return data.with_labels(np.nan * data.labels).describe().replace(", no labels", "")
 
 
-def of_prior(prior: Hyperprior, draws: Draws) -> Paragraph:
-    """Return the sentences about the spike and slab."""
+def of_share(prior: Hyperprior) -> str:
+    """Return the sentence about a probability of an edge that all pairs share."""
+    return f"Its prior was logit(π) ~ Student-t(4, {prior.location:.2f}, {prior.scale:.2f})."
+
+
+def of_prior(share: str, draws: Draws) -> Paragraph:
+    """Return the sentences about the spike and slab, given that about π."""
     low, high = np.quantile(draws["edge_share"], [0.025, 0.975])
     return [
-        "A pair was an edge with probability π. Its partial correlation was then normal, with the "
+        f"A pair was an edge with probability π. {share}",
+        "An edge's partial correlation was normal, with the "
         "standard deviation s, around μ with probability w and otherwise around -μ. Without an "
         "edge it was normal around 0, with the standard deviation τ.",
-        f"The priors were logit(π) ~ Student-t(4, {prior.location:.2f}, {prior.scale:.2f}), "
-        "log(μ) ~ normal(-1.5, 0.5), log(s/μ) ~ normal(-0.9, 0.4), logit(w) ~ normal(0, 2) and "
-        "logit(τ/0.3μ) ~ normal(0, 0.5), times exp(-(2τ/0.1)⁴).",
+        "The priors were log(μ) ~ normal(-1.5, 0.5), log(s/μ) ~ normal(-0.9, 0.4), logit(w) ~ "
+        "normal(0, 2) and logit(τ/0.3μ) ~ normal(0, 0.5), times exp(-(2τ/0.1)⁴).",
         f"The posterior mean of π was {draws['edge_share'].mean():.2g} (95% interval {low:.2g} to "
         f"{high:.2g}), that of μ was {draws['size'].mean():.2g}, and partial correlations within "
         f"about ±{negligible_size(draws):.2g} (2τ) counted as negligible.",
@@ -147,7 +152,7 @@ def of_prior(prior: Hyperprior, draws: Draws) -> Paragraph:
 def of_signals(
     data: GraphData,
     specification: Specification,
-    prior: Hyperprior,
+    share: str,
     draws: Draws,
     settings: Settings,
 ) -> Paragraph:
@@ -162,11 +167,11 @@ def of_signals(
     if specification.program:
         name = specification.program.name
         return [*sentences, f"The model and its priors were edited, as the program {name} states."]
-    sentences += of_prior(prior, draws)
+    sentences += of_prior(share, draws)
     if settings.exact:
         return [*sentences, "All the parameters were sampled together."]
     return [
         *sentences,
         "The partial correlations were integrated out by expectation propagation (Minka, 2001), "
-        "and the five parameters were sampled.",
+        "and the other parameters were sampled.",
     ]

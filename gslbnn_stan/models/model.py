@@ -19,6 +19,7 @@ from ..network.layers import DEFAULT_DEPTH, check_layers
 from ..network.network import first_layers
 from ..network.prior import Belief, Prior
 from ..predictive.specification import SETS, Specification, UserProgram
+from ..signals.distances import has_prior_distances, with_prior_distances
 from ..support.errors import InputError, check_choice, check_count, note, warn
 from ..support.files import PathLike
 from ..support.parallel import serial_blas, show_progress, sigterm_unwinds, use_cores
@@ -26,6 +27,7 @@ from .custom import read_program
 from .fit import Fit
 from .kind import Kind, with_communities
 from .lagged import LaggedModel
+from .network_prior import NetworkPriorModel
 from .pooled import GRAPHS_DIFFER, check_edges_are_near
 from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
 from .signals import SignalsModel
@@ -138,6 +140,7 @@ class Model:
         *,
         density: tuple[float, float] | None = None,
         degree: tuple[float, float] | None = None,
+        distances: Any = None,
         adjust: str | Sequence[str] = (),
         confounds: Any = None,
         factors: int = 0,
@@ -160,6 +163,10 @@ class Model:
             From signals. Its labels and its metric are not used.
         density, degree : (float, float), optional
             The believed share of pairs that are edges, or mean degree. Clear data overrule it.
+        distances : GraphData, or what `GraphData.from_distances` takes, optional
+            From another source than the signals, such as kilometres: one matrix for all the graphs,
+            or one for each. The unrolled network turns them, with any covariates of the data, into
+            each pair's prior. Nodes are matched by name.
         adjust, confounds
             Regressors of every node, as in `GraphData.from_signals`. By default the data's own.
         factors : int
@@ -180,8 +187,11 @@ class Model:
         -------
         Model
         """
-        if check_graph_data(data).graphs[0].covariates:
-            raise InputError("Covariates need labels to learn from. Leave them out.")
+        data = with_prior_distances(check_graph_data(data), distances)
+        if data.graphs[0].covariates and (graph_simulator or signal_simulator):
+            raise InputError("A simulator cannot be combined with distances or covariates.")
+        if data.graphs[0].covariates and not has_prior_distances(data):
+            raise InputError("Covariates need labels, or --distances (distances=). Leave them out.")
         data = with_regressors(with_communities(data), adjust, confounds)
         belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
         outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
@@ -196,7 +206,7 @@ class Model:
             kind = (
                 SimulatedModel.like(data, outline, belief, *simulators, seed)
                 if any(simulators)
-                else (LaggedModel if lags else SignalsModel).of(data, outline, Belief(belief))
+                else model_of_signals(data, outline, Belief(belief))
             )
         return cls.__new__(cls)._take(kind, stan_file)
 
@@ -318,6 +328,13 @@ class Model:
         chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
         with serial_blas():
             return self._kind.stan_inits(chains, seed)
+
+
+def model_of_signals(data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
+    """Return the model without labels that suits these graphs and lags."""
+    if has_prior_distances(data):
+        return NetworkPriorModel.of(data, outline, belief)
+    return (LaggedModel if outline.lags else SignalsModel).of(data, outline, belief)
 
 
 def _sets(covariates: object) -> list[str]:

@@ -18,8 +18,9 @@ from ..inference.diagnosis import Audit
 from ..inference.normal_means import sample_normal_means
 from ..inference.sampling import Run, run_once, sample
 from ..inference.whole_model import Hints
+from ..network.parameters import PARAMETERS as NETWORK_PARAMETERS
 from ..network.parameters import Draws
-from ..network.prior import Belief
+from ..network.prior import Belief, LogNormal, Prior
 from ..predictive.logits import Likelihood
 from ..predictive.signals import STANDS_OUT, SampledLogits, SignalsLogits, ZLikelihood
 from ..predictive.specification import Specification
@@ -30,7 +31,7 @@ from ..support import Floats
 from ..support.errors import InputError, note, warn
 from .findings import belief_overruled, mostly_lagged, no_dependence, one_factor
 from .kind import Exported, Kind, compile_program
-from .methods import Paragraph, negligible_size, of_signals
+from .methods import Paragraph, negligible_size, of_share, of_signals
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,7 +57,6 @@ correlation. An edit must keep those three, edge_share and size.
 class SignalsModel(Kind):
     """Without labels: a Gaussian copula graphical model with a spike-and-slab prior."""
 
-    prior: Belief
     observations = f"pairs with |z| over {STANDS_OUT}"
     reading = (
         "Edge_share is the prior probability of an edge. An edge's partial correlation is near "
@@ -114,10 +114,13 @@ class SignalsModel(Kind):
             run = self._sample_whole(settings)
             problems = []
         else:
-            run = sample_normal_means(*self._estimates(), self.hyperprior, settings)
+            run = self._sample_parameters(settings)
             problems = unsettled(self.data)
         audit = Audit(None, (), None, run.pareto_k, self._findings(run.draws), tuple(problems))
         return run, audit, self.specification
+
+    def _sample_parameters(self, settings: Settings) -> Run:
+        return sample_normal_means(*self._estimates(), self.hyperprior, settings)
 
     def _findings(self, draws: Draws) -> tuple[str, ...]:
         logits = self.predictor(self.data, draws.thin(_DRAWS[0]), Request(None, False, 0))
@@ -153,7 +156,8 @@ class SignalsModel(Kind):
             longer = replace(tried, draws=_THINNING * (tried.draws or 0))
             return run_once(program, data, longer, starts).thinned(_THINNING)
 
-        return sample(attempt, replace(settings, exact=True), 0.9)
+        run = sample(attempt, replace(settings, exact=True), 0.9)
+        return run if self.specification.depth else run.without(NETWORK_PARAMETERS)
 
     @cached_property
     def _hints(self) -> Hints:
@@ -173,7 +177,12 @@ class SignalsModel(Kind):
 
     def methods(self, draws: Draws, settings: Settings) -> Paragraph:
         """Return the model, its priors and its computation, for a paper."""
-        return of_signals(self.data, self.specification, self.hyperprior, draws, settings)
+        return of_signals(self.data, self.specification, self.share_stated, draws, settings)
+
+    @property
+    def share_stated(self) -> str:
+        """The sentence about the prior probability of an edge."""
+        return of_share(self.hyperprior)
 
     def stan_data(self, exact: bool) -> dict[str, Any]:
         """Return the data of the whole model."""
@@ -188,9 +197,16 @@ class SignalsModel(Kind):
         }
         for name in ("noise", "lost_mean", "correlation", "extra_variance"):
             data[name] = np.concatenate([getattr(each, name) for each in samples])
-        data["noncentring"] = self._hints.noncentring
+        data |= self._network_data() | {"noncentring": self._hints.noncentring}
         user = self.specification.program
         return data | (user.data if user else {})
+
+    def _network_data(self) -> dict[str, Any]:
+        """Return the program's data about the unrolled network, which here is idle."""
+        empty: dict[str, Any] = {name: [] for name in ("distance", "x", "knots")}
+        zeros = dict.fromkeys(("has_network", "J", "depth", "accelerated", "knot_count"), 0)
+        standard = Prior(theta=LogNormal(0, 1), delta=LogNormal(0, 1), b=LogNormal(0, 1))
+        return empty | zeros | standard.stan_data()
 
     def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
         """Return starts near the result of expectation propagation."""

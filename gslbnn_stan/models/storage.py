@@ -38,6 +38,7 @@ from .migrations import (
     upgraded_arrays,
     upgraded_specification,
 )
+from .network_prior import NetworkPriorModel
 from .pooled import PooledModel
 from .positives import PositivesModel, SimulatedModel
 from .signals import EditedSignalsModel, SignalsModel
@@ -335,6 +336,7 @@ KINDS: dict[tuple[str, bool, bool], type[Kind]] = {
     ("labels", True, True): CustomHierarchicalModel,
     ("signals", False, False): SignalsModel,
     ("signals", False, True): EditedSignalsModel,
+    ("signals and distances", False, False): NetworkPriorModel,
     ("series", False, False): LaggedModel,
     ("positives", False, False): PositivesModel,
     ("simulations", False, False): SimulatedModel,

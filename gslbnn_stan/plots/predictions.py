@@ -10,6 +10,7 @@ import numpy as np
 from ..data.graph import Graph, to_square
 from ..predictive.logits import Logits
 from ..predictive.prediction import Prediction, classification_scores
+from ..signals.distances import as_network_input
 from ..signals.evidence import evidence_in
 from ..signals.normal_means import SpikeAndSlab
 from ..support import Floats
@@ -240,6 +241,37 @@ def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -
     scatter.scatter(z[shown], prediction.probability[shown], 9, BLUE, alpha=0.5, linewidth=0)
     scatter.set(xlabel="z", ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
     return axes
+
+
+def plot_distance_prior(prediction: Prediction, *, ax: Axes | None = None) -> Axes:
+    """Draw each pair's prior probability of an edge, and its posterior one, against its distance.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Of a fit without labels that had distances from another source.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if "prior_probability" not in check_prediction(prediction).columns:
+        raise InputError("This fit had no distances beside its signals. Fit with --distances.")
+    [ax] = panels(ax, 1, (7, 4.5))
+    distances = as_network_input(prediction.data).distances
+    series = {
+        "Posterior, with the signals": (prediction.probability, BLUE, "o"),
+        "Prior, from the distances": (prediction.columns["prior_probability"], VERMILION, "_"),
+    }
+    for label, (chance, colour, marker) in series.items():
+        # Pairs that would be drawn on top of each other are drawn once.
+        places = np.round(600 * distances / np.abs(distances).max()) + 2000 * np.round(200 * chance)
+        shown = np.unique(places, return_index=True)[1]
+        ax.scatter(distances[shown], chance[shown], 14, colour, marker=marker, alpha=0.6, label=label)
+    ax.set(xlabel="Distance", ylabel="Edge probability", ylim=(-0.02, 1.02))
+    ax.legend(fontsize=8, loc="center right")
+    return ax
 
 
 def _expected_counts(logits: Logits, grid: Floats) -> Floats:

@@ -23,7 +23,13 @@ from .checks import draw_correlations, plot_chains, plot_check, plot_prior, plot
 from .figures import check_report_path
 from .network import plot_network
 from .page import image, markup, paragraph, picture, section, table, write_page
-from .predictions import plot_prediction, plot_reliability, plot_uncertainty, plot_z_scores
+from .predictions import (
+    plot_distance_prior,
+    plot_prediction,
+    plot_reliability,
+    plot_uncertainty,
+    plot_z_scores,
+)
 from .strengths import (
     plot_centrality,
     plot_edge_intervals,
@@ -77,6 +83,7 @@ def write_report(
         "Strongest edges": report.strongest,
         "Strengths": report.strengths,
         "Lagged network": report.lagged,
+        "Distances": report.distances,
         "Z scores": report.z_scores,
         "Parameters": report.parameters,
         "Each graph's parameters": report.spread,
@@ -162,6 +169,18 @@ class _Report:
         shown = {"probability": prediction.probability} | prediction.columns
         rows = prediction.data.pair_frame(best).assign(**{n: v[best] for n, v in shown.items()})
         yield table(rows, index=False)
+
+    def distances(self) -> Iterator[str]:
+        yield paragraph(
+            "The network turns distances into each pair's prior. It gives every node some near "
+            "neighbours, so the prior varies at one distance. "
+            + " ".join(self.fit._kind.remarks(self.fit.draws)[1:])
+        )
+        yield picture(
+            lambda figure: plot_distance_prior(self.prediction, ax=figure.subplots()),
+            (8, 4.5),
+            "The prior and the posterior probability of each pair, against its distance",
+        )
 
     def z_scores(self) -> Iterator[str]:
         if "z" not in self.prediction.columns:

@@ -21,6 +21,7 @@ from ..signals.normal_means import Hyperprior, SpikeAndSlab, constrained
 from ..support import Floats, Ints
 from ..support.errors import InputError, RunError
 from .logits import CERTAIN, Likelihood, Logits, check_memory
+from .sampled_pairs import weighted_sample
 from .specification import Specification, design_matrix
 from .transfer import spread_over
 
@@ -73,27 +74,12 @@ class Inputs:
         return damped(log_odds, 1.7)
 
     def sample(self, size: int, labels: Floats) -> tuple[Ints, Floats]:
-        """Return about so many pairs to stand for all, and how many each stands for.
-
-        Pairs that may be edges are the likeliest to be taken. The sample is systematic, along the
-        order of the inputs, so it is balanced in them and needs no seed.
-        """
-        total = len(self.evidence)
-        if total <= size:
-            return np.arange(total), np.ones(total)
+        """Return about so many pairs to stand for all, and how many each stands for."""
         by_covariates = np.tanh(np.abs(self.x).max(axis=1) ** 2 / 16) ** 2
         by_signals = expit(self.evidence) * self.specification.uses_signals
         importance = np.where(labels == 1, 4, np.maximum(by_signals, by_covariates))
-        inclusion = importance / importance.sum() + 1 / total
-        for _ in range(30):
-            inclusion = np.minimum(1, inclusion * size / inclusion.sum())
         levels = np.round(damped(self.evidence, 4)) + 0.5 * (labels == 1)
-        strata = np.unique(levels, return_inverse=True)[1]
-        order = np.lexsort((self.x.sum(axis=1), strata))
-        taken = np.sort(order[np.diff(np.floor(inclusion[order].cumsum() + 0.5), prepend=0) > 0])
-        # Each stratum keeps its true number of pairs, on which the density rests.
-        sampled = np.bincount(strata[taken], 1 / inclusion[taken])
-        return taken, np.bincount(strata)[strata[taken]] / sampled[strata[taken]] / inclusion[taken]
+        return weighted_sample(size, importance, levels, self.x.sum(axis=1))
 
     def stan_data(
         self, rows: Ints, count: Floats, labels: Floats, belief: Belief

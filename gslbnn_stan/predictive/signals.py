@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp, ndtri
@@ -11,6 +12,7 @@ from scipy.special import expit, log_expit, logit, logsumexp, ndtri
 from ..data.graph import Evidence, end_to_end
 from ..data.graph_data import GraphData
 from ..network.parameters import Draws
+from ..signals.distances import as_network_input
 from ..signals.evidence import evidence_columns, evidence_in, with_evidence
 from ..signals.implied import MOST_NODES, implied_correlations
 from ..signals.normal_means import SpikeAndSlab, moments
@@ -18,7 +20,7 @@ from ..signals.strengths import SampledStrengths, Strengths
 from ..support import Floats, Ints
 from ..support.errors import InputError
 from ..support.parallel import thread_map
-from .logits import Likelihood, Logits, check_memory, in_blocks
+from .logits import Likelihood, Logits, NetworkLogits, check_memory, in_blocks
 from .specification import Specification
 
 #: From about this z score on, a pair stands out from chance.
@@ -41,6 +43,10 @@ class SignalsLogits(Logits):
         self.estimate = end_to_end([each.estimates.estimate for each in evidence_in(data)])
         self.error = end_to_end([each.estimates.error for each in evidence_in(data)])
         self._shifts = np.zeros(len(data)) if shifts is None else shifts
+        #: The prior log odds, if the unrolled network gives them.
+        self.network: Logits | None = None
+        if specification.depth:
+            self.network = NetworkLogits(as_network_input(data), specification, draws)
 
     @property
     def scored(self) -> GraphData:
@@ -51,6 +57,7 @@ class SignalsLogits(Logits):
         """Return the same graphs' logits under other draws."""
         twin = copy(self)
         twin.draws = draws
+        twin.network = self.network and self.network.with_draws(draws)
         return twin
 
     def for_signals(self, data: GraphData, draws: Draws) -> Logits:
@@ -60,9 +67,20 @@ class SignalsLogits(Logits):
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         pairs = np.arange(len(self.estimate))[pairs] if isinstance(pairs, slice) else pairs
-        prior = SpikeAndSlab(self.draws.variables)
+        prior = self._prior(pairs)
         prior_log_odds = prior.prior_log_odds + self._shifts[self.data._graph_of(pairs), None]
         return prior_log_odds + prior.log_bayes_factor(self.estimate[pairs], self.error[pairs])
+
+    def _prior(self, pairs: Ints) -> SpikeAndSlab:
+        return SpikeAndSlab(self.draws.variables, self.network[pairs] if self.network else None)
+
+    @cached_property
+    def prior_probability(self) -> Floats:
+        """Each pair's probability before its own signals are read."""
+        if not self.network:
+            return np.full(len(self.estimate), self.draws["edge_share"].mean())
+        blocks = in_blocks(np.arange(len(self.estimate)), len(self.draws))
+        return np.concatenate([expit(self.network[pairs]).mean(axis=1) for pairs in blocks])
 
     def spike_and_slab(self, index: int) -> Mapping[str, Floats]:
         """Return some draws of the five parameters."""
@@ -80,18 +98,19 @@ class SignalsLogits(Logits):
 
     def columns(self) -> dict[str, Floats]:
         """Return what the signals say of each pair."""
-        return evidence_columns(self.data) | {"log_bayes_factor": self.log_ratios()}
+        columns = evidence_columns(self.data) | {"log_bayes_factor": self.log_ratios()}
+        return columns | {"prior_probability": self.prior_probability} if self.network else columns
 
     def log_likelihoods(self, pairs: Ints) -> Floats:
         """Return the log density of these pairs' z scores."""
         error = self.error[pairs]
-        prior = SpikeAndSlab(self.draws.variables)
-        return prior.log_likelihood(self.estimate[pairs], error) + np.log(error)[:, None]
+        densities = self._prior(pairs).log_likelihood(self.estimate[pairs], error)
+        return densities + np.log(error)[:, None]
 
     def replicate_z(self, pairs: Ints, rng: np.random.Generator) -> Floats:
         """Return the z scores of a new graph from the prior, with these pairs' errors."""
         error = self.error[pairs]
-        return SpikeAndSlab(self.draws.variables).replicate(error, rng) / error[:, None]
+        return self._prior(pairs).replicate(error, rng) / error[:, None]
 
     def replicated_correlations(self, index: int, levels: Floats) -> Floats:
         """Return quantiles of a graph's correlations in a new recording, as (levels, pairs)."""
@@ -99,7 +118,8 @@ class SignalsLogits(Logits):
         if evidence.sample.size > MOST_NODES:
             raise InputError(f"Correlations are replicated for at most {MOST_NODES} nodes.")
         pairs = self.data._locate(index)[1]
-        prior = SpikeAndSlab(self.spike_and_slab(index))
+        prior_log_odds = logit(self.prior_probability[pairs, None].clip(1e-9, 1 - 1e-9))
+        prior = SpikeAndSlab(self.spike_and_slab(index), prior_log_odds)
         mean, variance = moments(*prior.posterior(self.estimate[pairs], self.error[pairs]))
         implied = implied_correlations(evidence, mean.mean(axis=1), variance.mean(axis=1))
         # The error of the fit adds to that of the new recording, and is at most as large.
@@ -139,7 +159,7 @@ class SampledLogits(SignalsLogits):
         """Return each pair's posterior log odds less its prior ones."""
         log_odds = self._drawn("log_odds", slice(None))
         posterior = logsumexp(log_expit(log_odds), axis=1) - logsumexp(log_expit(-log_odds), axis=1)
-        own = posterior - logit(self.draws["edge_share"].mean())
+        own = posterior - logit(self.prior_probability.clip(1e-9, 1 - 1e-9))
         is_new = self._places < 0
         return np.where(is_new, super().log_ratios(), own) if is_new.any() else own
 

@@ -107,13 +107,18 @@ class SpikeAndSlab:
 
     Its three normal components are the spike, the positive slab and the negative slab. Methods
     take a value for each pair, and return (pairs, draws), with the components first if at all.
+    `prior_log_odds`, as (pairs, draws), take the place of ``edge_share``.
     """
 
-    def __init__(self, parameters: Mapping[str, Floats]) -> None:
+    def __init__(
+        self, parameters: Mapping[str, Floats], prior_log_odds: Floats | None = None
+    ) -> None:
         size = parameters["size"]
         slab_sd = size * parameters["size_spread"]
         positive = parameters["positive"]
-        self.prior_log_odds = logit(parameters["edge_share"])
+        self.prior_log_odds = (
+            logit(parameters["edge_share"]) if prior_log_odds is None else prior_log_odds
+        )
         self.means = np.array([0 * size, size, -size])[:, None]
         self.variances = np.array([size * parameters["spike"], slab_sd, slab_sd])[:, None] ** 2
         #: Each component's weight, given whether the pair is an edge.
@@ -153,7 +158,7 @@ class SpikeAndSlab:
 
     def replicate(self, error: Floats, rng: np.random.Generator) -> Floats:
         """Return the estimates of new pairs that have these errors."""
-        shape = (len(error), len(self.prior_log_odds))
+        shape = (len(error), self.means.shape[-1])
         is_edge = rng.random(shape) < expit(self.prior_log_odds)
         signs = np.where(rng.random(shape) < self.shares[1], 1, -1)
         variances = np.where(is_edge, self.variances[1], self.variances[0]) + error[:, None] ** 2

@@ -12,12 +12,12 @@ from scipy.special import ndtri
 from ..backend.methods import Settings
 from ..data.graph import Estimates, Evidence, Graph, Sample
 from ..data.graph_data import GraphData
-from ..models.lagged import LaggedModel
-from ..models.signals import SignalsModel
+from ..models.model import model_of_signals
 from ..network.prior import Belief
 from ..predictive.prediction import STRENGTHS, Prediction, fdr_threshold
 from ..predictive.specification import Specification
 from ..predictive.transfer import Request
+from ..signals.distances import covariates_from, has_prior_distances
 from ..signals.lags import as_strengths, lagged_names
 from ..support import Floats, Ints
 from ..support.errors import InputError
@@ -69,6 +69,9 @@ class Comparison:
         self.settings = settings
         self.interval = interval
         self._outline = outline_of(pool.data)
+        if has_prior_distances(pool.data):
+            known = covariates_from(pool.data, self._outline)
+            self._outline = replace(self._outline, covariates=known or {})
         self._pairing = pairing_of(pool, design.paired_by) if design.paired_by else None
         self.regressions = [Regression(each, design, self._pairing) for each in estimates]
         if not all(each.is_known.any() for each in self.regressions):
@@ -79,8 +82,7 @@ class Comparison:
 
         population = self._network(POPULATION, np.arange(len(pool.data)), self._mean_row)
         specification = Specification(0, "plain", None, (), lags=pool.lags, factors=pool.factors)
-        kind = LaggedModel if pool.lags else SignalsModel
-        self.model = kind.of(GraphData((population,)), specification, belief)
+        self.model = model_of_signals(GraphData((population,)), specification, belief)
         self.run, self.audit, _ = self.model.infer(settings)
         levels = [self._network(f"{v.factor} = {v.name}", v.members, v.row) for v in design.levels]
         data = GraphData((population, *levels))

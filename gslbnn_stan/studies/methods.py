@@ -37,7 +37,7 @@ def of_comparison(comparison: Comparison, fdr: float) -> Paragraph:
         )
     sentences += [
         "The mean network had a continuous spike-and-slab prior (George and McCulloch, 1993).",
-        *of_prior(comparison.model.hyperprior, comparison.run.draws),
+        *of_prior(comparison.model.share_stated, comparison.run.draws),
     ]
     if not design.terms:
         return sentences

@@ -322,6 +322,7 @@ def study(
     fit: Fit,
     data: GraphData | None = None,
     *,
+    distances: Any = None,
     subjects: Any = None,
     subject_column: str | None = None,
     contrast: str | None = None,
@@ -345,6 +346,8 @@ def study(
         With or without labels.
     data : GraphData, optional
         A graph for each subject; by default those that the fit predicts. Nodes match by name.
+    distances : optional
+        As in `Fit.predict`.
     subjects : DataFrame or path, optional
         A row for each subject. Columns of a table split with ``by=`` that are constant within
         graphs need none.
@@ -391,7 +394,7 @@ def study(
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
         if not fit.diagnose():
             warn(f"The fit failed its diagnostics. {' '.join(fit.diagnose().problems)}")
-        whole = fit._kind.prepared(given)
+        whole = fit._kind.prepared(fit._kind.with_distances(given, distances))
         graphs = whole if window is None else cut_into_windows(whole, window)
         table = subject_table(graphs, subjects, subject_column)
         groups = None if contrast is None else Design.of_contrast(contrast, table, graphs)

@@ -14,6 +14,7 @@ from ..data.rows import FEWEST_NODES, PLACE, observed_rows, row_numbers
 from ..data.signals import is_flat
 from ..data.subjects import shared_nodes
 from ..io.cells import is_date, loose
+from ..signals.distances import covariates_from
 from ..signals.evidence import evidence_in
 from ..support import Floats
 from ..support.errors import InputError, check_count, diverted, listing, note
@@ -28,6 +29,7 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
     tables = {}
     nodes = []
     kept: list[dict[str, Any]] = []
+    recordings = []
     flat = []
     for graph in data:
         signals = graph.signals
@@ -53,6 +55,7 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
             regressors = None if graph.regressors is None else graph.regressors[first:end]
             tables[name] = signals[first:end]
             nodes.append(graph.nodes)
+            recordings.append(GraphData((graph,)))
             kept.append({"rows": described, "regressors": regressors})
     if flat:
         note(f"Left out, as too few nodes vary in them: the windows from rows {listing(flat)}.")
@@ -63,7 +66,10 @@ def cut_into_windows(data: GraphData, rows: int) -> GraphData:
         windows = GraphData.from_signals(
             tables, nodes=nodes, metric=data.preprocessing.metric, drop_empty=True, trust="all"
         )
-    graphs = tuple(replace(graph, **own) for graph, own in zip(windows, kept, strict=True))
+    graphs = tuple(
+        replace(graph, **own, covariates=covariates_from(whole, graph) or {})
+        for graph, own, whole in zip(windows, kept, recordings, strict=True)
+    )
     layout = replace(
         windows.layout, adjust=data.layout.adjust, has_confounds=data.layout.has_confounds
     )

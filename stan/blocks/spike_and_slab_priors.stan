@@ -1,6 +1,4 @@
-// Three priors are on log odds, so each is followed by the Jacobian of that transform.
-target += student_t_lpdf(logit(edge_share) | 4, prior_share[1], prior_share[2])
-          - log(edge_share) - log1m(edge_share);
+// Two priors are on log odds, so each is followed by the Jacobian of that transform.
 size ~ lognormal(-1.5, 0.5);
 size_spread ~ lognormal(-0.9, 0.4);
 target += normal_lpdf(logit(positive) | 0, 2) - log(positive) - log1m(positive);
