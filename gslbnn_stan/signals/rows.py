@@ -83,8 +83,9 @@ def shared_cycles(scores: Floats) -> Floats:
     # The logarithm of an exponential variable falls short of that of its mean by Euler's constant.
     level = (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1) + np.euler_gamma
     height = np.partition(power / np.exp(level), -2, axis=1)[:, -2]
+    # The highest of so many exponential variables is near their logarithm. A rough spectrum adds.
     is_peak = (height >= np.roll(height, 1)) & (height > np.roll(height, -1))
-    lines = np.flatnonzero(is_peak & (height > 2 * np.log(rows * nodes)))
+    lines = np.flatnonzero(is_peak & (height > 3 * np.log(rows * nodes)))
     # Anything slower than four cycles is left to the trend.
     lines = lines[lines >= 4 * _PADDING]
     lines = lines[np.argsort(-height[lines])][: min(rows // 32, _MOST_CYCLES)]
