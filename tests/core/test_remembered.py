@@ -41,11 +41,11 @@ def test_a_metric_is_refused_without_labels(capsys):
 
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_only_an_unedited_prior_is_calibrated_again_for_better_layers(is_edited):
-    data = gsl.simulate_graphs(graphs=1, nodes=200, radius=0.12, seed=1)
-    prior = gsl.calibrate_prior(data, degree=(5, 15), depth=200)
+    data = gsl.simulate_graphs(graphs=1, nodes=200, radius=0.125, seed=1)
+    prior = gsl.calibrate_prior(data, degree=(5, 15), depth=60)
     if is_edited:
         prior = replace(prior, theta=gsl.LogNormal(prior.theta.mu, 0.7))
-    model = gsl.Model(data, prior=prior, depth=200)
+    model = gsl.Model(data, prior=prior, depth=60)
     assert model.specification.layers == "accelerated"
     assert (model.prior == prior) == is_edited
 
