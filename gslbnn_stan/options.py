@@ -135,7 +135,7 @@ INPUT = Section(
     (
         file_list("signals", "tables of observations (rows) by nodes"),
         file_list("distances", "square matrices of dissimilarities"),
-        switch("nodes-in-rows", "signals have a row per node"),
+        Option("nodes-in-rows", "signals have a row per node", kind=bool),
         Option("drop", "columns or nodes to leave out", "NAME", count="several"),
         Option(
             "keep", "columns that are signals, though they look like ids", "NAME", count="several"
@@ -168,6 +168,12 @@ INPUT = Section(
         switch("similarities", "the matrices are large for nodes that are alike, as r is"),
         Option("first-node", "the number of the first of unnamed nodes", "0|1", int),
         Option("encoding", "of files that are not UTF-8 (default: detected)", "NAME"),
+        Option(
+            "date-order",
+            "of day, month and year (default: detected)",
+            "ORDER",
+            choices=("dmy", "mdy", "ymd"),
+        ),
         Option("trust", "doubts in which the plain reading is right", "DOUBT", count="several"),
         COVARIATES,
         Option(
@@ -258,8 +264,6 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
     shared: dict[str, Any] = Layout.among(vars(args)).given | {
         "like": like and like.layout,
         "covariates": _covariates(args.covariates or ()),
-        "drop": args.drop or (),
-        "decimal": args.decimal,
         "header": args.header,
     }
     for kind in ("adjacency", "edges", "groups"):
@@ -267,6 +271,9 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
             shared[kind] = [Path(file) for file in files]
     transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
     if args.distances:
+        if args.date_order:
+            raise InputError("Options such as --date-order apply to --signals. Leave it out here.")
+        shared.pop("nodes_in_rows", None)
         return GraphData.from_distances(args.distances, **shared)
     if stored is None and not hasattr(args, "transform"):
         raise InputError(
@@ -277,7 +284,6 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
         args.signals,
         transforms=stored.transforms if stored else ",".join(transforms or ()),
         metric=stored.metric if stored else metric or "sqeuclidean",
-        nodes_in_rows=args.nodes_in_rows,
         confounds=args.confounds,
         **shared,
     )

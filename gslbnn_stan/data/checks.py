@@ -134,7 +134,8 @@ class NodeSet:
             fix = (
                 f"Those nodes have no names, so they are numbered from 0 to {len(self.listed) - 1}."
                 " Use these numbers, count from 1 with --first-node 1, or name the nodes with a "
-                "header row (in Python, nodes=)."
+                "header row (in Python, nodes=). If the file has names that look like numbers, say "
+                "--header for its first row, or --id-column for a column of them."
             )
         shown = with_near_matches(names, self.names if self.named else ())
         return InputError(f"{origin} has names that match no node of {self.origin}: {shown}. {fix}")

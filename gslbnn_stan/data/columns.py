@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,9 @@ from ..io.cells import (
     is_date,
     is_numbering,
     loose,
-    name_text,
     with_near_matches,
 )
-from ..io.header import SUBJECT_WORD, is_index_word
+from ..io.header import NODE_WORD, SUBJECT_WORD, is_index_word
 from ..io.reading import MAX_NODES, Reading, check_nodes
 from ..io.table import Table
 from ..support import Floats
@@ -30,6 +29,8 @@ from .formula import named_titles
 from .heuristics import (
     annotation_columns,
     doubt_stacked,
+    doubt_still_transposed,
+    doubt_survey_columns,
     doubt_transposed,
     ends_in_total,
     id_columns,
@@ -61,6 +62,10 @@ class Grid:
         The names along the other axis.
     rows : mapping
         The columns that describe the observations, such as ids and times, as text.
+    dates : sequence of str or None
+        What else may date the observations: a DataFrame's index, or a transposed header.
+    times : ndarray or None
+        The columns that order the observations, as numbers.
     """
 
     origin: str
@@ -69,15 +74,16 @@ class Grid:
     dropped: tuple[str, ...] = ()
     transposed: tuple[str, ...] = ()
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
+    dates: Sequence[str] | None = None
+    times: Floats | None = None
 
 
 class Dropper:
-    """The names under ``drop=``. Each has to occur in some graph."""
+    """The names under ``drop=``. Each has to occur in some graph, unless a fit remembered it."""
 
-    def __init__(self, names: Any = ()) -> None:
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            names = [] if names is None else [names]
-        self._wanted = [name_text(name) for name in names]
+    def __init__(self, reading: Reading) -> None:
+        self._wanted = list(reading.layout.drop)
+        self._asked = reading.asked.drop
         self._seen: set[str] = set()
 
     def wants(self, name: Any) -> bool:
@@ -101,7 +107,7 @@ class Dropper:
 
     def check_all_found(self) -> None:
         """Refuse names that were nowhere, since a misspelt column would stay in."""
-        if absent := [name for name in self._wanted if name not in self._seen]:
+        if absent := [name for name in self._asked if name not in self._seen]:
             raise InputError(
                 f"Cannot drop {with_near_matches(absent, self._seen)}: the input has no such "
                 "column or node. Correct --drop (in Python, drop=)."
@@ -110,7 +116,6 @@ class Dropper:
 
 def signal_grid(
     table: Table,
-    nodes_in_rows: bool,
     dropper: Dropper,
     reading: Reading,
     mentioned: Callable[[Collection[str]], set[str]],
@@ -119,9 +124,11 @@ def signal_grid(
 
     `mentioned` returns the names that the labels use, given some that are certainly nodes.
     """
-    layout, columns = reading.layout, range(table.values.shape[1])
+    layout = reading.layout
+    nodes_in_rows = bool(layout.nodes_in_rows)
+    columns = range(table.values.shape[1])
     table.values = blank_codes(table.values, layout.missing)
-    dropper.respell([*map(table.title, columns), *(n for t in table.text.values() for n in t)])
+    dropper.respell(chain(map(table.title, columns), *table.text.values()))
     keys = table.find((*layout.by, *layout.time), reading)
     if table.is_long:
         data = [at for at in columns if at not in table.text]
@@ -147,6 +154,7 @@ def signal_grid(
     table.check_numbers(data)
     if not nodes_in_rows:
         doubt_transposed(table, data, naming, reading)
+        doubt_survey_columns(table, data, reading)
         if not layout.by:
             doubt_stacked(table, [at for at in labelling if at not in unwanted], reading)
         # Labels may name a dropped node, or count it in their order, so it leaves later.
@@ -157,13 +165,19 @@ def signal_grid(
     dropped = tuple(table.title(at) for at in left_out)
     if nodes_in_rows:
         check_nodes(table.origin, len(values))
-        return Grid(table.origin, values.T, row_names, dropped, _texts(header, len(data)))
+        if reading.asked.nodes_in_rows is None:
+            doubt_still_transposed(values, row_names, table.origin, reading)
+        titles = _texts(header, len(data))
+        dates = list(map(str, header)) if header else None
+        return Grid(table.origin, values.T, row_names, dropped, titles, dates=dates)
     if ends_in_total(values):
         reading.note("footer", f"Skipped the last row of {table.origin}: the sum of the others.")
         values = values[:-1]
     described = {table.title(at): table.cells(at, None) for at in sorted({*labelling, *unwanted})}
     rows = {t: np.array(c[: len(values)]) for t, c in described.items() if len(c) >= len(values)}
-    return Grid(table.origin, values, header, dropped, _texts(row_names, len(values)), rows)
+    titles = _texts(row_names, len(values))
+    dates = table.dates and table.dates[: len(values)]
+    return Grid(table.origin, values, header, dropped, titles, rows, dates)
 
 
 def _in_terms(table: Table, reading: Reading) -> list[int]:
@@ -362,6 +376,8 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     steps, regular = np.diff(column), _is_regular(column)
     ordered = bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
     whole = bool((column == np.round(column)).all() and steps.any())
+    if leading and _are_dotted_ids(table, at):
+        return True
     # ID is a state and "reaction time" a measurement, so a name alone never decides.
     if not leading:
         is_id = whole and (title == "id" or loose(title).endswith(" id"))
@@ -380,6 +396,19 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     # Even steps beside columns that have none are a clock or a counter, whatever their name.
     stands_out = regular and not _is_regular(table.values[:, -1]) and not title.isdigit()
     return stands_out and (len(column) >= _COUNTS_ROWS_FROM or title in ("t", "X", "No"))
+
+
+def _are_dotted_ids(table: Table, at: int) -> bool:
+    """Tell ids such as 7157.1 and months such as 03.2024, by a title that no measurement has."""
+    title = loose(table.title(at))
+    is_titled = (
+        NODE_WORD.fullmatch(title)
+        or SUBJECT_WORD.fullmatch(title)
+        or re.fullmatch(r".+ id|date|month", title)
+    )
+    cells = table.text.get(at, ())
+    is_dotted = bool(cells) and all(re.fullmatch(r"\d+\.\d+", cell) for cell in cells)
+    return bool(is_titled and is_dotted and table.title(at) != "ID")
 
 
 def _is_regular(column: Floats) -> bool:

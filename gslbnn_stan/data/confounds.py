@@ -96,10 +96,6 @@ def _read(source: Source, reading: Reading) -> Table:
     if depth(source.content) == 1 and hasattr(source.content, "shape"):
         source = replace(source, content=to_floats(source.content, source.origin)[:, None])
     table = to_table(source, reading)
-    if any(len(table.text.get(at, ())) < len(table.values) for at in table.unread):
-        # The reader keeps all of a column's text only if it is told that it will be needed.
-        layout = replace(reading.layout, adjust=tuple(map(table.title, table.unread)))
-        table = to_table(source, Reading(decimal=reading.decimal, layout=layout))
     table.values = blank_codes(table.values, reading.layout.missing)
     return table
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..io.cells import as_names, blank_codes, check_unique, is_numbering, name_text
+from ..io.cells import as_names, blank_codes, check_unique, is_date, is_numbering, name_text
 from ..io.reading import Layout, Reading, check_pairs
-from ..io.records import long_table
 from ..io.sources import (
     Source,
     deeper_than,
@@ -26,13 +25,15 @@ from ..io.sources import (
 from ..support import Floats, Ints
 from ..support.errors import InputError, check_choice, check_count, counted, listing
 from .checks import NodeSet, check_distances, check_size, matrix_distances
+from .codes import doubt_codes, doubt_unusual_codes
 from .columns import Dropper, Grid, signal_grid, square_grid
 from .covariates import read_covariates
+from .dependence import doubt_relations, find_relations, may_be_chance, named_totals
 from .formula import named_titles
 from .graph import Graph, Preprocessing, end_to_end, pair_count, pair_ends
-from .heuristics import ROWS_COMPARED, doubt_codes, totals
+from .heuristics import doubt_unnamed_series
 from .labels import label_sources, mentioned, read_labels
-from .rows import ROW, in_time, split_rows, with_columns, with_places
+from .rows import ROW, in_time, split_rows, with_columns, with_times
 from .signals import check_preprocessing, is_flat, signal_distances, unobserved_pairs
 from .terms import adjusted
 
@@ -76,7 +77,7 @@ class GraphData:
         covariates: Any = None,
         nodes: Any = None,
         names: Sequence[str] | None = None,
-        nodes_in_rows: bool = False,
+        nodes_in_rows: bool | None = None,
         drop: str | Iterable[str | int] = (),
         decimal: str | None = None,
         header: bool | None = None,
@@ -95,6 +96,7 @@ class GraphData:
         first_node: int | None = None,
         extra_nodes: bool = False,
         encoding: str | None = None,
+        date_order: str | None = None,
         trust: str | Sequence[str] = (),
         like: Layout | None = None,
     ) -> GraphData:
@@ -125,8 +127,8 @@ class GraphData:
             Names for nodes that have none; or one such sequence for each graph.
         names : sequence of str, optional
             The graphs' names. By default, file names or numbers.
-        nodes_in_rows : bool
-            Whether the tables are nodes × observations.
+        nodes_in_rows : bool, optional
+            Whether the tables are nodes × observations. By default they are not, or as in `like`.
         drop : sequence of str
             Columns or nodes to leave out.
         decimal : {".", ","}, optional
@@ -166,10 +168,13 @@ class GraphData:
             Ignore labels of nodes that the graphs lack.
         encoding : str, optional
             Of files that are not UTF-8, such as ``cp1250``. By default it is detected.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            The order of day, month and year in dates, where it cannot be told.
         trust : str or sequence of str
             Doubts in which the plain reading is right. The error about each one names it.
         like : Layout, optional
-            Options to fall back on where they apply, such as ``fit.data.layout``.
+            Options to fall back on where they apply, such as ``fit.data.layout``. Its `trust`
+            and `decimal` never do.
 
         Returns
         -------
@@ -189,11 +194,11 @@ class GraphData:
         """
         preprocessing = check_preprocessing(transforms, metric)
         layout = replace(Layout.among(locals()), has_confounds=confounds is not None)
-        reading = Reading(decimal=decimal, header=header, layout=layout, like=like)
+        reading = Reading(header=header, layout=layout, like=like)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
-        request = Request(reading, labels, covariates, nodes, names, drop)
+        request = Request(reading, labels, covariates, nodes, names)
         with reading.underway():
-            graphs = graphs_from_signals(signals, preprocessing, nodes_in_rows, request)
+            graphs = graphs_from_signals(signals, preprocessing, request)
             graphs = adjusted(graphs, confounds, reading)
         return cls(graphs, preprocessing, *reading.report(), reading.layout)
 
@@ -238,9 +243,9 @@ class GraphData:
         -------
         GraphData
         """
-        reading = Reading(decimal=decimal, header=header, layout=Layout.among(locals()), like=like)
+        reading = Reading(header=header, layout=Layout.among(locals()), like=like)
         labels = {"adjacency": adjacency, "edges": edges, "groups": groups}
-        request = Request(reading, labels, covariates, nodes, names, drop)
+        request = Request(reading, labels, covariates, nodes, names)
         with reading.underway():
             graphs = graphs_from_distances(matrices, request)
         return cls(graphs, None, *reading.report(), reading.layout)
@@ -449,26 +454,28 @@ class Request:
     covariates: Any = None
     nodes: Any = None
     names: Sequence[str] | None = None
-    drop: str | Iterable[str | int] = ()
 
 
 # Overflow and NaN are looked for and named, so NumPy need not warn of them as well.
 @np.errstate(all="ignore")
 def graphs_from_signals(
-    signals: Any, preprocessing: Preprocessing, nodes_in_rows: bool, request: Request
+    signals: Any, preprocessing: Preprocessing, request: Request
 ) -> tuple[Graph, ...]:
     """Return the graphs of `GraphData.from_signals`."""
     reading, layout = request.reading, request.reading.layout
-    builder = _Builder(sources := split(signals, "signals", deeper_than(2)), request)
+    sources = split(signals, "signals", deeper_than(2))
+    builder = _Builder(sources, request)
+    nodes_in_rows = bool(layout.nodes_in_rows)
 
     def grids() -> Iterator[Source]:
         for number, source in enumerate(sources):
-            table = long_table(source, layout.long, reading) if layout.long else None
-            table = table or to_table(
-                source, reading, header=reading.header, long_rows=nodes_in_rows
+            table = to_table(
+                source, reading, header=reading.header, long_rows=nodes_in_rows, long=layout.long
             )
-            grid = signal_grid(table, nodes_in_rows, builder.dropper, reading, builder.mentioned)
-            for key, part in split_rows(with_places(grid, number, reading), reading):
+            grid = signal_grid(table, builder.dropper, reading, builder.mentioned)
+            if source.from_file and request.nodes is None and _may_be_transposed(grid, layout):
+                doubt_unnamed_series(grid.values, grid.origin, reading)
+            for key, part in split_rows(with_times(grid, number, reading), reading):
                 name = f"{source.name}/{key}" if key and len(sources) > 1 else key or source.name
                 yield Source(part, part.origin, name)
 
@@ -488,6 +495,7 @@ def graphs_from_signals(
         left_out = {titles[at]: np.unique(grid.values[:, at]) for at in np.flatnonzero(~kept)}
         constants = {name: v[0] for name, v in left_out.items() if np.isfinite(v).sum() == 1}
         tables.append((values, nodes, with_columns(grid.rows, named, regressors), constants))
+    _doubt_together([(values, nodes) for values, nodes, *_ in tables], reading)
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []
     for graph, (values, nodes, rows, constants) in zip(
@@ -515,6 +523,31 @@ def graphs_from_signals(
             )
         )
     return tuple(graphs)
+
+
+def _may_be_transposed(grid: Grid, layout: Layout) -> bool:
+    """Tell whether neither names, dates nor options say which way a table lies."""
+    is_settled = layout.nodes_in_rows is not None or layout.by or layout.time
+    is_dated = any(map(is_date, grid.transposed[:1]))
+    return is_numbering(grid.names or ()) and not (is_settled or is_dated)
+
+
+def _doubt_together(tables: Sequence[tuple[Floats, NodeSet]], reading: Reading) -> None:
+    """Look for codes and relations in all the graphs' rows, as a short graph cannot show them."""
+    names = list(dict.fromkeys(str(name) for _, nodes in tables for name in nodes.names))
+    if len(tables) == 1 or len(names) > 2 * max(len(nodes) for _, nodes in tables):
+        for values, nodes in tables:
+            doubt_unusual_codes(values, nodes.names, nodes.origin, reading)
+        return
+    places = {name: at for at, name in enumerate(names)}
+    pooled = np.full((sum(len(values) for values, _ in tables), len(names)), np.nan)
+    start = 0
+    for values, nodes in tables:
+        pooled[start : start + len(values), [places[str(name)] for name in nodes.names]] = values
+        start += len(values)
+    doubt_unusual_codes(pooled, names, "the input", reading)
+    if not reading.has_doubt("totals", "dependence") and not reading.layout.trusts("dependence"):
+        doubt_relations(find_relations(pooled, names), names, "the input", reading)
 
 
 @np.errstate(all="ignore")
@@ -583,7 +616,7 @@ class _Builder:
     pairs: int = 0
 
     def __post_init__(self) -> None:
-        self.dropper = Dropper(self.request.drop)
+        self.dropper = Dropper(self.request.reading)
         self._mentions: dict[Source, set[str]] = {}
         if not self.request.reading.layout.by:
             self.name_graphs(self.sources)
@@ -626,10 +659,11 @@ class _Builder:
         if are_signals:
             in_terms = named_titles(reading.layout.adjust, [*map(str, listed), *grid.rows])
             kept &= np.array([str(name) not in in_terms for name in listed], dtype=bool)
-            places, values = np.flatnonzero(kept), grid.values[:ROWS_COMPARED, kept]
+            places = np.flatnonzero(kept)
             own = [str(listed[at]) for at in places]
             reading.found.update(own)
-            kept[places[totals(values, own, grid.origin, reading)]] = False
+            values = grid.values if kept.all() else grid.values[:, kept]
+            kept[places[self._totals(values, own, grid.origin)]] = False
         drop_empty = are_signals and (reading.layout.drop_empty or reading.layout.by)
         if drop_empty and (empty := kept & is_flat(grid.values)).any():
             names = listing(listed[at] for at in np.flatnonzero(empty))
@@ -645,6 +679,26 @@ class _Builder:
         self.node_sets.append(nodes)
         self.left_out.append((*grid.dropped, *map(str, dropped)))
         return nodes, kept
+
+    def _totals(self, values: Floats, names: list[str], origin: str) -> list[int]:
+        """Return the nodes that are totals by their values and names. Doubt other relations."""
+        reading = self.request.reading
+        if reading.layout.trusts("totals") and reading.layout.trusts("dependence"):
+            return []
+        relations = find_relations(values, names)
+        totals = [] if reading.layout.trusts("totals") else named_totals(relations, names)
+        totals = [each for each in totals if names[each.node] not in reading.layout.keep]
+        if totals:
+            left_out = listing(names[each.node] for each in totals)
+            reading.note("totals", f"Left out of {origin}, as totals of other nodes: {left_out}.")
+        relations = [each for each in relations if each not in totals]
+        # Among many short diaries, only what holds in all their rows together is a fault.
+        chance = [e for e in relations if len(self.sources) > 1 and may_be_chance(values, e)]
+        if chance:
+            alike = listing(names[at] for at in (*chance[0].others, chance[0].node))
+            reading.note("chance", f"{alike} in {origin} determine each other, perhaps by chance.")
+        doubt_relations([each for each in relations if each not in chance], names, origin, reading)
+        return [each.node for each in totals]
 
     def _given_nodes(self, grid: Grid) -> Sequence[Any] | None:
         given, at = self.request.nodes, len(self.node_sets)

@@ -1,38 +1,39 @@
-"""Signs that a table's plain reading is wrong: ids, totals, codes, and other layouts."""
+"""Signs that a table's plain reading is wrong: ids, totals, weights and other layouts."""
 
 from __future__ import annotations
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from ..io.cells import drop_advice, is_date, loose
+from ..io.cells import drop_advice, is_date, is_numbering, loose
 from ..io.header import NODE_WORD, SUBJECT_WORD, is_index_word
 from ..io.reading import Reading
 from ..io.table import Table
 from ..support import Floats
-from ..support.errors import listing, quoted
+from ..support.errors import counted, listing, quoted
+from .signals import column_means
 
 # Fewer values could be sorted, or all differ, by chance.
 _FEWEST_ROWS, _FEWEST_CYCLING = 8, 24
 
 _COLUMNS_COMPARED = 200
 
-_CODE = re.compile(r"-?(9+[0-9]?|(8|7|6)\2+[789]?)(\.9+)?|-1|-3276[78]|32767|65535|255|.*e\+[23]\d")
-
 _ANNOTATION = re.compile(
     r"(.+ )?(start|end|stop|length|width|pos|position|bp|chr|chrom|chromosome|gc|entrez|"
     r"lat|latitude|lon|long|longitude|elevation|fips|code|total|mean|p ?val(ue)?|padj|fdr)"
 )
-_TOTAL = re.compile(r"(.+ )?(totals?|sum|mean|average|score)( .+)?")
 _OBSERVATION = re.compile(r"(1[89]|20)\d\d|(sample|time|t|tp|gsm|obs|day|week|trial) ?\d+")
-ROWS_COMPARED = 1000
-# What rounding may leave of a total, as a share of its standard deviation.
-_ROUNDING = 0.02
+_WEIGHT = re.compile(r"(.* )?([apfw]?weights?|wt|wgt|wght|gewicht)( .*|\d*)|\w*(wght|wgt)")
+_ROWS_COMPARED = 1000
+# The correlation of neighbouring columns that marks them as successive times, and by how much it
+# has to exceed that of neighbouring rows.
+_SERIAL, _MORE_SERIAL = 0.2, 0.15
+_FEWEST_TIMES, _MANY_TIMES = 20, 100
 
 
 def _whole(values: Floats) -> np.ndarray:
@@ -118,104 +119,13 @@ def annotation_columns(table: Table, data: Sequence[int]) -> tuple[list[int], li
     among_text = [at for at in data if texts and at < max(texts)]
     if max(texts, default=0) > data[-1]:  # Text at the far end says nothing of what precedes it.
         among_text = []
-    sizes = _sizes(table.values[:ROWS_COMPARED, data[:_COLUMNS_COMPARED]])
+    sizes = _sizes(table.values[:_ROWS_COMPARED, data[:_COLUMNS_COMPARED]])
     usual = np.median(sizes[len(sizes) // 2 :])
     leading = np.flatnonzero(np.logical_and.accumulate(sizes > 30 * usual) & (usual > 0))
     titled = [at for at in data if _ANNOTATION.fullmatch(loose(table.title(at)))]
     if len(titled) == len(data):
         return [], []
     return titled, sorted({*among_text, *(data[at] for at in leading.tolist())} - {*titled})
-
-
-def doubt_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
-    """Name values such as -99 that lie far beyond all the others of their node."""
-    if not values.size:
-        return
-    least = 0 if len(values) >= _FEWEST_ROWS else 90  # Among a few rows, a 9 may be far by chance.
-    codes: dict[float, object] = {}
-    for sign, extremes in ((-1, np.fmin.reduce(values)), (1, np.fmax.reduce(values))):
-        like_codes = [value for value in np.unique(extremes) if _CODE.fullmatch(f"{value:.6g}")]
-        for at in np.flatnonzero(
-            np.isin(extremes, like_codes) & (np.abs(extremes) > least)
-        ).tolist():
-            repeats = np.count_nonzero(values[:, at] == extremes[at])
-            # A count may be 99 by chance, but is then seldom the largest in the whole table.
-            is_outermost = sign * extremes[at] >= np.nanmax(sign * extremes)
-            if not (is_outermost or repeats > 2 or extremes[at] < 0 or extremes[at] >= 999):
-                continue
-            levels = np.unique(sign * values[~np.isnan(values[:, at]), at])
-            for count in (3, 2, 1):
-                rest, beyond = levels[:-count], sign * levels[-count:]
-                if len(rest) < 3 - is_outermost:
-                    continue
-                # A code may also stand for "missing" at the other end.
-                reach = np.ptp(rest[1:] if len(rest) > 3 else rest) * (1 if repeats > 1 else 4)
-                alone_below_zero = extremes[at] < -1 and rest[-1] <= 0 and repeats > 1
-                is_far = levels[-count] - rest[-1] >= max(reach, 2) or alone_below_zero
-                if is_far and all(_CODE.fullmatch(f"{code:.6g}") for code in beyond):
-                    codes.update(dict.fromkeys(beyond.tolist(), names[at]))
-                    break
-    if codes:
-        written = [np.format_float_positional(float(f"{c:.7g}"), trim="-") for c in codes][:6]
-        reading.doubt(
-            "codes",
-            f"{', '.join(written)} in {origin} lies far from the other values (as in "
-            f"{quoted(next(iter(codes.values())))}). If it means missing, say "
-            f"--missing {' '.join(written)} (in Python, missing=).",
-        )
-
-
-def _sums(values: Floats) -> Iterator[int]:
-    """Yield the columns that are the sum, or the mean, of some others."""
-    complete = values[np.isfinite(values).all(axis=1)]
-    for at in (0, values.shape[1] - 1) if min(values.shape) > 3 else ():
-        twice = 2 * values[:, at]
-        if twice.any() and np.allclose(np.nansum(values, axis=1), twice, rtol=1e-6, atol=0):
-            yield at
-    if not 2 < values.shape[1] < min(len(complete) - 5, _COLUMNS_COMPARED):
-        return
-    centred = complete - complete.mean(axis=0)
-    sizes, basis = np.linalg.norm(centred, axis=0), list[int]()
-    # What the columns before it leave of each. Most tables have no relation to look into.
-    left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
-    for at in np.flatnonzero(sizes > 0).tolist():
-        if left[at] > _ROUNDING * sizes[at]:
-            basis.append(at)
-            continue
-        gram = centred[:, basis].T @ centred[:, [*basis, at]]
-        slopes = np.linalg.lstsq(gram[:, :-1], gram[:, -1], rcond=None)[0]
-        if np.linalg.norm(centred[:, at] - centred[:, basis] @ slopes) > _ROUNDING * sizes[at]:
-            basis.append(at)
-            continue
-        # In the relation, a total is the one term whose sign differs. Shares have no such term.
-        terms, weights = np.array([*basis, at]), np.append(slopes, -1)
-        used = np.abs(weights) * sizes[terms] > _ROUNDING * sizes[at]
-        odd, parts = sorted((terms[used & (weights > 0)], terms[used & (weights < 0)]), key=len)
-        if len(odd) == 1 and len(parts) > 1:
-            total = complete[:, parts].sum(axis=1)
-            # On a smooth curve, every point is nearly the mean of its two neighbours.
-            forms = [total, total / len(parts)][: 1 + (len(parts) > 2)]
-            misses = (np.linalg.norm(complete[:, odd[0]] - form) for form in forms)
-            if min(misses) <= _ROUNDING * sizes[odd[0]]:
-                yield int(odd[0])
-
-
-def totals(values: Floats, names: Sequence[str], origin: str, reading: Reading) -> list[int]:
-    """Return the nodes that are totals by their values and their names. Doubt other sums."""
-    if reading.layout.trusts("totals"):
-        return []
-    sums = [at for at in dict.fromkeys(_sums(values)) if names[at] not in reading.layout.keep]
-    named = [at for at in sums if _TOTAL.fullmatch(loose(names[at]))]
-    if named:
-        left_out = listing(names[at] for at in named)
-        reading.note("totals", f"Left out of {origin}, as totals of other nodes: {left_out}.")
-    if others := [names[at] for at in sums if at not in named]:
-        reading.doubt(
-            "totals",
-            f"{listing(others)} in {origin} is the sum or the mean of other nodes, which would "
-            f"link them all. Leave it out with {drop_advice(others)}.",
-        )
-    return named
 
 
 def ends_in_total(values: Floats) -> bool:
@@ -247,10 +157,77 @@ def doubt_transposed(
         )
 
 
+def runs_along_rows(values: Floats) -> bool:
+    """Tell whether each row is a long series: neighbouring columns are alike, more than rows."""
+    height, width = values.shape
+    if height < 3 or width < _FEWEST_TIMES or width < min(height + 1, _MANY_TIMES):
+        return False
+    values = values[:_ROWS_COMPARED, :_ROWS_COMPARED]
+    values = np.where(np.isfinite(values), values, np.nan)
+    values = values - column_means(values.T)[:, None]
+    values = np.nan_to_num(values - column_means(values))
+    across = np.sum(values[:, 1:] * values[:, :-1]) / np.sum(values**2)
+    down = np.sum(values[1:] * values[:-1]) / np.sum(values**2)
+    return bool(across > max(_SERIAL, down + _MORE_SERIAL, 4 / np.sqrt(values.size)))
+
+
+def doubt_unnamed_series(values: Floats, origin: str, reading: Reading) -> None:
+    """Name a file without names whose columns follow each other as times do."""
+    if runs_along_rows(values):
+        reading.doubt(
+            "transposed",
+            f"{origin} has no names, and its {values.shape[1]:,} columns follow each other as the "
+            f"times of a series do. If its {len(values):,} rows are the nodes, say --nodes-in-rows "
+            "(in Python, nodes_in_rows=True).",
+        )
+
+
+def doubt_still_transposed(
+    values: Floats, row_names: Sequence[object] | None, origin: str, reading: Reading
+) -> None:
+    """Name a new file whose rows look like observations, though a fit's files had nodes there."""
+    names = [str(name) for name in row_names or ()]
+    are_dates = bool(names) and all(map(is_date, names))
+    if are_dates or (is_numbering(names) and runs_along_rows(values.T)):
+        reading.doubt(
+            "transposed",
+            f"The fit's files had a row for each node, but the rows of {origin} look like "
+            "observations. If so, say --no-nodes-in-rows (in Python, nodes_in_rows=False).",
+        )
+
+
+def doubt_survey_columns(table: Table, data: Sequence[int], reading: Reading) -> None:
+    """Name a survey's filter and its weights, which are no nodes and which no model applies."""
+    for at in data:
+        title = table.title(at)
+        column = table.values[:, at]
+        if title in reading.layout.keep:
+            continue
+        if title.lower() == "filter_$":
+            reading.doubt(
+                "survey",
+                f"{quoted(title)} in {table.origin} is SPSS's filter, which leaves out "
+                f"{counted(int(np.sum(column != 1)), 'row')} while it is on. To use all the rows, "
+                f"say {drop_advice([title])}; otherwise save only the selected cases.",
+            )
+        elif title == table.weight or (_WEIGHT.fullmatch(loose(title)) and _averages_one(column)):
+            reading.doubt(
+                "survey",
+                f"{quoted(title)} in {table.origin} looks like the weights of the cases, which no "
+                f"model here applies. {keep_or_drop([title])}",
+            )
+
+
+def _averages_one(column: Floats) -> bool:
+    known = column[~np.isnan(column)]
+    return bool(known.size and known.min() >= 0 and abs(known.mean() - 1) < 0.1)
+
+
 def doubt_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> None:
     """Name a column that gives several rows to each of several subjects."""
     for at in labelling:
-        title, cells = table.title(at), table.cells(at)
+        title = table.title(at)
+        cells = [cell.casefold() for cell in table.cells(at)]
         counts = Counter(filter(None, cells))
         if len(counts) < 2 or (rows := np.median(list(counts.values()))) < 2:
             continue

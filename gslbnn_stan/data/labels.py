@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..io.cells import NO_NAME, check_unique, is_numbering, loose, name_text, with_near_matches
-from ..io.reading import Reading
+from ..io.reading import Layout, Reading
 from ..io.records import Records, to_records
 from ..io.sources import (
     Source,
@@ -351,7 +351,8 @@ def _check_binary(values: Floats, nodes: NodeSet, origin: str) -> None:
 def mentioned(kind: str, source: Source, known: Collection[str], reading: Reading) -> set[str]:
     """Return the names in one source of labels, given some that are nodes beyond doubt."""
     # Whatever is wrong with the labels is said when they are read in earnest.
-    quiet, names = Reading(decimal=reading.decimal), set[str]()
+    quiet = Reading(layout=Layout(decimal=reading.layout.decimal))
+    names: set[str] = set()
     with suppress(InputError):
         found: Iterable[object]
         if is_network(source.content):

@@ -57,7 +57,7 @@ def with_regressors(
         raise InputError(
             "The data were read with confounds and other terms. Give confounds= again."
         )
-    reading = Reading(like=replace(own, adjust=terms, has_confounds=has_confounds))
+    reading = Reading.resumed(replace(own, adjust=terms, has_confounds=has_confounds))
     with reading.underway(), np.errstate(all="ignore"):
         graphs = [_without_terms(graph, data.preprocessing, reading) for graph in data]
         complete = adjusted(graphs, confounds, reading)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..io.cells import NO_NAME, any_number, is_value, loose, name_text
+from ..io.cells import NO_NAME, loose, name_text, one_spelling
+from ..io.header import SUBJECT_WORD, is_time_word
 from ..io.reading import Reading
+from ..io.times import CLOCK, EVEN, NUMBERS, possible_times, to_times
 from ..support import Floats, Ints
 from ..support.errors import InputError, listing, quoted
 from .columns import Grid
@@ -25,10 +28,10 @@ _PLACE_FIELDS = [(name, np.int32) for name in ("table", "row", "rows", "own_row"
 _FEWEST_ROWS = 8
 #: A graph needs so many nodes.
 FEWEST_NODES = 3
-# A step within this factor of the usual one leads to the next observation. Any other is a gap.
-_EVEN = 1.5
 # More repeated times than this share mean that a column is lacking.
 _MOST_REPEATS = 0.4
+# Times run one way if this share of their steps do. The others start a day or a subject.
+_ONE_WAY = 0.8
 
 
 def observed_rows(graph: Graph) -> Ints:
@@ -53,15 +56,70 @@ def with_columns(
     return {**rows, **dict(zip(titles, texts, strict=True))}
 
 
-def with_places(grid: Grid, table: int, reading: Reading) -> Grid:
-    """Record where the rows stand, if they are to move, so that confounds can follow them."""
-    if not (reading.layout.by or reading.layout.time):
+def with_times(grid: Grid, table: int, reading: Reading) -> Grid:
+    """Read the times of a whole table, where one late date can settle how all are written."""
+    keys = _keys(grid, reading.layout.time)
+    columns = [to_times(grid.rows[key].tolist(), key, grid.origin, reading) for key in keys]
+    times = np.column_stack(columns) if keys else _places_in_time(grid, reading)
+    if times is None and not reading.layout.by:
         return grid
+    # Confounds have to follow the rows, so these remember where they stood.
     places = np.zeros(len(grid.values), _PLACE_FIELDS)
     places["table"] = table
     places["row"] = places["own_row"] = np.arange(len(places))
     places["rows"] = places["own_rows"] = len(places)
-    return replace(grid, rows={**grid.rows, PLACE: places})
+    return replace(grid, rows={**grid.rows, PLACE: places}, times=times)
+
+
+def _places_in_time(grid: Grid, reading: Reading) -> Floats | None:
+    """Return each row's place, if no column was named but dates show the rows out of order."""
+    dated = _dated_columns(grid, reading)
+    if not dated:
+        return None
+    # Of a year and its months, the one that changes least often leads.
+    title, times, is_certain = min(dated, key=lambda each: np.count_nonzero(np.diff(each[1])))
+    steps = np.diff(times)
+    rows = np.arange(len(times))
+    is_stacked = any(
+        SUBJECT_WORD.fullmatch(loose(t)) and len(set(c)) < len(c) for t, c in grid.rows.items()
+    )
+    if any((np.diff(each) > 0).all() for _, each, _ in dated):
+        return None
+    if np.sum(steps < 0) >= max(2, _ONE_WAY * np.count_nonzero(steps)):
+        finer = sum(np.sign(np.diff(each))[steps == 0].sum() for _, each, _ in dated)
+        # The latest day may come first and still have its own rows in order.
+        run = np.cumsum(np.append(0, steps != 0))
+        order = np.lexsort((rows if finer > 0 else -rows, -run))
+    elif is_certain and len(set(times)) == len(times) and not (is_stacked or reading.layout.adjust):
+        order = np.argsort(times)
+    else:
+        return None
+    reading.note(
+        "order", f"The rows of {grid.origin} are put in the order of {title}, oldest first."
+    )
+    return np.argsort(order)[:, None].astype(float)
+
+
+def _dated_columns(grid: Grid, reading: Reading) -> list[tuple[str, Floats, bool]]:
+    """Return the name and times of each column that could date the rows, and whether it must."""
+    columns = [(quoted(t), c.tolist(), is_time_word(t), t) for t, c in grid.rows.items()]
+    if grid.dates:
+        are_years = all(re.fullmatch(r"(1[89]|20)\d\d", cell) for cell in grid.dates)
+        columns.append(("their dates", grid.dates, are_years, ""))
+    dated = []
+    for name, cells, is_titled, title in columns:
+        # One cell shows cheaply that most text holds no dates.
+        if len(cells) < 3 or not possible_times(cells[:1]):
+            continue
+        found = possible_times(cells, reading.layout.date_order)
+        times = next(iter(found.values()), None)
+        if times is None or np.isnan(times).any() or not np.ptp(times):
+            continue
+        if NUMBERS not in found or is_titled:
+            is_date = len(found) == 1 and found.keys().isdisjoint((NUMBERS, CLOCK))
+            is_untitled = title in ("", "column 1")
+            dated.append((name, times, is_date and (is_titled or is_untitled)))
+    return dated
 
 
 def _keys(grid: Grid, names: Sequence[str]) -> list[str]:
@@ -72,7 +130,9 @@ def _keys(grid: Grid, names: Sequence[str]) -> list[str]:
 
 def _taking(grid: Grid, rows: Ints) -> Grid:
     described = {title: cells[rows] for title, cells in grid.rows.items()}
-    return replace(grid, values=grid.values[rows], rows=described, transposed=())
+    times = None if grid.times is None else grid.times[rows]
+    values = grid.values[rows]
+    return replace(grid, values=values, rows=described, transposed=(), dates=None, times=times)
 
 
 def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
@@ -81,6 +141,17 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
     if not keys:
         yield "", grid
         return
+    for title in keys:
+        written = grid.rows[title].tolist()
+        ids = one_spelling(written)
+        if ids != written:
+            other, usual = next(pair for pair in zip(written, ids, strict=True) if len({*pair}) > 1)
+            reading.note(
+                "case",
+                f"Values of {quoted(title)} in {grid.origin} that differ only in letter case are "
+                f"one, as {quoted(other)} and {quoted(usual)} are.",
+            )
+            grid = replace(grid, rows={**grid.rows, title: np.array(ids)})
     members: dict[tuple[str, ...], list[int]] = {}
     for row, key in enumerate(zip(*(grid.rows[title].tolist() for title in keys), strict=True)):
         members.setdefault(key, []).append(row)
@@ -121,7 +192,9 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         reading.note("about", f"Read as describing the graphs of {grid.origin}: {listing(about)}.")
         names = [name for name, is_about in zip(grid.names, constant, strict=True) if not is_about]
         values, dropped = grid.values[:, ~constant], (*grid.dropped, *about)
-        grid = Grid(grid.origin, values, names, dropped, rows={**grid.rows, **about})
+        grid = Grid(
+            grid.origin, values, names, dropped, rows={**grid.rows, **about}, times=grid.times
+        )
     for name, rows in parts.items():
         part = _taking(grid, rows)
         part.rows[PLACE]["own_row"] = np.arange(len(rows))
@@ -132,9 +205,11 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
 def in_time(grid: Grid, reading: Reading) -> Grid:
     """Return the rows in order, with an empty row at each gap, so that nothing crosses it."""
     keys = _keys(grid, reading.layout.time)
-    if not keys:
+    times = grid.times
+    if times is None:
         return grid
-    times = np.column_stack([_as_numbers(grid.rows[key], key, grid.origin) for key in keys])
+    if not keys:
+        return replace(_taking(grid, np.argsort(times[:, 0])), transposed=grid.transposed)
     if (undated := np.isnan(times).any(axis=1)).any():
         if not np.isnan(grid.values[undated]).all():
             raise InputError(
@@ -170,7 +245,7 @@ def _are_even(steps: Floats, within: np.ndarray, title: str, origin: str) -> np.
     usual = np.median(steps[within])
     # A counter that often skips still counts in ones.
     usual = 1 if steps[within].min() == 1 and usual <= 2 else usual
-    even = (steps < _EVEN * usual) & (steps > usual / _EVEN)
+    even = (steps < EVEN * usual) & (steps > usual / EVEN)
     if within.sum() >= 4 * _FEWEST_ROWS and even[within].mean() < 0.5 and usual != 1:
         raise InputError(
             f"{quoted(title)} in {origin} is too unevenly spaced for one row to follow the last "
@@ -178,20 +253,3 @@ def _are_even(steps: Floats, within: np.ndarray, title: str, origin: str) -> np.
             "the occasions."
         )
     return even
-
-
-def _as_numbers(cells: np.ndarray, title: str, origin: str) -> Floats:
-    """Return numbers as they are, and dates and clock times in seconds."""
-    import pandas as pd
-
-    numbers = [any_number(cell) for cell in cells.tolist()]
-    if None not in numbers:
-        return np.array(numbers, dtype=float)
-    texts = pd.Series(cells).replace(r"^(\d\d?:\d\d)", r"1970-01-01 \1", regex=True)
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    if unread := [c for c in cells[dates.isna()].tolist() if any_number(c) is None or is_value(c)]:
-        raise InputError(
-            f"{quoted(unread[0])} in column {quoted(title)} of {origin} is not a time. Write "
-            "numbers, or dates that start with the year, such as 2024-03-01 14:30."
-        )
-    return (dates - dates.min()).dt.total_seconds().to_numpy(float)

@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from ..io.cells import NO_NAME, is_numbering, is_value, loose, with_near_matches
+from ..io.cells import (
+    NO_NAME,
+    NumberParser,
+    any_number,
+    blank_codes,
+    choose_decimal,
+    is_numbering,
+    is_value,
+    loose,
+    name_text,
+    one_spelling,
+    with_near_matches,
+)
 from ..io.formats import load
 from ..io.header import is_index_word
-from ..io.reading import Reading, check_nodes
+from ..io.reading import Layout, Reading, check_nodes
 from ..io.records import Records, to_records
 from ..io.sources import Source, is_path
 from ..support import Ints
 from ..support.errors import InputError, listing, quoted
+from .codes import doubt_codes, doubt_unusual_codes
 from .graph_data import GraphData
 from .rows import PLACE, ROW
 
 Words = tuple[str, ...]
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 
 
 def shared_nodes(data: GraphData) -> tuple[tuple[Any, ...], list[Ints]]:
@@ -48,13 +61,21 @@ def shared_nodes(data: GraphData) -> tuple[tuple[Any, ...], list[Ints]]:
     return tuple(nodes.values()), [np.array([places[key] for key in own]) for own in spellings]
 
 
-def subject_table(data: GraphData, subjects: Any, column: str | None) -> dict[str, list[str]]:
+class Subjects(dict[str, list[str]]):
+    """Each column's value for every graph. `problems` stop only the studies that use theirs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.problems: dict[str, str] = {}
+
+
+def subject_table(data: GraphData, subjects: Any, column: str | None) -> Subjects:
     """Return each column's value for every graph: from a table, and from the graphs' own rows."""
-    table: dict[str, list[str]] = {}
+    table = Subjects()
     for title in data.graphs[0].rows.keys() - {ROW, PLACE}:
         values = [set(graph.rows.get(title, ())) - NO_NAME for graph in data]
         if all(len(own) <= 1 for own in values):
-            table[title] = [str(min(own, default="")) for own in values]
+            _add_column(table, title, [str(min(own, default="")) for own in values], data.layout)
     if subjects is None:
         if column is not None:
             raise InputError("--subject-column names a column of --subjects. Give that table.")
@@ -63,8 +84,48 @@ def subject_table(data: GraphData, subjects: Any, column: str | None) -> dict[st
     rows = _rows_of([graph.name for graph in data], records, column)
     for at, title in enumerate(records.titles):
         cells = records.names(at)
-        table[title] = [cells[row] for row in rows]
+        _add_column(table, title, [cells[row] for row in rows], data.layout, records)
     return table
+
+
+def _add_column(
+    table: Subjects, title: str, cells: list[str], layout: Layout, source: Records | None = None
+) -> None:
+    """Add a column with blanks for missing codes, and with its numbers as Python writes them."""
+    codes = {code.casefold() for code in layout.missing}
+    cells = ["" if cell.casefold() in codes else cell for cell in cells]
+    table[title] = cells
+    table.problems.pop(title, None)
+    if not any(map(is_value, cells)) or None in map(any_number, cells):
+        return
+    origin = source.origin if source else "the signals"
+    # The other columns of a file show its decimal mark too.
+    written = [cells, *map(source.names, range(len(source.titles)))] if source else [cells]
+    reading = Reading.resumed(layout)
+    try:
+        with reading.underway():
+            decimal = "."
+            if any("." in cell or "," in cell for cell in cells):
+                delimiter = source.delimiter if source else None
+                decimal = choose_decimal(written, origin, delimiter, reading)
+            values, unread = NumberParser(decimal).column(cells)
+            if unread:
+                raise InputError(
+                    f"{quoted(cells[unread[0]])} in column {quoted(title)} of {origin} has another "
+                    "decimal mark than the rest. Correct it, or see --decimal."
+                )
+            values = blank_codes(values, layout.missing)
+            if not is_index_word(title):
+                doubt_codes(values[:, None], [title], origin, reading)
+                doubt_unusual_codes(values[:, None], [title], origin, reading)
+    except InputError as error:
+        table.problems[title] = str(error)
+        return
+    # Ids such as 007 and 1.10 stay as they are written.
+    table[title] = [
+        cell if _PLAIN.fullmatch(cell) and float(cell) == value else name_text(value)
+        for cell, value in zip(cells, values.tolist(), strict=True)
+    ]
 
 
 def column_of(table: Mapping[str, list[str]], name: str, graphs: Sequence[str]) -> list[str]:
@@ -75,20 +136,22 @@ def column_of(table: Mapping[str, list[str]], name: str, graphs: Sequence[str]) 
             f"The subjects have no column {with_near_matches([name], table)}. "
             f"{f'They have {listing(table, 8)}.' if table else 'Give their table with --subjects.'}"
         )
-    values = table[name if name in table else titles[loose(name)]]
+    title = name if name in table else titles[loose(name)]
+    if isinstance(table, Subjects) and title in table.problems:
+        raise InputError(table.problems[title])
+    values = table[title]
     if lacking := [graph for graph, value in zip(graphs, values, strict=True) if value in NO_NAME]:
         raise InputError(
             f"There is no {name} for {listing(lacking)}. Give every graph one, or leave the "
             "graph out."
         )
-    usual = {value.casefold(): value for value, _ in reversed(Counter(values).most_common())}
-    return [usual[value.casefold()] for value in values]
+    return one_spelling(values)
 
 
 def _records(subjects: Any, data: GraphData) -> Records:
     import pandas as pd
 
-    reading = Reading(like=data.layout)
+    reading = Reading.resumed(data.layout)
     with reading.underway():
         content = load(subjects) if is_path(subjects) else subjects
         content = pd.DataFrame(content) if isinstance(content, Mapping) else content

@@ -89,6 +89,13 @@ def loose(text: str) -> str:
     return re.sub(r"(?<=\w)[\s._-]+(?=\w)", " ", text.replace("’", "'"))
 
 
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """Return the names with the commonest spelling for those that differ only in letter case."""
+    counts = Counter(names).most_common()
+    usual = {name.casefold(): name for name, _ in reversed(counts) if name not in NO_NAME}
+    return [name if name in NO_NAME else usual[name.casefold()] for name in names]
+
+
 def as_names(values: Iterable[Any]) -> Names:
     """Return whole numbers as ints, and anything else as tidy text."""
     values = list(values)
@@ -225,8 +232,8 @@ def choose_decimal(
 ) -> str:
     """Return the decimal mark that the cells show, or refuse cells that could have either."""
     # A worksheet's numbers reach here with a point, whatever the user's text files have.
-    if reading.decimal and delimiter != "":
-        return reading.decimal
+    if reading.layout.decimal and delimiter != "":
+        return reading.layout.decimal
     votes: Counter[str] = Counter()
     doubtful: dict[str, str] = {}
     for cells in rows:
@@ -239,8 +246,8 @@ def choose_decimal(
                 return votes.most_common(1)[0][0]
     if votes:
         return votes.most_common(1)[0][0]
-    if reading.decimal:
-        return reading.decimal
+    if reading.layout.decimal:
+        return reading.layout.decimal
     # Commas separate the cells only where the decimal mark is a point.
     if delimiter == "," and "," in doubtful:
         reading.note("thousands", f"{quoted(doubtful[','])} in {origin} is read as thousands.")

@@ -18,7 +18,6 @@ from ..support.errors import InputError, listing, muted
 from ..support.files import PathLike
 from .arrays import read_mat, read_matrix_market, read_npy, read_npz
 from .reading import (
-    MAX_BYTES,
     check_bytes,
     check_elements,
     check_nodes,
@@ -26,6 +25,7 @@ from .reading import (
     choose_part,
     require,
 )
+from .surveys import read_survey
 from .text import Opener, Row, Rows, checked_lines, read_text, read_workbook
 
 _COMPRESSED = re.compile(rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd")
@@ -130,7 +130,7 @@ def _read(opener: Opener, origin: str, part: str | None, *, nested: bool = False
     if head.startswith(b"PAR1") and b"\0" in head:
         return read_parquet(opener, origin)
     if kind := next((kind for kind, mark in _SURVEYS.items() if mark.match(head)), None):
-        return _read_survey(opener, origin, kind)
+        return read_survey(opener, origin, kind)
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
     if start.startswith(b"%%matrixmarket"):
         return read_matrix_market(opener, origin)
@@ -272,24 +272,6 @@ def _count_elements(opener: Opener, origin: str) -> Counter[str]:
             check_elements(origin, counts.total())
     parser.Parse(b"", True)
     return counts
-
-
-def _read_survey(opener: Opener, origin: str, kind: str) -> Any:
-    """Return an SPSS or Stata file as a DataFrame, with NaN for its missing codes."""
-    import pyreadstat
-
-    read = pyreadstat.read_sav if kind == "sav" else pyreadstat.read_dta
-    with opener() as stream:
-        content = stream.read(MAX_BYTES + 1)
-    check_bytes(origin, len(content))
-    about = read(io.BytesIO(content), metadataonly=True)[1]
-    check_shape(origin, (about.number_rows or 0, about.number_columns or 0))
-    frame = read(io.BytesIO(content))[0]
-    for name, labels in about.variable_value_labels.items():
-        is_labelled = frame[name].dropna().isin(list(labels)).all()
-        if is_labelled and about.variable_measure.get(name) == "nominal" and len(labels) > 2:
-            frame[name] = frame[name].map(labels)
-    return frame
 
 
 def _gct_table(rows: Rows) -> Rows:

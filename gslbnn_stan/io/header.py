@@ -1,4 +1,4 @@
-"""Finding where a table of numbers starts, and the names of its columns."""
+"""Finding where a table starts, and the names of its columns."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from dataclasses import dataclass, field
+from itertools import islice, pairwise, takewhile
 
-from ..support.errors import InputError, listing
-from .cells import any_number, is_dash, is_date, is_numbering, is_value, loose
-from .reading import Reading
+from ..support.errors import InputError, counted, listing
+from .cells import any_number, cell_name, is_dash, is_date, is_numbering, is_value, loose
+from .reading import MAX_NODES, Reading
 from .text import Row, Rows, filled
 
 TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean):?", re.I)
@@ -30,6 +30,10 @@ _INDEX_WORD = re.compile(
     r"beep|prompt|occasion|wave|session|visit|run|scan|id ref|"
     rf"name|{NODE_WORD.pattern}|{SUBJECT_WORD.pattern}"
 )
+_TIME_WORD = re.compile(
+    r"(date|time)\b.*|datetime|timestamp|t|year|quarter|month|week|day|hour|minute|period|"
+    r"datum|fecha|jahr|zeit|beep|occasion|wave"
+)
 # Enough to tell a header from data, however wide the table is.
 _COLUMNS_EXAMINED = 60
 # Fields of market data, which are never nodes of one graph, and summaries, which seldom are.
@@ -38,8 +42,8 @@ _SUMMARIES = {"mean", "median", "sd", "std", "se", "sem", "min", "max", "count",
 _CELLS_EXAMINED = 20
 # So many rows of numbers are the table. As many as the second could be metadata.
 _TABLE_ROWS, _STRAY_ROWS = 4, 2
-# The search for the header, which looks at the first rows only, deals with this many.
-_FEW = 2
+_SAMPLE_ROWS = 60
+_ROWS_SEARCHED = 1000
 
 
 def is_index_word(title: str) -> bool:
@@ -48,56 +52,248 @@ def is_index_word(title: str) -> bool:
     return bool(_INDEX_WORD.fullmatch(loose(words)))
 
 
+def is_time_word(title: str) -> bool:
+    """Tell whether a column's title is one that the times of observations go by."""
+    return bool(_TIME_WORD.fullmatch(loose(title)))
+
+
 @dataclass(frozen=True)
+class Expected:
+    """What the caller knows of a table beforehand.
+
+    Attributes
+    ----------
+    has_titles : callable, optional
+        Tells a row that is the header beyond doubt.
+    is_node : callable, optional
+        Tells a node's name. It is given for a table of names, and not for one of numbers.
+    header : bool, optional
+        Whether there is a header, if the user said so.
+    square : bool
+        Whether it is a matrix, whose shape then tells if it has a header.
+    """
+
+    has_titles: Callable[[Sequence[str]], bool] | None = None
+    is_node: Callable[[str], bool] | None = None
+    header: bool | None = None
+    square: bool = False
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether the cells are mostly numbers."""
+        return self.is_node is None
+
+    def names_node(self, cell: str) -> bool:
+        """Tell whether a cell holds a node's name."""
+        return self.is_node is not None and self.is_node(cell_name(cell))
+
+
+@dataclass
 class Top:
-    """What lies above the data: how many rows, and among them the header."""
+    """What lies above the data.
+
+    Attributes
+    ----------
+    rows, header_rows : int
+        How many rows there are, and how many of them make the header.
+    header : list of str or None
+    is_titled : bool
+        Whether the header has the titles that were expected.
+    width : int
+        The number of columns.
+    first_cell : str
+        Of the data.
+    other_fields : list of int
+        Columns that ``field=`` leaves out.
+    rivals : list
+        Other rows that would serve as well as the header.
+    """
 
     rows: int
-    header: list[str] | None
-    guessed: bool = False
-    #: Another row that would serve as well as the header.
-    rival: list[str] | None = None
-    #: The rows of a header that names the columns only when they are taken together.
-    levels: list[list[str]] | None = None
+    header: list[str] | None = None
+    header_rows: int = 1
+    is_titled: bool = False
+    width: int = 0
+    first_cell: str = ""
+    other_fields: list[int] = field(default_factory=list)
+    rivals: list[list[str]] = field(default_factory=list)
 
 
-def find_top(sample: Sequence[Row], origin: str, header: bool | None) -> Top:
-    """Return the top of a table, given its first rows. `header` overrides the guess."""
-    rows = [cells for _, cells in sample]
-    # Titles may split into more cells than the table has, so the later rows set its width.
-    width = max(map(len, rows[len(rows) // 2 :]))
-    widest = min(width, max(map(filled, rows)))
-    start = 0
+def find_top(rows: Rows, expected: Expected, reading: Reading) -> Top:
+    """Return the top of any table: its titles if they are known, or else the likeliest row."""
+    origin = rows.origin
+    if not rows.head(1):
+        raise InputError(f"{origin} is empty. Check how it was saved.")
+    top = _known_titles(rows, expected)
+    if top is None and expected.holds_numbers:
+        top = _above_numbers(rows, expected, reading)
+    elif top is None:
+        top = _above_names(rows, expected, reading)
+    body = [cells for _, cells in rows.head(_SAMPLE_ROWS, top.rows)]
+    if not body and expected.holds_numbers:
+        raise InputError(
+            f"{origin} has no rows of numbers; it starts with {listing(rows.head(1)[0][1])}. Give "
+            "a table with a column per node, separated by commas, semicolons or tabs."
+        )
+    top.first_cell = body[0][0] if body else ""
+    if top.header is None:
+        top.width = max(map(len, body), default=1)
+    else:
+        top.header = [cell_name(cell) for cell in top.header]
+        if _has_row_names(top.header, body, expected):
+            top.header.insert(0, "")
+        top.width = len(top.header)
+    skipped = top.rows - (top.header_rows if top.header else 0)
+    if skipped:
+        names = f" The names are {listing(filter(None, top.header), 3)}." if top.header else ""
+        message = f"Skipped {counted(skipped, 'line')} above the data in {origin}.{names}"
+        reading.note("titles", message)
+    if top.header and top.rivals:
+        reading.note(
+            "headers",
+            f"{origin} has several rows that could name the columns. {listing(top.header, 3)} were "
+            f"taken; if {listing(top.rivals[0], 3)} are the names, remove the lines above them.",
+        )
+    return top
 
-    def holds_names(at: int) -> bool:
-        return _is_all_text(rows[at]) or _is_names(rows[at], rows[at + 1 :])
 
-    while start < len(rows) - 1 and (
-        is_title(rows[start], widest) or (filled(rows[start]) > width and holds_names(start + 1))
-    ):
-        start += 1
+def _has_row_names(header: Sequence[str], body: Sequence[list[str]], expected: Expected) -> bool:
+    """Tell R's row names, which have no title, from a separator at the end of each row."""
+    longer = [row for row in body if len(row) == len(header) + 1]
+    if 2 * len(longer) <= len(body) or not any(row[-1].strip() for row in longer):
+        return False
+    firsts = [row[0] for row in longer]
+    return is_numbering(firsts) or not all(map(expected.names_node, firsts))
+
+
+def _known_titles(rows: Rows, expected: Expected) -> Top | None:
+    if expected.has_titles is None:
+        return None
+    for at, (_, cells) in enumerate(islice(rows, _ROWS_SEARCHED)):
+        titles = [cell_name(cell) for cell in cells]
+        titles[0] = titles[0].removeprefix("#").strip()
+        if expected.has_titles(titles):
+            below = [cells for _, cells in rows.head(1, at + 1) if expected.holds_numbers]
+            has_units = any(_is_all_text(row) and filled(row) < filled(titles) for row in below)
+            return Top(at + 1 + has_units, titles, is_titled=True)
+    return None
+
+
+def _above_names(rows: Rows, expected: Expected, reading: Reading) -> Top:
+    """Take for the header a first full row that names no node."""
+    sample = [cells for _, cells in rows.head(_ROWS_SEARCHED)]
+    usual = min(2, sorted(map(filled, sample))[len(sample) // 2])
+    for at, cells in enumerate(sample):
+        first = cells[0].strip()
+        if (first and filled(cells) < usual) or first.startswith("# "):
+            continue
+        if cells in (["0", "1"], ["0", "1", "2"]) and not expected.names_node("0"):
+            return Top(at + 1)  # pandas' titles for columns that have none
+        if first.isdigit() or (first and any(map(expected.names_node, cells))):
+            return Top(at)
+        titles = listing(filter(None, cells))
+        reading.note("header", f"Read as the header of {rows.origin}: {titles}.")
+        return Top(at + 1, cells)
+    return Top(len(sample))
+
+
+def _above_numbers(rows: Rows, expected: Expected, reading: Reading) -> Top:
+    """Take for the header the best of the rows of text above the numbers, if there are any."""
+    origin = rows.origin
+    start = _first_row(rows)
+    sample = rows.head(_SAMPLE_ROWS, start)
+    cells = [row for _, row in sample]
+    header = expected.header
+    if expected.square and header is None:
+        header = _header_by_shape(cells[0], sum(1 for _ in islice(rows, start, MAX_NODES + 2)))
     if header is False:
-        return Top(start, None)
-    if levels := _levels(rows[start:], width):
-        return Top(start + len(levels), levels[0], levels=levels)
+        return Top(start)
+    levels = _levels(cells, max(map(len, cells[len(cells) // 2 :])))
+    if levels:
+        names, other_fields = _joined(levels, cells[-1], origin, reading)
+        return Top(start + len(levels), names, len(levels), other_fields=other_fields)
     # Group names, units and the like may lie around the names.
-    end = start
-    while end < len(rows) and holds_names(end):
+    end = 0
+    while end < len(cells) and _holds_names(cells, end):
         end += 1
-    if end > start:
-        # An empty line parts a title from the table.
-        gaps = [at for at in range(start + 1, end) if sample[at][0] > sample[at - 1][0] + 1]
-        candidates = rows[max([start, *gaps]) : end]
-        names = max(candidates, key=_merit_as_header)
-        rivals = [row for row in candidates if _merit_as_header(row) == _merit_as_header(names)]
-        if end < len(rows) and all(is_dash(cell) for cell in rows[end] if cell.strip()):
+    if end:
+        names, *rivals = _best_names(sample[:end])
+        if end < len(cells) and all(is_dash(cell) for cell in cells[end] if cell.strip()):
             end += 1  # A row of units, where no column has one.
-        return Top(end, _without_comment_mark(names), rival=rivals[1] if rivals[1:] else None)
-    body = rows[start + 1 :]
-    if header or _is_header(rows[start], body, origin):
-        names = _without_comment_mark(rows[start])
-        return Top(start + 1, names, guessed=not header and not any(map(_is_text, names)))
-    return Top(start, None)
+        return Top(start + end, _without_comment_mark(names), rivals=rivals)
+    is_guess = not expected.square and header is None
+    if header or _is_header(cells[0], cells[1:], origin):
+        names = _without_comment_mark(cells[0])
+        is_from_pandas = not names[0] and is_numbering(names[1:])
+        if is_guess and not is_from_pandas and not any(map(_is_text, names)):
+            reading.note(
+                "header",
+                f"The first row of {origin} ({listing(names, 3)}) is read as names. If it is "
+                "data, say --no-header.",
+            )
+        return Top(start + 1, names)
+    if is_guess:
+        reading.note(
+            "no header",
+            f"{origin} has no header, so its columns are numbered from 0. If line "
+            f"{sample[0][0]} holds names, say --header.",
+        )
+    return Top(start)
+
+
+def _first_row(rows: Rows) -> int:
+    """Return how many titles and lines of metadata precede a table of numbers and its header."""
+    start = length = widest = numeric = strays = 0
+    is_headed = False
+    for at, (_, cells) in enumerate(rows):
+        values = sum(map(is_value, cells[:_CELLS_EXAMINED]))
+        if abs(len(cells) - length) > 1:
+            if numeric and (values or filled(cells) <= 2):
+                break  # A ragged row or a footnote, which is for the reader to judge.
+            strays += numeric
+            start = at
+            numeric = widest = 0
+            is_headed = not values
+        length = len(cells)
+        if values >= 3 or (values == 2 and filled(cells) > 2):
+            numeric += 1
+            widest = max(widest, filled(cells))
+        if numeric >= _TABLE_ROWS:
+            break
+    if not numeric or strays > _STRAY_ROWS:
+        start = widest = 0
+    elif not is_headed:
+        start = 0
+    start += sum(1 for _ in takewhile(lambda r: _is_title(r[1], widest), islice(rows, start, None)))
+    sample = [cells for _, cells in rows.head(_SAMPLE_ROWS, start)]
+    # Titles may split into more cells than the table has, so the later rows set its width.
+    width = max(map(len, sample[len(sample) // 2 :]))
+    widest = min(width, max(map(filled, sample)))
+    for at, cells in enumerate(sample[:-1]):
+        is_too_wide = filled(cells) > width and _holds_names(sample, at + 1)
+        if not (is_too_wide or _is_title(cells, widest)):
+            return start + at
+    return start + len(sample) - 1
+
+
+def _holds_names(rows: Sequence[list[str]], at: int) -> bool:
+    return _is_all_text(rows[at]) or _is_names(rows[at], rows[at + 1 :])
+
+
+def _best_names(texts: Sequence[Row]) -> list[list[str]]:
+    # An empty line parts a title from the table.
+    gaps = [at for at in range(1, len(texts)) if texts[at][0] > texts[at - 1][0] + 1]
+    candidates = [cells for _, cells in texts[max(gaps, default=0) :]]
+    merit = max(map(_merit_as_header, candidates))
+    return [cells for cells in candidates if _merit_as_header(cells) == merit]
+
+
+def _header_by_shape(first: Sequence[str], height: int) -> bool | None:
+    if any(map(_is_text, first)) or not first[0].strip():
+        return None
+    if height == filled(first) + 1:
+        return True
+    return False if filled(first) in (height, height + 1) else None
 
 
 def _levels(rows: Sequence[list[str]], width: int) -> list[list[str]] | None:
@@ -113,7 +309,7 @@ def _levels(rows: Sequence[list[str]], width: int) -> list[list[str]] | None:
     named = [row[1:] for row in levels if any(row[1:])]
     if len(named) < 2 or any(len(set(row) - {""}) == max(map(filled, named)) for row in named):
         return None
-    columns = [column for column in zip(*spread(named), strict=True) if any(column)]
+    columns = [column for column in zip(*_spread(named), strict=True) if any(column)]
     return levels if len(set(columns)) == len(columns) else None
 
 
@@ -125,7 +321,7 @@ def _is_text(cell: str) -> bool:
     return any_number(cell) is None
 
 
-def is_title(cells: Sequence[str], widest: int) -> bool:
+def _is_title(cells: Sequence[str], widest: int) -> bool:
     """Tell whether a row is too empty to belong to a table whose rows fill so many cells."""
     first = next(cell for cell in cells if cell.strip())
     if first.startswith("#") and _is_text(first) and filled(cells) != widest:
@@ -183,19 +379,40 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], origin: str)
     elif not cells[0] and (is_numbering(below[0]) or _are_labels(below[0], cells[1:])):
         return True
     written = [cells[at] for at in numbers]
-    if not whole or len(written) < 2 or len(set(written)) < len(written):
+    if len(written) < 2 or len(set(written)) < len(written):
         return False
+    if not whole:
+        return _are_dotted_names(written, [below[at] for at in numbers], origin)
     steps = {float(after) - float(before) for before, after in pairwise(written)}
     fractions = _mostly([cell for at in numbers for cell in below[at]], _is_fraction)
     if fractions or steps == {1} or any(re.match(r"0\d", cell) for cell in written):
         return True
     strange = sum(not _lies_among(cells[at], below[at]) for at in numbers)
     if 2 * strange > len(numbers) or (min(steps) > 0 and len(numbers) >= 6):
-        raise InputError(
-            f"The first row of {origin} ({listing(written)}) could be names or data. Say which "
-            "with --header or --no-header (in Python, header=)."
-        )
+        raise _names_or_data(written, origin)
     return False
+
+
+def _are_dotted_names(first: Sequence[str], columns: Sequence[list[str]], origin: str) -> bool:
+    """Decide on a first row such as 1.1, 1.2, 2.1, as items and plots are numbered."""
+    if len(first) < 4 or not all(re.fullmatch(r"\d+\.\d+", cell) for cell in first):
+        return False
+    parts = [tuple(map(int, cell.split("."))) for cell in first]
+    follow = [b in ((a[0], a[1] + 1), (a[0] + 1, 1), (a[0] + 1, 0)) for a, b in pairwise(parts)]
+    has_fractions = any(_is_fraction(cell) for column in columns for cell in column)
+    if len(columns[0]) >= _TABLE_ROWS and (all(follow) or not has_fractions):
+        return True
+    is_strange = [not _lies_among(*each) for each in zip(first, columns, strict=True)]
+    if len(columns[0]) >= 2 * _TABLE_ROWS and all(is_strange):
+        raise _names_or_data(first, origin)
+    return False
+
+
+def _names_or_data(first: Sequence[str], origin: str) -> InputError:
+    return InputError(
+        f"The first row of {origin} ({listing(first)}) could be names or data. Say which with "
+        "--header or --no-header (in Python, header=)."
+    )
 
 
 def _is_fraction(cell: str) -> bool:
@@ -218,13 +435,27 @@ def _lies_among(cell: str, column: Sequence[str]) -> bool:
     return min(values) - reach <= float(cell) <= max(values) + reach
 
 
-def spread(levels: Sequence[Sequence[str]]) -> list[list[str]]:
+def _spread(levels: Sequence[Sequence[str]]) -> list[list[str]]:
     """Return the rows with each merged cell repeated over the blanks after it, but for spacers."""
     rows = [list(row) for row in levels]
     for at in range(1, len(rows[0])):
         for row in rows if any(row[at] for row in levels) else ():
             row[at] = row[at] or row[at - 1]
     return rows
+
+
+def _joined(
+    levels: list[list[str]], row: list[str], origin: str, reading: Reading
+) -> tuple[list[str], list[int]]:
+    """Return the names of a header of several rows, and the columns of other fields."""
+    corner = [cells[0] for cells in levels]
+    # Over an index, pandas writes the levels' names, and then the index's own in a row to itself.
+    indexed = not all(corner) or len(set(corner) & {c for cells in levels for c in cells[1:]}) == 0
+    indexed &= not is_value(row[0]) or row[0].strip().isdigit()
+    named = _spread([list(map(cell_name, cells[indexed:])) for cells in levels if any(cells[1:])])
+    names, unwanted = join_levels(named, origin, reading)
+    title = "" if any(levels[-1][1:]) else corner[-1]
+    return [title] * indexed + names, [at + indexed for at in unwanted]
 
 
 def join_levels(
@@ -261,32 +492,3 @@ def join_levels(
     for at in full if telling else ():
         titles[at] = " ".join(columns[at][index] for index in telling)
     return titles, unwanted
-
-
-def below_preamble(rows: Rows) -> tuple[Rows, int]:
-    """Return the rows from the table's own on, and how many were passed over."""
-    start = length = widest = numeric = strays = 0
-    headed = False
-    for at, (_, cells) in enumerate(rows):
-        values = sum(map(is_value, cells[:_CELLS_EXAMINED]))
-        if abs(len(cells) - length) > 1:
-            if numeric and (values or not filled(cells) > 2):
-                break  # A ragged row or a footnote, which is for the reader to judge.
-            strays += numeric
-            start, numeric, widest, headed = at, 0, 0, not values
-        length = len(cells)
-        if values >= 3 or (values == 2 and filled(cells) > 2):
-            numeric, widest = numeric + 1, max(widest, filled(cells))
-        if numeric >= _TABLE_ROWS:
-            break
-    if not numeric or strays > _STRAY_ROWS:
-        return rows, 0
-    start *= headed
-    for _, cells in islice(rows, start, None):
-        if not is_title(cells, widest):
-            break
-        start += 1
-    above = [cells for _, cells in islice(rows, min(start, _FEW + 1))]
-    if start <= _FEW and all(is_title(cells, widest) for cells in above):
-        return rows, 0
-    return replace(rows, scan=lambda: islice(rows, start, None)), start

@@ -6,6 +6,7 @@ Each limit is checked on a declared size, before the memory is taken.
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -30,9 +31,20 @@ MAX_SHEET_CELLS = 30_000_000
 MAX_XML_ELEMENTS = 5_000_000
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 #: The doubts that ``trust=`` can settle. The others have options of their own.
-DOUBTS = ("codes", "totals", "long", "transposed", "fields", "distances", "numbering", "all")
-#: The encoding that the user gave for files that are not UTF-8, while a data set is read.
-ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+DOUBTS = (
+    "codes",
+    "totals",
+    "dependence",
+    "long",
+    "transposed",
+    "fields",
+    "distances",
+    "numbering",
+    "all",
+)
+#: The orders of day, month and year that ``date_order=`` can name.
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_UNDERWAY: ContextVar[Reading | None] = ContextVar("reading", default=None)
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,8 @@ class Layout:
     """How the input is laid out. A fit keeps it, to read new files in the same way.
 
     The attributes are the keywords of `GraphData`'s constructors of the same names, but for
-    `has_confounds`, which tells whether there were tables of confounds.
+    `has_confounds`, which tells whether there were tables of confounds. `trust` and `decimal`
+    speak of particular files, so they never apply to new ones.
     """
 
     missing: tuple[str, ...] = ()
@@ -60,19 +73,27 @@ class Layout:
     trust: tuple[str, ...] = ()
     adjust: tuple[str, ...] = ()
     has_confounds: bool = False
+    drop: tuple[str, ...] = ()
+    nodes_in_rows: bool | None = None
+    date_order: str | None = None
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("missing", "keep", "long", "by", "time", "trust", "adjust"):
+        for name in ("missing", "keep", "long", "by", "time", "trust", "adjust", "drop"):
             given: Any = getattr(self, name)
             several = isinstance(given, Iterable) and not isinstance(given, str)
             words = given if several else [] if given is None else [given]
-            object.__setattr__(self, name, tuple(str(word).strip() for word in words))
+            object.__setattr__(self, name, tuple(map(_word, words)))
         if self.long and len(set(self.long)) != 3:
             raise InputError(
                 f"long takes three columns (node, observation, value), not {listing(self.long)}."
             )
         for topic in self.trust:
             check_choice("doubt to trust", topic, DOUBTS)
+        if self.date_order is not None:
+            check_choice("order of dates", self.date_order, DATE_ORDERS)
+        if self.decimal is not None:
+            check_choice("decimal mark", self.decimal, (".", ","))
         if self.first_node is not None:
             check_count("first_node", self.first_node, 0, 1)
         try:
@@ -98,28 +119,43 @@ class Layout:
         return not {topic, "all"}.isdisjoint(self.trust)
 
 
+def _word(value: Any) -> str:
+    """Return an option's value as the text by which names are matched."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return unicodedata.normalize("NFC", str(int(value) if is_whole else value).strip())
+
+
 class Reading:
     """Carries the file options, and gathers remarks so that 500 graphs do not make 500 lines."""
 
     def __init__(
         self,
         *,
-        decimal: str | None = None,
         header: bool | None = None,
         layout: Layout | None = None,
         like: Layout | None = None,
     ) -> None:
-        if decimal is not None:
-            check_choice("decimal mark", decimal, (".", ","))
         if header is not None and not isinstance(header, bool):
             raise InputError(f"header must be True, False or None (detect it), not {header!r}.")
-        self.decimal, self.header, self._asked = decimal, header, layout or Layout()
-        self.layout = replace(like or Layout(), **self._asked.given)
+        self.header = header
+        #: The options that were given for these files, and not remembered from a fit.
+        self.asked = layout or Layout()
+        remembered = replace(like or Layout(), trust=(), decimal=None)
+        still_dropped = [name for name in remembered.drop if name not in self.asked.keep]
+        drop = tuple(dict.fromkeys([*still_dropped, *self.asked.drop]))
+        self.layout = replace(replace(remembered, **self.asked.given), drop=drop)
         #: The names of columns that options have found.
         self.found: set[str] = set()
         self._doubts: dict[str, dict[str, None]] = defaultdict(dict)
         self._notes: dict[str, dict[str, None]] = defaultdict(dict)
         self._warnings: dict[str, dict[str, None]] = defaultdict(dict)
+
+    @classmethod
+    def resumed(cls, layout: Layout) -> Reading:
+        """Return a further reading for data that were read with this layout."""
+        reading = cls()
+        reading.layout = layout
+        return reading
 
     def note(self, topic: str, message: str) -> None:
         """Record what was assumed. Messages of one topic are shortened together."""
@@ -146,10 +182,14 @@ class Reading:
         if not self.layout.trusts(topic):
             self._doubts[topic][message] = None
 
+    def has_doubt(self, *topics: str) -> bool:
+        """Tell whether a doubt of any of these topics has been recorded."""
+        return not self._doubts.keys().isdisjoint(topics)
+
     @contextmanager
     def underway(self) -> Iterator[None]:
         """Read within the block. All doubts are named together, as one may explain an error."""
-        token = ENCODING.set(self.layout.encoding)
+        token = _UNDERWAY.set(self)
         try:
             yield
         except InputError as error:
@@ -157,9 +197,9 @@ class Reading:
             error.args = (" Also: ".join([str(error), *others]),)
             raise
         finally:
-            ENCODING.reset(token)
+            _UNDERWAY.reset(token)
         for option in ("keep", "id_column", "field", "group_column", "by", "time"):
-            given = getattr(self._asked, option) or ()
+            given = getattr(self.asked, option) or ()
             for name in {given} - self.found if isinstance(given, str) else {*given} - self.found:
                 raise InputError(
                     f"The input has nothing called {quoted(name)} for --{option.replace('_', '-')} "
@@ -167,6 +207,11 @@ class Reading:
                 )
         if self._doubts:
             raise InputError(" Also: ".join(_shortened(self._doubts.values())))
+
+
+def current_reading() -> Reading:
+    """Return the reading that is underway, whose options a file's format may need."""
+    return _UNDERWAY.get() or Reading()
 
 
 def _shortened(topics: Iterable[Iterable[str]]) -> Iterable[str]:

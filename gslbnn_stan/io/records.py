@@ -1,34 +1,30 @@
-"""Tables of names, such as edge lists, groups and long tables, whose cells stay as written."""
+"""Tables of names, such as edge lists, groups and subjects, whose cells stay as written."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ..support import Floats
-from ..support.errors import InputError, counted, listing, quoted
+from ..support.errors import InputError, listing, quoted
 from .cells import (
     NumberParser,
     cell_name,
     choose_decimal,
-    is_dash,
-    is_numbering,
-    is_value,
     loose,
     name_text,
     with_near_matches,
 )
 from .formats import load
-from .header import TOTAL
-from .reading import Reading, check_nodes, check_shape
+from .header import Expected
+from .reading import Reading
+from .sheet import Sheet, read_sheet
 from .sources import Source, is_frame, is_path, is_sparse, to_floats
-from .table import Table
-from .text import Row, Rows, filled
+from .text import Rows
 
 #: The titles that mark a column's role, best first, as `title_key` spells them.
 TITLES = {
@@ -39,7 +35,6 @@ TITLES = {
     "node": ("node", "nodes", "nodeid", "nodename"),
     "group": ("group", "groups", "cluster", "community", "class", "sector", "category", "label"),
 }
-_SAMPLE = 200
 
 
 def title_key(title: str) -> str:
@@ -150,16 +145,9 @@ def to_records(
     A header is the row with titles for both `roles`, or else a first row that names no node.
     """
     content, origin = source.content, source.origin
-    if isinstance(content, Rows):
-        return _file_records(content, roles, is_node, reading)
-    if is_frame(content):
-        if any(name is not None for name in content.index.names):
-            content = content.reset_index(allow_duplicates=True)
-        titles = [name_text(title) for title in content.columns]
-        if list(content.columns) == list(range(len(titles))):
-            titles = [""] * len(titles)
-        titles = ["" if title.startswith("Unnamed: ") else title for title in titles]
-        return Records(origin, titles, [column.tolist() for _, column in content.items()])
+    if isinstance(content, Rows) or is_frame(content):
+        expected = Expected(lambda cells: has_titles(cells, roles), is_node)
+        return _from_sheet(read_sheet(content, origin, expected, reading))
     try:
         if is_sparse(content):
             raise TypeError
@@ -197,184 +185,18 @@ def has_titles(cells: Sequence[str], roles: Sequence[str]) -> bool:
     return all(keys.intersection(TITLES[role]) for role in roles)
 
 
-def _file_records(
-    rows: Rows, roles: tuple[str, str], is_node: Callable[[str], bool], reading: Reading
-) -> Records:
-    sample = rows.head(_SAMPLE)
-    if not sample:
-        raise InputError(f"{rows.origin} is empty. Check how it was saved.")
-    if rows.assumed:
-        reading.note("assumed", rows.assumed)
-    start, titles = _find_header(sample, roles, is_node)
-    if skipped := sample[: start - bool(titles)]:
-        reading.note(
-            "titles", f"Skipped {counted(len(skipped), 'line')} above the table in {rows.origin}."
-        )
-    if titles and not has_titles(titles, roles):
-        reading.note(
-            "header", f"Read as the header of {rows.origin}: {listing(filter(None, titles))}."
-        )
-    width = max((len(cells) for _, cells in sample[start:]), default=len(titles))
-    if titles and all(len(cells) == len(titles) + 1 and cells[-1] for _, cells in sample[start:]):
-        firsts = [cell_name(cells[0]) for _, cells in sample[start:]]
-        if firsts and (is_numbering(firsts) or not all(map(is_node, firsts))):
-            titles = ["", *titles]  # R's write.table gives row names no title.
-    width = len(titles) or width
-    columns: list[list[str]] = [[] for _ in range(width)]
-    tidy: dict[str, str] = {}
-    for line, cells in islice(rows, start, None):
-        if filled(cells[width:]):
-            raise InputError(
-                f"{rows.origin}, line {line}, has {len(cells)} cells where the table has {width}. "
-                "Give each column a title, and put names with the separator in double quotes."
-            )
-        if width > 1 and _is_remark(cells, is_node):
-            reading.note("footer", f"Skipped line {line} of {rows.origin}: {listing(cells)}.")
-            continue
-        for column, cell in zip(columns, cells + [""] * (width - len(cells)), strict=False):
-            if cell not in tidy:
-                tidy[cell] = cell_name(cell)
-            column.append(tidy[cell])
-    titles = titles or [""] * width
+def _from_sheet(sheet: Sheet) -> Records:
+    columns = [column.tolist() for _, column in sheet.frame.items()]
+    header = sheet.header
+    if header is None or header == list(range(len(columns))):
+        header = [""] * len(columns)
+    titles = [re.sub(r"^Unnamed: .*", "", str(title)) for title in header]
+    if sheet.delimiter is None:
+        return Records(sheet.origin, titles, list(columns))
+    tidy = {cell: cell_name(cell) for cell in set().union(*columns)}
+    names = [[tidy[cell] for cell in column] for column in columns]
     # "{}" is networkx's way of writing that an edge has no attributes.
-    used = [
-        at for at in range(width) if titles[at] or any(c not in ("", "{}") for c in columns[at])
-    ]
+    used = [at for at, title in enumerate(titles) if title or set(names[at]) - {"", "{}"}]
     return Records(
-        rows.origin, [titles[at] for at in used], [columns[at] for at in used], rows.delimiter
+        sheet.origin, [titles[at] for at in used], [names[at] for at in used], sheet.delimiter
     )
-
-
-def _is_remark(cells: Sequence[str], is_node: Callable[[str], bool]) -> bool:
-    """Tell whether a row is a comment, a footnote, a total, or dashes under the header."""
-    first = cells[0].strip()
-    if not first or is_dash(first):
-        return all(is_dash(cell) for cell in cells if cell.strip())
-    looks_so = (
-        first.startswith("#") or TOTAL.fullmatch(first) or (" " in first and filled(cells) == 1)
-    )
-    return bool(looks_so) and not any(is_node(name_text(cell)) for cell in cells[:2])
-
-
-def _find_header(
-    sample: Sequence[Row], roles: tuple[str, str], is_node: Callable[[str], bool]
-) -> tuple[int, list[str]]:
-    """Return the number of rows before the data, and the titles if there are any."""
-    counts = sorted(filled(cells) for _, cells in sample)
-    usual = min(2, counts[len(counts) // 2]) if counts else 0
-    start = 0
-    titles: list[str] = []
-    for at, (_, cells) in enumerate(sample):
-        cells = [cell_name(cell) for cell in cells]
-        if has_titles(cells, roles):
-            cells[0] = cells[0].removeprefix("#").strip()
-            return at + 1, _trimmed(cells)
-        if (filled(cells) < usual and cells[0]) or cells[0].startswith("# "):
-            start += at == start
-        elif cells in (["0", "1"], ["0", "1", "2"]) and at == 0 and not is_node("0"):
-            return 1, []  # pandas' titles for columns that have none
-        elif (cells[0] and any(map(is_node, cells))) or (titles and any(map(is_node, cells))):
-            break
-        elif not titles and at == start and not cells[0].isdigit():
-            start, titles = at + 1, _trimmed(cells)
-    return start, titles
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    return cells
-
-
-def long_table(source: Source, titles: Sequence[str], reading: Reading) -> Table | None:
-    """Return the table with a column per node, or None if it has none of the three titles."""
-    by = reading.layout.by
-    records = _long_columns(source, list(map(loose, (*titles, *by))))
-    if records is None:
-        reading.note(
-            "wide", f"{source.origin} lacks {listing(titles)}, so it is read as a wide table."
-        )
-        return None
-    if not len(records.columns[0]):
-        raise InputError(f"{source.origin} has no rows of numbers. Check how it was saved.")
-    nodes, times = records.names(0), records.names(1)
-    if "" in nodes or "" in times:
-        raise InputError(
-            f"A row of {source.origin} lacks its {titles[0]} or its {titles[1]}. Remove it."
-        )
-    columns = {name: at for at, name in enumerate(dict.fromkeys(nodes))}
-    order = {name: at for at, name in enumerate(_in_order(times, source.origin, reading))}
-    keys = list(zip(*map(records.names, range(3, 3 + len(by))), times, strict=True))
-    rows = {
-        key: at for at, key in enumerate(sorted(dict.fromkeys(keys), key=lambda k: order[k[-1]]))
-    }
-    check_nodes(source.origin, len(columns))
-    check_shape(source.origin, (len(rows), len(columns)))
-    cells = np.array(
-        [rows[key] * len(columns) + columns[n] for key, n in zip(keys, nodes, strict=True)]
-    )
-    if (repeated := np.flatnonzero(np.bincount(cells)[cells] > 1)).size:
-        raise InputError(
-            f"{source.origin} has several rows for {quoted(nodes[repeated[0]])} at "
-            f"{quoted(times[repeated[0]])}. Keep one, or split the subjects with --by COLUMN."
-        )
-    values = np.full((len(rows), len(columns)), np.nan)
-    values.flat[cells] = records.numbers(2, reading, reading.layout.missing)
-    # The columns that split and order the rows follow the nodes.
-    text = {len(columns) + at: list(cells) for at, cells in enumerate(zip(*rows, strict=True))}
-    values = np.pad(values, ((0, 0), (0, len(text))), constant_values=np.nan)
-    return Table(source.origin, values, [*columns, *by, titles[1]], text=text, is_long=True)
-
-
-def _long_columns(source: Source, titles: list[str]) -> Records | None:
-    content, columns, seen = source.content, None, set()
-    if is_frame(content):
-        if any(name is not None for name in content.index.names):
-            content = content.reset_index(allow_duplicates=True)
-        header = [loose(name_text(title)) for title in content.columns]
-        if (seen := set(header)).issuperset(titles):
-            columns = [content.iloc[:, header.index(title)].tolist() for title in titles]
-    elif isinstance(content, Rows):
-        rows = iter(content)
-        for _, cells in rows:
-            header = [loose(cell_name(cell)) for cell in cells]
-            if set(titles) <= set(header):
-                columns = _read_columns(rows, [header.index(t) for t in titles], source.origin)
-                break
-            if len(set(titles) & set(header)) > len(set(titles) & seen):
-                seen = set(header)
-    if columns is not None:
-        return Records(source.origin, titles, list(columns), getattr(content, "delimiter", None))
-    # A wide table of the same data still has the column of observations.
-    if seen & {titles[0], titles[2]}:
-        lacking = with_near_matches([title for title in titles if title not in seen], seen)
-        raise InputError(f"{source.origin} has no column {lacking}. Correct --long or --by.")
-    return None
-
-
-def _read_columns(rows: Any, places: list[int], origin: str) -> list[list[str]]:
-    columns: list[list[str]] = [[] for _ in places]
-    for line, cells in rows:
-        is_remark = filled(cells) == 1 or not all(
-            map(str.strip, (cells[at] for at in places[:2] if at < len(cells)))
-        )
-        if is_remark and (TOTAL.fullmatch(cells[0].strip()) or not any(map(is_value, cells))):
-            continue  # A footnote, a total or a row of units.
-        if len(cells) <= max(places):
-            raise InputError(f"{origin}, line {line}, has too few cells. Complete it.")
-        for column, at in zip(columns, places, strict=True):
-            column.append(cell_name(cells[at]))
-    return columns
-
-
-def _in_order(times: list[str], origin: str, reading: Reading) -> list[str]:
-    """Return the observations in the order of time, which differences depend on."""
-    distinct = list(dict.fromkeys(times))
-    if all(re.fullmatch(r"-?\d+(\.\d+)?", time) for time in distinct):
-        return sorted(distinct, key=float)
-    if all(re.match(r"\d{4}\D(\d\d|Q\d)", time) for time in distinct):
-        return sorted(distinct)
-    reading.note(
-        "order", f"The observations of {origin} are in order of first mention: {listing(distinct)}."
-    )
-    return distinct

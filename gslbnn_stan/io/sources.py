@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-import numbers
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..support import Floats
 from ..support.errors import InputError, counted
-from .cells import NumberParser, as_names, choose_decimal, is_blank, name_text, with_near_matches
+from .cells import is_blank, name_text, with_near_matches
 from .formats import load, stem
-from .header import join_levels
+from .header import Expected
+from .long import from_long, has_columns
 from .reading import MAX_NODES, Reading, check_graphs, check_nodes, check_pairs, check_shape
-from .table import Table, read_phylip, read_table
+from .sheet import read_sheet
+from .table import Table, number_table, read_phylip, settle_totals
 from .text import Rows, filled
 
 _SPARE_COLUMNS = 40
@@ -206,27 +208,35 @@ def to_table(
     header: bool | None = None,
     square: bool = False,
     long_rows: bool = False,
+    long: Sequence[str] = (),
 ) -> Table:
     """Return one graph's input as a table.
 
     `square` says that a matrix is expected, and `long_rows` that the columns are not nodes.
+    A table that has the three columns `long` is returned with a column for each node.
     """
     content, origin = source.content, source.origin
     if not long_rows:
         _check_width(content, origin)
     if is_network(content):
         raise InputError(f"{origin} is a graph, not a table. Give it as labels, with --edges.")
-    if isinstance(content, Rows):
-        matrix = read_phylip(content) if square else None
-        return matrix or read_table(content, reading, header=header, square=square)
+    matrix = read_phylip(content) if square and isinstance(content, Rows) else None
+    if matrix:
+        return matrix
     if isinstance(content, np.ndarray) and content.dtype.names and content.ndim == 1:
         import pandas as pd
 
         content = pd.DataFrame({name: list(content[name]) for name in content.dtype.names})
     elif hasattr(content, "to_pandas") and len(getattr(content, "shape", ())) == 2:
         content = content.to_pandas()
-    if is_frame(content):
-        return _frame_table(content, origin, reading)
+    if is_frame(content) or isinstance(content, Rows):
+        has_titles = partial(has_columns, long) if long else None
+        expected = Expected(has_titles, header=header, square=square)
+        table = number_table(read_sheet(content, origin, expected, reading), reading)
+        table = from_long(table, long, reading) if long else table
+        if isinstance(content, Rows) and not table.is_long:
+            settle_totals(table, reading)
+        return table
     values = to_floats(content, origin)
     if values.ndim != 2 or not values.size:
         raise InputError(
@@ -245,44 +255,6 @@ def _check_width(content: Any, origin: str) -> None:
     has_names = isinstance(content, Rows) or is_frame(content)
     if width > MAX_NODES + _SPARE_COLUMNS * has_names:
         check_nodes(origin, width)
-
-
-def _frame_table(frame: Any, origin: str, reading: Reading) -> Table:
-    check_shape(origin, frame.shape)
-    if frame.empty:
-        raise InputError(f"There is no data in {origin}. Check how it was made.")
-    table = Table(origin, np.full(frame.shape, np.nan), list(as_names(_flat(frame.columns))))
-    if frame.columns.nlevels > 1:
-        levels = [list(map(name_text, level)) for level in zip(*frame.columns, strict=True)]
-        table.header, table.other_fields = join_levels(levels, origin, reading)
-    if len(frame) <= MAX_NODES:
-        table.index = list(as_names(_flat(frame.index)))
-    numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
-    table.values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
-    others = {int(at): frame.iloc[:, at].tolist() for at in np.flatnonzero(~numeric)}
-    written = ([cell for cell in cells if isinstance(cell, str)] for cells in others.values())
-    parser = NumberParser(choose_decimal(written, origin, None, reading), reading.layout.missing)
-    for at, cells in others.items():
-        table.values[:, at], unread = parser.column([_cell(c, parser.decimal) for c in cells])
-        table.text[at] = [name_text(cell) for cell in cells]
-        if unread:
-            table.add_unread(at, len(unread), f"row {unread[0] + 1}", str(cells[unread[0]]))
-    return table
-
-
-def _flat(index: Any) -> list[Any]:
-    """Return an index's labels, without the levels that tell none apart ("Close", "AAPL")."""
-    if index.nlevels == 1:
-        return list(index)
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    telling = [level for level in levels if level.nunique() > 1] or levels
-    return [" ".join(map(name_text, parts)) for parts in zip(*telling, strict=True)]
-
-
-def _cell(value: Any, decimal: str) -> str:
-    if is_blank(value):
-        return ""
-    return str(value).replace(".", decimal) if isinstance(value, numbers.Number) else str(value)
 
 
 def to_vectors(source: Source, reading: Reading) -> Floats:

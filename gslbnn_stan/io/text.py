@@ -1,8 +1,7 @@
-"""Delimited text and worksheets, as rows of cells. A text file is never held whole."""
+"""Delimited text and worksheets, as rows of cells."""
 
 from __future__ import annotations
 
-import codecs
 import csv
 import datetime
 import io
@@ -17,24 +16,23 @@ from typing import IO, Any
 
 from ..support.errors import InputError, muted
 from .cells import any_number
-from .reading import ENCODING, MAX_SHEET_CELLS, check_bytes, check_shape, choose_part, require
+from .reading import (
+    MAX_SHEET_CELLS,
+    check_bytes,
+    check_shape,
+    choose_part,
+    current_reading,
+    require,
+)
 
 #: A line number and its cells.
 Row = tuple[int, list[str]]
 _CELLS_IN_HEAD = 500_000
 Opener = Callable[[], IO[bytes]]
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_ENCODINGS = [
-    "cp1252",
-    "cp1250",
-    "cp1251",
-    "gb18030",
-    "shift_jis",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-]
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# A few names among numbers cannot tell one single-byte encoding from another, so there is one.
+_LEGACY = ("cp1252", "gb18030", "shift_jis")
 _NUMBER = re.compile(r"[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$)", re.I)
 _LINES_SEARCHED = 100_000
 _END = "\uffff"
@@ -68,10 +66,10 @@ class Rows:
     def __iter__(self) -> Iterator[Row]:
         return (row for row in self.scan() if any(map(str.strip, row[1])))
 
-    def head(self, count: int) -> list[Row]:
-        """Return the first rows; fewer of them where they are very long."""
+    def head(self, count: int, start: int = 0) -> list[Row]:
+        """Return the first rows from `start` on; fewer of them where they are very long."""
         rows, cells = [], 0
-        for row in islice(self, count):
+        for row in islice(self, start, start + count):
             rows.append(row)
             cells += len(row[1])
             if cells > _CELLS_IN_HEAD and len(rows) >= 5:
@@ -86,7 +84,7 @@ def filled(cells: Sequence[str]) -> int:
 
 def checked_lines(opener: Opener, origin: str) -> Callable[[], Iterator[str]]:
     """Return what starts a pass over a file's lines, once it is known to be within the limits."""
-    return partial(_lines, opener, _survey(opener, origin))
+    return partial(_lines, opener, _encoding(opener, origin))
 
 
 def _lines(opener: Opener, encoding: str) -> Iterator[str]:
@@ -101,7 +99,7 @@ def _lines(opener: Opener, encoding: str) -> Iterator[str]:
 
 def read_text(opener: Opener, origin: str) -> Rows:
     """Return the rows of delimited text."""
-    encoding = _survey(opener, origin)
+    encoding = _encoding(opener, origin)
     lines = partial(_lines, opener, encoding)
     try:
         sample = _sample(lines())
@@ -134,7 +132,7 @@ def read_text(opener: Opener, origin: str) -> Rows:
                 "Look for a double quote that is not closed."
             ) from None
 
-    guessed = not (encoding.lower().startswith("utf") or ENCODING.get())
+    guessed = not (encoding.lower().startswith("utf") or current_reading().layout.encoding)
     assumed = f"{origin} is read as {encoding}. If its names come out wrong, give --encoding."
     return Rows(origin, scan, delimiter, assumed * guessed)
 
@@ -146,49 +144,42 @@ def _not_text(origin: str) -> InputError:
     )
 
 
-def _survey(opener: Opener, origin: str) -> str:
-    """Return the encoding, after a pass that refuses files past the limits."""
-    decoder, is_utf8 = codecs.getincrementaldecoder("utf-8")(), True
-    size = cells = line = 0
-    foreign = b""
+def _encoding(opener: Opener, origin: str) -> str:
+    """Return the encoding of a file that is within the limits."""
+    import chardet
+
+    _check_size(opener, origin)
     with opener() as stream:
-        head = block = stream.read(_BLOCK)
-        while block:
+        content = stream.read()
+    given = current_reading().layout.encoding
+    candidates = [*_UNICODE, *([given] if given else _LEGACY)]
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=candidates,
+        no_match_encoding=given or _LEGACY[0],
+    )
+    if found["encoding"] is None:
+        raise _not_text(origin)
+    return found["encoding"]
+
+
+def _check_size(opener: Opener, origin: str) -> None:
+    size = cells = line = 0
+    with opener() as stream:
+        while block := stream.read(_BLOCK):
             size += len(block)
             check_bytes(origin, size)
-            separators, ends = (max(map(block.count, marks)) for marks in (b",;\t|", b"\r\n"))
+            separators = max(map(block.count, b",;\t|"))
+            ends = max(map(block.count, b"\r\n"))
             cells += separators + ends if separators else max(ends, len(block.split()))
             check_shape(origin, (cells,))
-            line = 0 if b"\n" in block or b"\r" in block else line + len(block)
+            line = 0 if ends else line + len(block)
             if line > _LONGEST_LINE:
                 raise InputError(
                     f"{origin} is too large: it has a line of over {_LONGEST_LINE:,} bytes, the "
                     "limit. Save it with one row per line, or as .npy."
                 )
-            following = stream.read(_BLOCK)
-            try:
-                if is_utf8:
-                    decoder.decode(block, final=not following)
-            except UnicodeError:
-                # Numbers would drown the few letters that tell one encoding from another.
-                words = (word for word in block.split(b"\n") if not word.isascii())
-                is_utf8, foreign = False, b"\n".join(words) + b"\n"
-            block = following
-    if is_utf8 and b"\0" not in head:
-        return "utf-8-sig"
-    import chardet
-
-    sample = head[:4096] if b"\0" in head else foreign
-    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    # A few names leave the Latin encodings nearly tied, and the Western one is the commonest.
-    best = max(
-        guesses, key=lambda g: g["confidence"] * (1.5 if "1252" in str(g["encoding"]) else 1)
-    )
-    found = ENCODING.get() or best["encoding"]
-    is_binary = b"\0" in head and not str(found).lower().startswith("utf")
-    if not found or is_binary or head.startswith(codecs.BOM_UTF8):
-        raise _not_text(origin)
-    return found
 
 
 def _lines_of_prose(lines: Iterable[str]) -> int:

@@ -116,9 +116,12 @@ def test_drop_forgives_case_and_commas_but_not_a_wrong_name(frame, matrix):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_duplicate_nodes_work_with_a_warning(metric, frame):
+def test_duplicate_nodes_stop_and_if_trusted_work_with_a_warning(metric, frame):
+    doubled = frame.assign(copy=frame["NA"])
+    with pytest.raises(InputError, match=r"'copy' from 'NA'.*--drop copy"):
+        GraphData.from_signals(doubled, metric=metric)
     with pytest.warns(GslWarning, match=r"duplicate nodes.*\('NA', 'copy'\)"):
-        GraphData.from_signals(frame.assign(copy=frame["NA"]), metric=metric)
+        GraphData.from_signals(doubled, metric=metric, trust="dependence")
 
 
 def test_a_far_outlier_works_with_a_warning_and_costs_no_precision(frame):

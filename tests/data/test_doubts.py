@@ -171,8 +171,6 @@ def test_formulas_that_xlsxwriter_left_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("cp1250", "Łódź Kraków Gdańsk Poznań Wrocław"),
-        ("cp1251", "Москва Казань Самара Пермь Омск"),
         ("gbk", "北京 上海 广州 深圳 成都"),
         ("cp1252", "Genève Zürich Köln Málaga Tromsø"),
     ],
@@ -182,9 +180,20 @@ def test_names_survive_their_encoding(encoding, names, save):
     assert_is(read(save(table.to_csv(index=False).encode(encoding))), table)
 
 
-def test_an_encoding_can_be_given(save):
-    table = ITEMS.set_axis(list("αβγδε"), axis=1)
-    assert_is(read(save(table.to_csv(index=False).encode("cp1253")), encoding="cp1253"), table)
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", "Łódź Kraków Gdańsk Poznań Wrocław"),
+        ("cp1251", "Москва Казань Самара Пермь Омск"),
+        ("cp1253", "α β γ δ ε"),
+    ],
+)
+def test_an_encoding_can_be_given(encoding, names, save):
+    table = ITEMS.set_axis(names.split(), axis=1)
+    path = save(table.to_csv(index=False).encode(encoding))
+    assert "--encoding" in read(path).notes[0]
+    assert_is(read(path, encoding=encoding), table)
+    assert_is(read(save(table.to_csv(index=False)), encoding=encoding), table)
 
 
 @pytest.mark.parametrize(

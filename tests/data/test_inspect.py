@@ -62,11 +62,11 @@ def test_stored_preprocessing_and_covariate_words(frame, save, tmp_path):
         read_data(args, like=GraphData.from_pairs(km))
 
 
-def test_reading_npy_and_csv_loads_no_heavy_library(frame, save, tmp_path):
+def test_reading_npy_and_csv_loads_no_heavy_library_but_pandas(frame, save, tmp_path):
     np.save(tmp_path / "a.npy", squareform(np.arange(10) % 2))
     code = (
         "import sys; from gslbnn_stan.cli.main import main; assert main(sys.argv[1:]) == 0; "
-        "assert not {'pandas', 'scipy', 'networkx', 'cmdstanpy', 'arviz'} & set(sys.modules)"
+        "assert not {'scipy', 'networkx', 'cmdstanpy', 'arviz'} & set(sys.modules)"
     )
     words = ["inspect", "--signals", save(frame.to_csv()), "--adjacency", tmp_path / "a.npy"]
     subprocess.run([sys.executable, "-c", code, *words], check=True, capture_output=True)

@@ -164,7 +164,7 @@ def test_no_lag_crosses_a_night_or_a_gap():
     [
         (np.arange(60) % 4, "repeat an earlier"),
         (np.random.default_rng(0).lognormal(3, 2, 60).cumsum(), "too unevenly spaced"),
-        ([f"{day}/03/2024" for day in range(1, 31)] * 2, "start with the year"),
+        ([f"{day}/03/2024" for day in range(1, 61)], "'32/03/2024', not a time"),
     ],
 )
 def test_times_that_give_no_order_are_refused(times, message):
