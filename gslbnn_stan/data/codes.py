@@ -20,15 +20,16 @@ _MANY_LEVELS = 10
 
 def doubt_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
     """Name the usual codes, such as -99, where they lie far beyond the rest of their node."""
-    _doubt(usual_codes(values), names, origin, reading)
+    _doubt(_usual_codes(values), names, origin, reading)
 
 
 def doubt_unusual_codes(
     values: Floats, names: Sequence[object], origin: str, reading: Reading
 ) -> None:
     """Name any other whole number, such as -200, that recurs far beyond the rest of its node."""
-    usual = usual_codes(values)
-    found = {code: at for code, at in unusual_codes(values).items() if code not in usual}
+    found = _unusual_codes(values)
+    for code in _usual_codes(values) if found else ():
+        found.pop(code, None)
     _doubt(found, names, origin, reading)
 
 
@@ -44,7 +45,7 @@ def _doubt(codes: dict[float, int], names: Sequence[object], origin: str, readin
     )
 
 
-def usual_codes(values: Floats) -> dict[float, int]:
+def _usual_codes(values: Floats) -> dict[float, int]:
     """Return the usual codes that lie far out, each with a column that has it."""
     if not values.size:
         return {}
@@ -56,6 +57,8 @@ def usual_codes(values: Floats) -> dict[float, int]:
             np.isin(extremes, like_codes) & (np.abs(extremes) > least)
         ).tolist():
             repeats = np.count_nonzero(values[:, at] == extremes[at])
+            if repeats == 1 and 10 < abs(extremes[at]) < 97:
+                continue  # Heavy tails reach a 66 or a 92 once.
             # A count may be 99 by chance, but is then seldom the largest in the whole table.
             is_outermost = sign * extremes[at] >= np.nanmax(sign * extremes)
             if not (is_outermost or repeats > 2 or extremes[at] < 0 or extremes[at] >= 999):
@@ -75,14 +78,16 @@ def usual_codes(values: Floats) -> dict[float, int]:
     return codes
 
 
-def unusual_codes(values: Floats) -> dict[float, int]:
+def _unusual_codes(values: Floats) -> dict[float, int]:
     """Return the whole numbers that lie far out and recur, each with a column that has it."""
     codes: dict[float, int] = {}
     if len(values) < _FEWEST_ROWS or not values.size:
         return codes
     for sign, extremes in ((-1, np.fmin.reduce(values)), (1, np.fmax.reduce(values))):
-        # Zero is a value, however far from the rest.
-        is_whole = np.isfinite(extremes) & (extremes == np.round(extremes)) & (extremes != 0)
+        # Zero and 100 are the ends of a slider, however far from the rest.
+        is_whole = (
+            np.isfinite(extremes) & (extremes == np.round(extremes)) & ~np.isin(extremes, (0, 100))
+        )
         for at in np.flatnonzero(is_whole).tolist():
             column = values[:, at]
             levels, repeats = np.unique(sign * column[np.isfinite(column)], return_counts=True)

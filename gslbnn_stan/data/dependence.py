@@ -22,6 +22,8 @@ _ROWS_COMPARED = 1000
 # What a relation leaves of a node, as a share of its standard deviation, is none below the first
 # of these. Up to the second it is none if the rounding of the values explains it.
 _EXACT, _ROUNDED = 3e-4, 0.05
+# Many skewed nodes fit each other well through their few large rows.
+_ROUNDED_AMONG_MANY = 0.02
 # With fewer rows to spare than this, a regression fits by chance.
 _SPARE_ROWS = 5
 # A node is compared only if the odds against matching any other by chance are e to this power.
@@ -60,7 +62,7 @@ def find_relations(values: Floats, names: Sequence[str]) -> list[Relation]:
     values = np.where(np.isfinite(values), values, np.nan)
     if values.shape[1] < 3 or _distinct_rows(values) < 4:
         return []
-    columns = np.flatnonzero(_information(values) > _LOG_ODDS + 2 * np.log(values.shape[1]))
+    columns = np.flatnonzero(information(values) > _LOG_ODDS + 2 * np.log(values.shape[1]))
     complete = values[~np.isnan(values[:, columns]).any(axis=1)]
     distinct = _distinct_rows(complete[:, columns])
     with serial_blas():
@@ -68,6 +70,8 @@ def find_relations(values: Floats, names: Sequence[str]) -> list[Relation]:
             found = []
         elif len(columns) <= min(distinct - _SPARE_ROWS, _MOST_NODES):
             found = list(_in_full(complete, columns.tolist(), names))
+            most = max(_SPARE_ROWS, _free_rows(complete[:, columns])) if found else 0
+            found = [each for each in found if each.is_total or len(each.others) < most]
         else:
             found = list(_among_few(values, columns, names))
     for at in {0, values.shape[1] - 1} - {relation.node for relation in found}:
@@ -83,7 +87,14 @@ def _distinct_rows(values: Floats) -> int:
     return len(np.unique(np.nansum(values * np.sqrt(np.arange(values.shape[1]) + np.pi), axis=1)))
 
 
-def _information(values: Floats) -> Floats:
+def _free_rows(values: Floats) -> float:
+    """Return the rank that smooth series keep. Past it they are as a table with too few rows."""
+    roughness = np.median(np.sum(np.diff(_scores(values), axis=0) ** 2, axis=0))
+    # With a share f of all frequencies, the root of the roughness is just under twice f.
+    return len(values) * (np.sqrt(roughness) / 2 if roughness < 1 else 1)
+
+
+def information(values: Floats) -> Floats:
     """Return minus the log probability that each column's values fall in just their rows."""
     ordered = np.sort(values, axis=0)
     rows = np.arange(len(values))[:, None]
@@ -218,7 +229,7 @@ def _exact_fit(values: Floats) -> tuple[Floats, np.ndarray] | None:
     spare = len(values) - values.shape[1]
     if values.shape[1] < 2 or spare < _SPARE_ROWS - 1:
         return None
-    if _information(values[:, -1:])[0] < _LOG_ODDS or not np.ptp(values, axis=0).all():
+    if information(values[:, -1:])[0] < _LOG_ODDS or not np.ptp(values, axis=0).all():
         return None
     scores = _scores(values)
     inverse = np.linalg.pinv(scores[:, :-1], rcond=1e-9)
@@ -226,7 +237,8 @@ def _exact_fit(values: Floats) -> tuple[Floats, np.ndarray] | None:
     left = np.linalg.norm(scores[:, -1] - scores[:, :-1] @ weights) * np.sqrt(len(values) / spare)
     spreads = values.std(axis=0)
     rounding = np.linalg.norm(np.append(weights, 1) * _last_digit(values) / spreads) / np.sqrt(12)
-    if not left <= np.clip(1.5 * rounding, _EXACT, _ROUNDED):
+    most = _ROUNDED if len(weights) <= 2 * _FEW_NODES else _ROUNDED_AMONG_MANY
+    if not left <= np.clip(1.5 * rounding, _EXACT, most):
         return None
     errors = max(left, _EXACT) / np.sqrt(len(values)) * np.linalg.norm(inverse, axis=1)
     return weights * spreads[-1] / spreads[:-1], np.abs(weights) > _SIGNIFICANT * errors
@@ -252,7 +264,8 @@ def may_be_chance(values: Floats, relation: Relation) -> bool:
     """Tell whether a relation holds among ratings that are few enough to agree by themselves."""
     terms = values[:, [relation.node, *relation.others]]
     terms = terms[~np.isnan(terms).any(axis=1)]
-    return len(terms) <= _SHORT_DIARY and bool((terms == terms.round()).all())
+    # Rows that repeat a time were averaged, so a few ratings are not whole.
+    return len(terms) <= _SHORT_DIARY and bool(np.mean(terms == terms.round()) > 0.75)
 
 
 def doubt_relations(

@@ -16,12 +16,14 @@ from ..io.reading import Reading
 from ..io.table import Table
 from ..support import Floats
 from ..support.errors import counted, listing, quoted
+from .dependence import information
 from .signals import column_means
 
 # Fewer values could be sorted, or all differ, by chance.
 _FEWEST_ROWS, _FEWEST_CYCLING = 8, 24
 
 _COLUMNS_COMPARED = 200
+_LOG_ODDS = 7
 
 _ANNOTATION = re.compile(
     r"(.+ )?(start|end|stop|length|width|pos|position|bp|chr|chrom|chromosome|gc|entrez|"
@@ -54,6 +56,8 @@ def id_columns(table: Table, data: Sequence[int]) -> list[int]:
     distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).mean(axis=0)
     rising = (steps > 0).sum(axis=0) / np.maximum(1, (steps != 0).sum(axis=0))
     is_sorted = whole & (rising == 1) & (len(values) >= _FEWEST_ROWS) & (np.median(rising) < 0.7)
+    # A column that is nearly all zeros is often sorted by chance.
+    is_sorted[is_sorted] = information(values[:, is_sorted]) > _LOG_ODDS + np.log(len(edge))
     sizes = _sizes(values)
     others_differ = whole.mean() < 0.5 or np.median(distinct) < 0.6
     at_an_end = np.isin(np.arange(len(edge)), (0, 1, len(edge) - 1))

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..io.cells import NO_NAME, loose, name_text, one_spelling
-from ..io.header import SUBJECT_WORD, is_time_word
+from ..io.header import is_subject_word, is_time_word
 from ..io.reading import Reading
 from ..io.times import CLOCK, EVEN, NUMBERS, possible_times, to_times
 from ..support import Floats, Ints
@@ -80,9 +80,7 @@ def _places_in_time(grid: Grid, reading: Reading) -> Floats | None:
     title, times, is_certain = min(dated, key=lambda each: np.count_nonzero(np.diff(each[1])))
     steps = np.diff(times)
     rows = np.arange(len(times))
-    is_stacked = any(
-        SUBJECT_WORD.fullmatch(loose(t)) and len(set(c)) < len(c) for t, c in grid.rows.items()
-    )
+    is_stacked = any(is_subject_word(t) and len(set(c)) < len(c) for t, c in grid.rows.items())
     if any((np.diff(each) > 0).all() for _, each, _ in dated):
         return None
     if np.sum(steps < 0) >= max(2, _ONE_WAY * np.count_nonzero(steps)):
@@ -143,7 +141,7 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         return
     for title in keys:
         written = grid.rows[title].tolist()
-        ids = one_spelling(written)
+        ids = one_spelling(written, short_too=is_subject_word(title))
         if ids != written:
             other, usual = next(pair for pair in zip(written, ids, strict=True) if len({*pair}) > 1)
             reading.note(
@@ -210,7 +208,7 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
         return grid
     if not keys:
         return replace(_taking(grid, np.argsort(times[:, 0])), transposed=grid.transposed)
-    if (undated := np.isnan(times).any(axis=1)).any():
+    if (undated := ~np.isfinite(times).all(axis=1)).any():
         if not np.isnan(grid.values[undated]).all():
             raise InputError(
                 f"A row of {grid.origin} has no {listing(keys)}. Complete or remove it."

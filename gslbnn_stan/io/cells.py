@@ -89,11 +89,18 @@ def loose(text: str) -> str:
     return re.sub(r"(?<=\w)[\s._-]+(?=\w)", " ", text.replace("’", "'"))
 
 
-def one_spelling(names: Sequence[str]) -> list[str]:
-    """Return the names with the commonest spelling for those that differ only in letter case."""
-    counts = Counter(names).most_common()
-    usual = {name.casefold(): name for name, _ in reversed(counts) if name not in NO_NAME}
-    return [name if name in NO_NAME else usual[name.casefold()] for name in names]
+def one_spelling(names: Sequence[str], *, short_too: bool = True) -> list[str]:
+    """Return the names with the commonest spelling for those that differ in case or a last dot.
+
+    Without `short_too`, codes such as Aa and aa stay apart.
+    """
+    usual: dict[str, str] = {}
+    spelling = {}
+    for name, _ in Counter(names).most_common():
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        is_code = len(key) <= 2 and key.isalpha() and not short_too
+        spelling[name] = name if is_code or name in NO_NAME else usual.setdefault(key, name)
+    return [spelling[name] for name in names]
 
 
 def as_names(values: Iterable[Any]) -> Names:

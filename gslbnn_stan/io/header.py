@@ -52,6 +52,11 @@ def is_index_word(title: str) -> bool:
     return bool(_INDEX_WORD.fullmatch(loose(words)))
 
 
+def is_subject_word(title: str) -> bool:
+    """Tell whether a column's title is one that subjects' ids go by."""
+    return bool(SUBJECT_WORD.fullmatch(loose(title)))
+
+
 def is_time_word(title: str) -> bool:
     """Tell whether a column's title is one that the times of observations go by."""
     return bool(_TIME_WORD.fullmatch(loose(title)))
@@ -191,6 +196,10 @@ def _above_names(rows: Rows, expected: Expected, reading: Reading) -> Top:
             return Top(at + 1)  # pandas' titles for columns that have none
         if first.isdigit() or (first and any(map(expected.names_node, cells))):
             return Top(at)
+        below = sample[at + 1] if at + 1 < len(sample) else []
+        are_titles = not any(is_value(cell) or expected.names_node(cell) for cell in below)
+        if are_titles and "" in cells[1:] and filled(below) > filled(cells):
+            continue  # Names of groups of columns, above the titles.
         titles = listing(filter(None, cells))
         reading.note("header", f"Read as the header of {rows.origin}: {titles}.")
         return Top(at + 1, cells)

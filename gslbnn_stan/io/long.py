@@ -8,7 +8,7 @@ import numpy as np
 
 from ..support.errors import InputError, listing, quoted
 from .cells import loose, one_spelling, with_near_matches
-from .header import TOTAL
+from .header import TOTAL, is_subject_word
 from .reading import Reading, check_nodes, check_shape
 from .table import Table
 from .times import possible_times, to_times
@@ -39,7 +39,7 @@ def from_long(table: Table, names: Sequence[str], reading: Reading) -> Table:
     table.check_numbers([value])
     keys = pd.DataFrame({at: table.cells(at, None) for at in (node, *splits, time)}, dtype=object)
     for at in splits:
-        keys[at] = one_spelling(keys[at].tolist())
+        keys[at] = one_spelling(keys[at].tolist(), short_too=is_subject_word(titles[at]))
     values = table.values[:, value]
     is_placed = ((keys[node] != "") & (keys[time] != "")).to_numpy()
     for row in np.flatnonzero(~is_placed & ~np.isnan(values)):

@@ -176,7 +176,7 @@ def _is_remark(cells: Sequence[str]) -> bool:
     if not first or is_dash(first):
         return all(is_dash(cell) for cell in cells if cell.strip())
     is_sentence = " " in first and filled(cells) == 1
-    return first.startswith("#") or is_sentence or bool(TOTAL.fullmatch(first))
+    return first.startswith(("#", "```")) or is_sentence or bool(TOTAL.fullmatch(first))
 
 
 def _to_width(row: Row, top: Top, origin: str, may_be_short: bool) -> list[str]:

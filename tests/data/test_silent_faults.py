@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from support import shared_file
 
@@ -98,6 +99,11 @@ def test_a_node_that_follows_from_others_stops(kind, shape):
         read(extended)
     assert_is(read(extended, drop="extra"), table)
     assert_is(read(extended, trust=re.search(r"--trust (\w+)", str(stop.value))[1]), extended)
+
+
+def test_series_too_smooth_for_their_nodes_are_no_loss_of_rank():
+    table = pd.DataFrame(gaussian_filter1d(RNG.normal(size=(80, 45)), 3, axis=0).round(4))
+    assert read(table).sizes == [45]
 
 
 def test_a_constant_sum_is_allowed_but_no_further_loss_of_rank():
@@ -218,6 +224,18 @@ def test_ids_that_differ_in_case_are_one_person():
     ):
         assert [graph.name for graph in data] == ["P01", "P02"]
         assert_is(data, ITEMS[:40])
+
+
+def test_genotypes_that_differ_in_case_stay_apart():
+    table = ITEMS.assign(genotype=np.repeat(["AA", "Aa", "aa", "aa"], 20))
+    assert [graph.name for graph in read(table, by="genotype")] == ["AA", "Aa", "aa"]
+
+
+def test_a_table_of_subjects_as_people_type_it(save):
+    data = read([ITEMS] * 3, names=["s1", "s2", "s3"])
+    text = "Details,,Values\nsubject,arm,age\ns1,control,31\ns2,Control.,45\ns3,drug,28\n```\n"
+    table = subject_table(data, save(text), None)
+    assert column_of(table, "arm", ["s1", "s2", "s3"]) == ["control", "control", "drug"]
 
 
 def subjects_column(cells, save, separator=";", **options):
