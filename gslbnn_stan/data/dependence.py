@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,7 @@ _SPARE_ROWS = 5
 _LOG_ODDS = 12
 _FEW_NODES = 8
 _MOST_NODES = 1000
+_SMALL_TABLE = 5000
 _MOST_RELATIONS = 50
 _SIGNIFICANT = 6
 _CONSTANT_SUM = 1e-3
@@ -65,7 +67,8 @@ def find_relations(values: Floats, names: Sequence[str]) -> list[Relation]:
     columns = np.flatnonzero(information(values) > _LOG_ODDS + 2 * np.log(values.shape[1]))
     complete = values[~np.isnan(values[:, columns]).any(axis=1)]
     distinct = _distinct_rows(complete[:, columns])
-    with serial_blas():
+    # Limiting the threads takes longer than a small table does.
+    with serial_blas() if values.size > _SMALL_TABLE else nullcontext():
         if len(columns) < 2:
             found = []
         elif len(columns) <= min(distinct - _SPARE_ROWS, _MOST_NODES):

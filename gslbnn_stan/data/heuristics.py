@@ -50,7 +50,7 @@ def id_columns(table: Table, data: Sequence[int]) -> list[int]:
     """Return the columns of whole numbers that, unlike others, are sorted, cycle or all differ."""
     edge = sorted({*data[:_COLUMNS_COMPARED], *data[-3:]})
     values = table.values[:, edge]
-    if len(values) < 4 or len(edge) < 3:
+    if len(values) < 4 or len(edge) < 3 or not _whole(values[:_ROWS_COMPARED]).any():
         return []
     steps, whole = np.diff(values, axis=0), _whole(values) & ~np.isnan(values).any(axis=0)
     distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).mean(axis=0)
