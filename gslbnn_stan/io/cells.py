@@ -89,6 +89,20 @@ def loose(text: str) -> str:
     return re.sub(r"(?<=\w)[\s._-]+(?=\w)", " ", text.replace("’", "'"))
 
 
+def one_spelling(names: Sequence[str], *, short_too: bool = True) -> list[str]:
+    """Return the names with the commonest spelling for those that differ in case or a last dot.
+
+    Without `short_too`, codes such as Aa and aa stay apart.
+    """
+    usual: dict[str, str] = {}
+    spelling = {}
+    for name, _ in Counter(names).most_common():
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        is_code = len(key) <= 2 and key.isalpha() and not short_too
+        spelling[name] = name if is_code or name in NO_NAME else usual.setdefault(key, name)
+    return [spelling[name] for name in names]
+
+
 def as_names(values: Iterable[Any]) -> Names:
     """Return whole numbers as ints, and anything else as tidy text."""
     values = list(values)
@@ -225,8 +239,8 @@ def choose_decimal(
 ) -> str:
     """Return the decimal mark that the cells show, or refuse cells that could have either."""
     # A worksheet's numbers reach here with a point, whatever the user's text files have.
-    if reading.decimal and delimiter != "":
-        return reading.decimal
+    if reading.layout.decimal and delimiter != "":
+        return reading.layout.decimal
     votes: Counter[str] = Counter()
     doubtful: dict[str, str] = {}
     for cells in rows:
@@ -239,8 +253,8 @@ def choose_decimal(
                 return votes.most_common(1)[0][0]
     if votes:
         return votes.most_common(1)[0][0]
-    if reading.decimal:
-        return reading.decimal
+    if reading.layout.decimal:
+        return reading.layout.decimal
     # Commas separate the cells only where the decimal mark is a point.
     if delimiter == "," and "," in doubtful:
         reading.note("thousands", f"{quoted(doubtful[','])} in {origin} is read as thousands.")
