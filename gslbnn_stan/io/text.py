@@ -32,7 +32,7 @@ Opener = Callable[[], IO[bytes]]
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # A few names among numbers cannot tell one single-byte encoding from another, so there is one.
-_LEGACY = ("cp1252", "gb18030", "shift_jis")
+_LEGACY = ("cp1252", "cp1251", "gb18030", "shift_jis")
 _NUMBER = re.compile(r"[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$)", re.I)
 _LINES_SEARCHED = 100_000
 _END = "\uffff"
@@ -150,7 +150,8 @@ def _encoding(opener: Opener, origin: str) -> str:
 
     _check_size(opener, origin)
     with opener() as stream:
-        content = stream.read()
+        # Lines of plain numbers would drown the few letters that tell one encoding from another.
+        content = b"".join(line for line in stream if b"\0" in line or not line.isascii())
     given = current_reading().layout.encoding
     candidates = [*_UNICODE, *([given] if given else _LEGACY)]
     found = chardet.detect(

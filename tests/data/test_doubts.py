@@ -171,6 +171,7 @@ def test_formulas_that_xlsxwriter_left_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
+        ("cp1251", "Москва Казань Самара Пермь Омск"),
         ("gbk", "北京 上海 广州 深圳 成都"),
         ("cp1252", "Genève Zürich Köln Málaga Tromsø"),
     ],
@@ -184,7 +185,6 @@ def test_names_survive_their_encoding(encoding, names, save):
     ("encoding", "names"),
     [
         ("cp1250", "Łódź Kraków Gdańsk Poznań Wrocław"),
-        ("cp1251", "Москва Казань Самара Пермь Омск"),
         ("cp1253", "α β γ δ ε"),
     ],
 )
