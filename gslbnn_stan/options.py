@@ -21,6 +21,7 @@ from .io.reading import Layout
 from .network.layers import DEFAULT_DEPTH, LAYERS, check_layers
 from .network.parameters import PARAMETERS
 from .network.prior import LogNormal, Prior
+from .signals.distances import PRIOR_DISTANCES, with_prior_distances
 from .support.errors import InputError, check_count
 
 if TYPE_CHECKING:
@@ -134,7 +135,9 @@ INPUT = Section(
     "input",
     (
         file_list("signals", "tables of observations (rows) by nodes"),
-        file_list("distances", "square matrices of dissimilarities"),
+        file_list(
+            "distances", "square matrices of dissimilarities; beside --signals, they give the prior"
+        ),
         Option("nodes-in-rows", "signals have a row per node", kind=bool),
         Option("drop", "columns or nodes to leave out", "NAME", count="several"),
         Option(
@@ -186,8 +189,6 @@ INPUT = Section(
     ),
     "CSV or TSV (also compressed), xlsx, Parquet, SPSS, Stata, .npy, .npz, .mat or .mtx. A file is "
     "one graph, except a 3-D array. FILE:NAME picks a sheet or a variable.",
-    one_of=("signals", "distances"),
-    required=True,
 )
 PREPROCESSING = Section(
     "from signals to distances",
@@ -234,7 +235,7 @@ def split_covariate(word: str) -> tuple[str | None, str]:
 
 def input_files(args: argparse.Namespace) -> list[Path]:
     """Return the files that `read_data` opens, without ``NAME=`` and ``:SHEET``."""
-    options = (*INPUT.one_of, *LABELS.one_of, "confounds")
+    options = ("signals", "distances", *LABELS.one_of, "confounds")
     words = [word for option in options for word in getattr(args, option, None) or ()]
     words += [file for _, file in _covariate_files(getattr(args, "covariates", None) or ())]
     return [split_part(word)[0] for word in words]
@@ -270,7 +271,7 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
         if files := getattr(args, kind, None):
             shared[kind] = [Path(file) for file in files]
     transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
-    if args.distances:
+    if not args.signals:
         if args.date_order:
             raise InputError("Options such as --date-order apply to --signals. Leave it out here.")
         shared.pop("nodes_in_rows", None)
@@ -280,13 +281,21 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
             "The fit was made from distances, so it has no transforms or metric for signals. "
             "Give --distances, computed in the same way as those it was fitted to."
         )
-    return GraphData.from_signals(
+    similarities = shared.pop("similarities", False)
+    data = GraphData.from_signals(
         args.signals,
         transforms=stored.transforms if stored else ",".join(transforms or ()),
         metric=stored.metric if stored else metric or "sqeuclidean",
         confounds=args.confounds,
         **shared,
     )
+    if not args.distances:
+        return data
+    of_files = {name: shared[name] for name in ("encoding", "trust") if name in shared}
+    similarities = similarities or bool(like and like.layout.similarities)
+    given = GraphData.from_distances(args.distances, similarities=similarities, **of_files)
+    layout = replace(data.layout, similarities=similarities)
+    return with_prior_distances(replace(data, layout=layout), given)
 
 
 def _check_adjusted_alike(args: argparse.Namespace, fitted: Layout) -> None:
@@ -427,6 +436,10 @@ def check_options(args: argparse.Namespace) -> None:
             raise InputError(
                 f"--{name} needs --no-labels: only that models the signals themselves."
             )
+    if args.signals and args.distances and not args.no_labels:
+        raise InputError("--signals and --distances together need --no-labels. Give one of them.")
+    if args.no_labels and set(args.covariates or ()) & set(COVARIATES.keywords):
+        raise InputError("The built-in --covariates do not apply to --no-labels. Leave them out.")
     if args.factors is not None:
         check_count("factors", args.factors, 0)
     if args.no_labels:
@@ -435,7 +448,6 @@ def check_options(args: argparse.Namespace) -> None:
             *_NETWORK.options,
             _TRAINING.options[-1],
             PREPROCESSING.options[-1],
-            COVARIATES,
         ):
             if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
                 raise InputError(f"--{option.key} does not apply to --no-labels. Leave it out.")
@@ -519,9 +531,11 @@ def build_model(args: argparse.Namespace, data: GraphData) -> Model:
 def check_input_options(args: argparse.Namespace) -> None:
     """Refuse the options about input and beliefs that are wrong whatever the files hold."""
     given = {name: value for name, value in vars(args).items() if value}
+    if not (args.signals or args.distances):
+        raise InputError("One of --signals and --distances is required.")
     check_preprocessing(",".join(given.get("transform", ())), given.get("metric", "sqeuclidean"))
     for name in ("transform", "metric", "nodes_in_rows", *_OF_SIGNALS, *_ADJUSTING):
-        if args.distances and name in given:
+        if not args.signals and name in given:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"Options such as {flag} apply to --signals. Leave it out here.")
     for name, needs in _NEEDS.items():
@@ -590,7 +604,8 @@ def _words(option: Option, value: Any) -> list[str]:
 def programs_for(options: Mapping[str, Any]) -> list[str]:
     """Return the built-in programs that a fit with these options is likely to run."""
     if options.get("no_labels"):
-        return ["signals" if options.get("exact") else "normal_means"]
+        default = "network_prior" if options.get("distances") else "normal_means"
+        return ["signals" if options.get("exact") else default]
     if options.get("positives_only"):
         return ["positives"]
     return ["marginalised"] if options.get("varying") else ["gslbnn", "reparameterised", "layers"]
@@ -603,6 +618,7 @@ def carry_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def check_covariates_used(args: argparse.Namespace, data: GraphData, used: Collection[str]) -> None:
     """Refuse covariates that nothing would read. Only a fit chooses the built-in ones."""
+    used = [*used, PRIOR_DISTANCES]
     idle = [word for word in args.covariates or () if word in COVARIATES.keywords]
     if idle := idle or [name for name in data.graphs[0].covariates if name not in used]:
         raise InputError(

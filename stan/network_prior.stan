@@ -31,6 +31,7 @@ parameters {
   // steep, and a ridge along which delta times the mean weight cancels b.
   real free_delta, free_b;
   vector[J] beta;
+  real<lower=0, upper=1> ceiling;
   #include blocks/spike_and_slab_parameters.stan
 }
 transformed parameters {
@@ -46,7 +47,7 @@ transformed parameters {
     jacobian += log_theta + log(unit) + log_inv_logit(free_delta) + log_inv_logit(shifted_b);
 
     vector[P] weight = table[:, k:(k + 1)] * shares;
-    vector[P] chance = inv_logit(log_odds(weight, x, delta, b, beta));
+    vector[P] chance = ceiling * inv_logit(log_odds(weight, x, delta, b, beta));
     vector[P] if_none = spike_log_densities(estimate, variance, size, spike);
     vector[P] if_edge = slab_log_densities(estimate, variance, size, size_spread, positive);
     // The larger of the two is taken out, so that neither overflows.
@@ -58,6 +59,7 @@ transformed parameters {
 }
 model {
   #include blocks/priors.stan
+  ceiling ~ beta(6, 2);
   #include blocks/spike_and_slab_priors.stan
   target += log_lik;
 }

@@ -4,7 +4,7 @@
 //   Sigma^-1 = D (I - rho) D                         rho holds the partial correlations
 //   rho[i, j] ~ (1 - pi[i, j]) spike + pi[i, j] slab
 //   pi[i, j] = edge_share                            or, given distances from another source,
-//   logit(pi[i, j]) = delta * weight[i, j] - b       with the unrolled network's weights at theta
+//   pi[i, j] = ceiling * inv_logit(delta * weight[i, j] - b)     with the network's weights at theta
 //
 // Lambda holds the loadings of any common factors, and Psi the known noise of coarse answers. B has
 // a flat prior, so it is integrated out: the data are the correlations of the residuals.
@@ -32,7 +32,7 @@ data {
 
   vector[2] prior_share;                       // the location and scale of logit(edge_share)
 
-  // The network. Without it theta, delta and b only follow their priors, and with it edge_share does.
+  // The network. Without it its parameters only follow their priors, and with it edge_share does.
   int<lower=0, upper=1> has_network;
   vector[has_network * P] distance;
   int<lower=0> J;                              // covariates
@@ -60,6 +60,7 @@ parameters {
   matrix[sum(nodes), K] Lambda;
   real<lower=0> theta, delta, b;
   vector[J] beta;
+  real<lower=0, upper=1> ceiling;              // distances alone make no edge certain
 }
 transformed parameters {
   real log_prior_rho;
@@ -69,7 +70,8 @@ transformed parameters {
     if (has_network) {
       vector[P] weight = dpg_weights(theta, table, knots, 1,
                                      distance, nodes, depth, accelerated, every_pair);
-      logit_pi = delta * weight - b + (J > 0 ? x * beta : zeros_vector(P));
+      vector[P] eta = delta * weight - b + (J > 0 ? x * beta : zeros_vector(P));
+      logit_pi = logit(ceiling * inv_logit(eta));
     }
     vector[P] if_none = log1m_inv_logit(logit_pi)
                         + spike_log_densities(rho, extra_variance, size, spike);
@@ -91,6 +93,7 @@ model {
   #include blocks/edge_share_prior.stan
   #include blocks/spike_and_slab_priors.stan
   #include blocks/priors.stan
+  ceiling ~ beta(6, 2);
   D ~ lognormal(0.5, 1);
   to_vector(Lambda) ~ std_normal();
   target += log_prior_rho;

@@ -297,9 +297,12 @@ def _read_table(table: Any) -> _Table:
 
 def _overlay(defaults: _Table, own: _Table) -> _Table:
     """Return a job's keys over the defaults. Its `edges`, say, also replace their `groups`."""
+    # Only a fit without labels takes both kinds of input.
+    inputs = () if (defaults.fixed | own.fixed).get("no-labels") else ("signals", "distances")
 
     def kept(inherited: dict[str, Any], given: list[str], flags: Flags) -> dict[str, Any]:
-        replaced = {rival for key in given for rival in flags.rivals.get(key, [key])}
+        rivals = flags.rivals | dict.fromkeys(inputs, inputs)
+        replaced = {rival for key in given for rival in rivals.get(key, [key])}
         return {key: value for key, value in inherited.items() if key not in replaced}
 
     given = [*own.fixed, *own.grid]

@@ -358,6 +358,8 @@ def _learn(args: Args) -> None:
     """Estimate a weighted graph without any labels."""
     if args.covariates:
         raise InputError("Covariates need labels to learn from. Leave them out, or use `fit`.")
+    if args.signals and args.distances:
+        raise InputError("`learn` takes --signals or --distances. For both, use `fit --no-labels`.")
     if args.adjust or args.confounds:
         raise InputError("`learn` takes no --adjust or --confounds. Use `fit --no-labels`.")
     _check_outputs(args, output=check_table_path)
@@ -371,7 +373,7 @@ def _learn(args: Args) -> None:
 @_command(
     Option("output", "a .html", "FILE", required=True),
     Option("graph", "the graph to draw (default: the first)", "NAME"),
-    replace(INPUT, title="held-out input", required=False),
+    replace(INPUT, title="held-out input"),
     LABELS,
     first=_FIT_FILE,
 )

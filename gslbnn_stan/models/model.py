@@ -104,6 +104,8 @@ class Model:
             )
         if data.graphs[0].regressors is not None:
             raise InputError("adjust= and confounds= need Model.without_labels. Leave them out.")
+        if has_prior_distances(data):
+            raise InputError("Signals with other distances need Model.without_labels.")
         if prior and belief:
             raise InputError("A prior and a belief each set the prior. Give one of them.")
         if varying and len(data) < 2:

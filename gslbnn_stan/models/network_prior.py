@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp
+from scipy.special import betaln, expit, logit, logsumexp
 
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start
@@ -55,19 +55,22 @@ _KNOT_STEP = 0.15
 # Stan is given at least so many pairs, and a few more of a large graph.
 _SAMPLE = 200
 _WARMUP = 250
+# The beta prior of the ceiling, as in the programs.
+_CEILING = np.array([6, 2])
 _DRAWS_COMPARED = 200
 # A smaller gain, in nats, is no more than the further parameters could bring by chance.
 _LEAST_GAIN = 4
 
 
 class NetworkPriorModel(SignalsModel):
-    """A pair's prior log odds are ``delta * weight - b + x @ beta``, as in the paper's model."""
+    """A pair's prior is ``ceiling * inv_logit(delta * weight - b + x @ beta)``."""
 
     prior: Prior
     parameters = ("theta", "delta", "b", "size")
     reading = (
         "A pair's prior log odds of an edge are delta times the network's weight at theta, less b. "
-        f"Edge_share is their mean probability. {SignalsModel.reading.partition('. ')[2]}"
+        "The probability is then multiplied by ceiling, so that no edge is certain beforehand. "
+        f"Edge_share is its mean. {SignalsModel.reading.partition('. ')[2]}"
     )
     sections = (*SignalsModel.sections[:2], "Distances", *SignalsModel.sections[2:])
 
@@ -152,6 +155,7 @@ class NetworkPriorModel(SignalsModel):
         network = {
             "theta": np.exp(self.prior.theta.mu),
             "delta": np.exp(self.prior.delta.mu - 2 * self.prior.delta.sigma),
+            "ceiling": 0.75,
             "b": np.exp(self.prior.b.mu - self.prior.b.sigma),
         }
         return [each | network for each in super().stan_inits(chains, seed)]
@@ -249,9 +253,9 @@ class NetworkPriorModel(SignalsModel):
         """The sentences about the prior probability of an edge."""
         covariates = ", ".join(self.specification.covariate_names)
         return (
-            "Its log odds were δw - b, where w is the pair's weight from an unrolled dual proximal "
-            f"gradient network of {self.specification.depth} accelerated layers at θ, on distances "
-            f"from another source (Wasserman and Mateos, 2024)"
+            "It was c/(1 + exp(b - δw)), with c ~ beta(6, 2), where w is the pair's weight from an "
+            f"unrolled dual proximal gradient network of {self.specification.depth} accelerated "
+            "layers at θ, on distances from another source (Wasserman and Mateos, 2024)"
             f"{f', plus linear terms in {covariates}' * bool(covariates)}. Their priors were "
             f"{self.prior}."
         )
@@ -264,21 +268,32 @@ class NetworkPriorModel(SignalsModel):
         """Return the likelihood of the z scores under draws from the prior."""
         self._check_prior_known()
         draws = Draws.from_points(self._density.draw(count, rng))
+        draws = draws.including(ceiling=rng.beta(*_CEILING, count))
         return self.likelihood(self.data, draws.including(**self.hyperprior.draw(count, rng)), 0)
 
     def log_prior(self, draws: Draws, statistics: xr.Dataset) -> Draws:
         """Return the log density of each parameter's prior."""
-        slab = super().log_prior(draws, statistics).without(PARAMETERS[:1])
+        slab = self._log_prior_of_the_rest(draws, statistics)
         network = Draws.from_points(self._density.log_density(draws.points), draws.chains)
         return network.including(**slab.variables)
 
     def power_scaled(self, draws: Draws, statistics: xr.Dataset) -> tuple[Floats, Floats]:
         """Return the parameters, unconstrained, and their log prior."""
         network = self._density.unconstrain(draws.points)
-        slab = super().log_prior(draws, statistics).without(PARAMETERS[:1]).scalars.sum(axis=1)
+        slab = self._log_prior_of_the_rest(draws, statistics).scalars.sum(axis=1)
         log_prior = slab - self._density.penalty(network).sum(axis=1)
-        order = [PARAMETERS.index(name) for name in draws.extra if name in PARAMETERS]
-        return np.c_[network, unconstrained(draws.variables)[:, order]], log_prior
+        others = dict(zip(PARAMETERS, unconstrained(draws.variables).T, strict=True))
+        others["ceiling"] = logit(draws["ceiling"])
+        return np.column_stack(
+            [network, *(others[n] for n in draws.extra if n in others)]
+        ), log_prior
+
+    def _log_prior_of_the_rest(self, draws: Draws, statistics: xr.Dataset) -> Draws:
+        """Return that of the spike, the slab and the ceiling, on their unconstrained scales."""
+        ceiling = _CEILING @ np.log([draws["ceiling"], 1 - draws["ceiling"]]) - betaln(*_CEILING)
+        return (
+            super().log_prior(draws, statistics).without(["edge_share"]).including(ceiling=ceiling)
+        )
 
 
 def _left_out(prior_log_odds: Floats, log_bayes_factor: Floats) -> Floats:

@@ -157,7 +157,7 @@ class SignalsModel(Kind):
             return run_once(program, data, longer, starts).thinned(_THINNING)
 
         run = sample(attempt, replace(settings, exact=True), 0.9)
-        return run if self.specification.depth else run.without(NETWORK_PARAMETERS)
+        return run if self.specification.depth else run.without([*NETWORK_PARAMETERS, "ceiling"])
 
     @cached_property
     def _hints(self) -> Hints:

@@ -268,7 +268,9 @@ def plot_distance_prior(prediction: Prediction, *, ax: Axes | None = None) -> Ax
         # Pairs that would be drawn on top of each other are drawn once.
         places = np.round(600 * distances / np.abs(distances).max()) + 2000 * np.round(200 * chance)
         shown = np.unique(places, return_index=True)[1]
-        ax.scatter(distances[shown], chance[shown], 14, colour, marker=marker, alpha=0.6, label=label)
+        ax.scatter(
+            distances[shown], chance[shown], 14, colour, marker=marker, alpha=0.6, label=label
+        )
     ax.set(xlabel="Distance", ylabel="Edge probability", ylim=(-0.02, 1.02))
     ax.legend(fontsize=8, loc="center right")
     return ax

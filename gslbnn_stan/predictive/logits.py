@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, log_expit, ndtri
 
 from ..data.checks import NodeSet
 from ..data.graph import Graph, pair_ends
@@ -163,6 +163,23 @@ class NetworkLogits(Logits):
 
     def _pruned(self, pairs: np.ndarray) -> np.ndarray:
         return self._table.pruned[pairs]
+
+
+class CappedLogits(Logits):
+    """Multiplies other logits' probabilities by the parameter of this name, which is under 1."""
+
+    def __init__(self, uncapped: Logits, name: str) -> None:
+        super().__init__(uncapped.data, uncapped.specification, uncapped.draws)
+        self._uncapped = uncapped
+        self._name = name
+
+    def with_draws(self, draws: Draws) -> Logits:
+        """Return the same graphs' logits under other draws."""
+        return CappedLogits(self._uncapped.with_draws(draws), self._name)
+
+    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
+        log_chance = log_expit(self._uncapped[pairs]) + np.log(self.draws[self._name])
+        return log_chance - np.log(-np.expm1(log_chance))
 
 
 def in_blocks(pairs: np.ndarray, draws: int) -> Iterator[np.ndarray]:

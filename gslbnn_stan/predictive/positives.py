@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from ..backend.build import get_program
 from ..backend.run import generated
@@ -20,7 +20,7 @@ from ..signals.evidence import evidence_columns, evidence_in, with_evidence
 from ..signals.normal_means import Hyperprior, SpikeAndSlab, constrained
 from ..support import Floats, Ints
 from ..support.errors import InputError, RunError
-from .logits import CERTAIN, Likelihood, Logits, check_memory
+from .logits import CERTAIN, CappedLogits, Likelihood, Logits, check_memory
 from .sampled_pairs import weighted_sample
 from .specification import Specification, design_matrix
 from .transfer import spread_over
@@ -166,7 +166,7 @@ class PositivesLogits(Logits):
         """Return that of these labels."""
         edges = self.with_labels(labels)
         is_list = self.specification.supervision == "positives"
-        return Likelihood(ListedLogits(edges.data, edges) if is_list else edges)
+        return Likelihood(CappedLogits(edges, "listed") if is_list else edges)
 
 
 class EditedLogits(PositivesLogits):
@@ -197,15 +197,3 @@ class EditedLogits(PositivesLogits):
     def for_signals(self, data: GraphData, draws: Draws) -> Logits:
         """Refuse: each recording would need a run of Stan."""
         raise InputError("Resampling needs the built-in likelihood. Leave it out.")
-
-
-class ListedLogits(Logits):
-    """The log odds that a pair is an edge, and is on the list."""
-
-    def __init__(self, data: GraphData, edges: Logits) -> None:
-        super().__init__(data, edges.specification, edges.draws)
-        self._edges = edges
-
-    def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
-        log_listed = log_expit(self._edges[pairs]) + np.log(self.draws["listed"])
-        return log_listed - np.log(-np.expm1(log_listed))

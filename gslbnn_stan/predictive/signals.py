@@ -20,7 +20,7 @@ from ..signals.strengths import SampledStrengths, Strengths
 from ..support import Floats, Ints
 from ..support.errors import InputError
 from ..support.parallel import thread_map
-from .logits import Likelihood, Logits, NetworkLogits, check_memory, in_blocks
+from .logits import CappedLogits, Likelihood, Logits, NetworkLogits, check_memory, in_blocks
 from .specification import Specification
 
 #: From about this z score on, a pair stands out from chance.
@@ -46,7 +46,8 @@ class SignalsLogits(Logits):
         #: The prior log odds, if the unrolled network gives them.
         self.network: Logits | None = None
         if specification.depth:
-            self.network = NetworkLogits(as_network_input(data), specification, draws)
+            network = NetworkLogits(as_network_input(data), specification, draws)
+            self.network = CappedLogits(network, "ceiling")
 
     @property
     def scored(self) -> GraphData:

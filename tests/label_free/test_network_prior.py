@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, log_expit
+from scipy.special import expit, logit
 from support import textbook_unroll
 
 import gslbnn_stan as gsl
@@ -60,7 +60,7 @@ def test_the_prior_is_the_papers_network(fit, made):
     draws = fit.draws.thin(2)
     distances = flatten(made[1].to_numpy())
     weights = [textbook_unroll(distances, theta, 200, accelerated=True) for theta in draws.theta]
-    expected = expit(draws.delta * np.transpose(weights) - draws.b).mean(axis=1)
+    expected = np.mean(draws["ceiling"] * expit(draws.delta * np.transpose(weights) - draws.b), 1)
     np.testing.assert_allclose(fit.predict(draws=2).columns["prior_probability"], expected, 1e-4)
 
 
@@ -76,7 +76,7 @@ def test_the_whole_program_has_the_same_prior(made):
     found = log_density(builtin_program("signals"), data, draws)
     weight = textbook_unroll(flatten(distances.to_numpy()), start["theta"], 200, True)[0]
     log_odds = np.array([1, 6]) * weight - start["b"]
-    expected = np.diff(log_expit(log_odds) - log_expit(-log_odds))
+    expected = np.diff(logit(start["ceiling"] * expit(log_odds)))
     assert np.diff(np.diff(found)[::2]) == pytest.approx(expected, abs=0.05)
 
 
