@@ -24,6 +24,7 @@ from ..network.network import Network
 from ..network.parameters import PER_GRAPH, Draws
 from ..predictive.logits import (
     CERTAIN,
+    CappedLogits,
     GraphwiseLogits,
     Likelihood,
     Logits,
@@ -32,7 +33,7 @@ from ..predictive.logits import (
     in_blocks,
     noisy_draws,
 )
-from ..predictive.positives import ListedLogits, damped
+from ..predictive.positives import damped
 from ..predictive.specification import Specification, design_matrix
 from ..predictive.transfer import Request, check_comparable, intercepts, spread_over
 from ..signals.propagation import first_sites, propagate
@@ -587,7 +588,9 @@ class PositivesOfFormat3(MixtureOfFormat3):
     def likelihood(self, data: GraphData, draws: Draws, seed: int) -> Likelihood:
         """Return the likelihood of being listed. The covariates see no non-edge."""
         data = self._recognised(data)
-        return Likelihood(ListedLogits(data, self._logits(_edges_only(data), draws)))
+        listed = CappedLogits(self._logits(_edges_only(data), draws), "listed")
+        listed.data = data
+        return Likelihood(listed)
 
 
 #: The kinds of fit whose method has been replaced, by their specification's `supervision`.
