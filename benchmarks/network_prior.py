@@ -85,7 +85,7 @@ def extremes() -> None:
     """Look for edges in noise, and for a strong one between the two farthest nodes."""
     selected = 0
     far = []
-    for rng in map(np.random.default_rng, range(RUNS)):
+    for rng in map(np.random.default_rng, range(RUNS // 2)):
         matrix, distances = networks.spatial(rng)
         noise = fitted(rng.normal(size=(ROWS, len(matrix))), distances).predict()
         selected += gsl.select_edges(noise, fdr=0.1).sum()

@@ -22,38 +22,35 @@ data {
 }
 transformed data {
   vector[P] variance = square(error);
-  row_vector[K] mean_weight = count' * table / sum(count);
-  row_vector[K] typical_weight = sqrt(count' * square(table) / sum(count));
+  row_vector[K] least_weight;
+  for (k in 1:K) {
+    least_weight[k] = min(table[:, k]);
+  }
 }
 parameters {
   real<lower=log(knots[1]), upper=log(knots[K])> log_theta;
-  // The sampler's coordinates. Logarithms of delta and b would meet walls that grow exponentially
-  // steep, and a ridge along which delta times the mean weight cancels b.
-  real free_delta, free_b;
+  real<lower=0> delta;
+  // The sampler's coordinate for b. Where no pair is pruned, delta times the least weight cancels it.
+  real free_b;
   vector[J] beta;
   real<lower=0, upper=1> ceiling;
   #include blocks/spike_and_slab_parameters.stan
 }
 transformed parameters {
   real theta = exp(log_theta);
-  real delta, b, log_lik, edge_share;
+  real b, log_lik, edge_share;
   {
     int k = find_interval(theta, knots);
     vector[2] shares = knot_shares(theta, knots[k:(k + 1)]);
-    real unit = 0.5 / (typical_weight[k:(k + 1)] * shares);
-    delta = unit * log1p_exp(free_delta);
-    real shifted_b = free_b + delta * mean_weight[k:(k + 1)] * shares;
+    real shifted_b = free_b + delta * least_weight[k:(k + 1)] * shares;
     b = log1p_exp(shifted_b);
-    jacobian += log_theta + log(unit) + log_inv_logit(free_delta) + log_inv_logit(shifted_b);
+    jacobian += log_theta + log_inv_logit(shifted_b);
 
     vector[P] weight = table[:, k:(k + 1)] * shares;
     vector[P] chance = ceiling * inv_logit(log_odds(weight, x, delta, b, beta));
     vector[P] if_none = spike_log_densities(estimate, variance, size, spike);
     vector[P] if_edge = slab_log_densities(estimate, variance, size, size_spread, positive);
-    // The larger of the two is taken out, so that neither overflows.
-    vector[P] larger = fmax(if_none, if_edge);
-    log_lik = dot_product(count, larger + log((1 - chance) .* exp(if_none - larger)
-                                              + chance .* exp(if_edge - larger)));
+    log_lik = dot_product(count, if_edge + log(chance + (1 - chance) .* exp(if_none - if_edge)));
     edge_share = dot_product(count, chance) / sum(count);
   }
 }

@@ -53,8 +53,8 @@ _USUAL_DEGREES = (1.5, 6.0)
 _REACH = 3.5
 _KNOT_STEP = 0.15
 # Stan is given at least so many pairs, and a few more of a large graph.
-_SAMPLE = 200
-_WARMUP = 250
+_SAMPLE = 150
+_WARMUP = 200
 # The beta prior of the ceiling, as in the programs.
 _CEILING = np.array([6, 2])
 _DRAWS_COMPARED = 200
@@ -144,11 +144,11 @@ class NetworkPriorModel(SignalsModel):
         }
         values = starts_around(*self._flat_mode, settings.chains or 1, settings.seed)
         # The distances hardly matter at the start.
-        coordinates = {"log_theta": self.prior.theta.mu, "free_delta": 0.0}
+        coordinates = {"log_theta": self.prior.theta.mu, "delta": 1.0}
         starts = [Start(v | coordinates | {"free_b": -logit(v["edge_share"])}) for v in values]
         program = builtin_program("network_prior")
-        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.9)
-        return run.without(["log_theta", "free_delta", "free_b"])
+        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.95)
+        return run.without(["log_theta", "free_b"])
 
     def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:
         """Return starts for the whole model, at which the distances hardly matter."""
