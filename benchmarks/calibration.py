@@ -88,7 +88,7 @@ def simulate_ranks(
         graphs,
         graphs=tuple(replace(g, covariates=dict(zip("uv", x, strict=False))) for g, x in parts),
     )
-    source = gsl.Model(graphs, prior=prior, depth=depth, layers="plain", varying=varying)._kind
+    source = gsl.Model(graphs, prior=prior, depth=depth, layers="plain", varying=varying).kind
     while len(rows) < replications:
         truth = source._prior_draws(1, rng)
         true_values, true_logits = quantities(graphs, truth, design, depth)

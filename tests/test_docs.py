@@ -1,3 +1,5 @@
+import doctest
+import importlib
 import re
 import runpy
 
@@ -18,3 +20,11 @@ def test_links_between_pages_lead_somewhere():
                 titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
                 assert anchor in slugs, (page, path, anchor)
+
+
+def test_the_docstrings_examples_run():
+    sources = [p for p in (ROOT / "gslbnn_stan").rglob("*.py") if ">>> " in p.read_text("utf-8")]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in sources]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(each.attempted for each in results) >= len(names) > 0
+    assert not any(each.failed for each in results)

@@ -155,7 +155,7 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     if task.saved_fit is not None:
         fit_file.write_bytes(task.saved_fit)
         fit = load_fit(fit_file)
-    train = fit._kind.graphs if fit else scratch.read(args)
+    train = fit.kind.graphs if fit else scratch.read(args)
     # A bad test file should show before the fit's time is spent.
     test_args = scratch.arguments(PREDICT_FLAGS, task.job.test or {})
     test = scratch.read(test_args, train) if task.job.test else None
@@ -200,7 +200,7 @@ def _more_careful(last: Settings) -> dict[str, Any]:
 def fit_columns(fit: Fit, attempts: int) -> Row:
     """Return a fit's status, message, estimates and diagnostics, as plain values."""
     diagnosis, settings = fit.diagnose(), fit.settings
-    said = [*diagnosis.problems, *diagnosis.warnings, *fit._kind.graphs.warnings]
+    said = [*diagnosis.problems, *diagnosis.warnings, *fit.kind.graphs.warnings]
     if attempts > 1:
         said.insert(
             0,

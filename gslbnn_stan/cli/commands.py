@@ -132,7 +132,7 @@ def _check_outputs(args: Args, **checks: Callable[[str], object]) -> None:
 def _fit_and_data(args: Args) -> tuple[Fit, GraphData]:
     """Return the saved fit, and the input read as the fit's own was."""
     fit = gsl.load_fit(args.fit)
-    data = read_data(args, like=fit._kind.graphs)
+    data = read_data(args, like=fit.kind.graphs)
     check_covariates_used(args, data, fit.specification.covariate_names)
     return fit, data
 
@@ -241,18 +241,18 @@ def _predict(args: Args) -> int:
     fit, data = _fit_and_data(args)
     options = carry_options(args) | _keywords(args, "interval", "resample")
     options["strengths"] = not args.no_strengths
-    prediction = fit.predict(fit._kind.as_known(data) if args.edges else data, **options)
+    prediction = fit.predict(fit.kind.as_known(data) if args.edges else data, **options)
     selected = np.zeros(1, bool) if args.fdr is None else gsl.select_edges(prediction, fdr=args.fdr)
     # Any refusal comes before anything is written.
     tables = {args.centrality: prediction.centrality} if args.centrality else {}
     if args.lagged:
         tables[args.lagged] = prediction.select_lagged(args.fdr or 0.1)
-    frame = prediction._rows(args.above and selected | (prediction.probability > args.above))
+    frame = prediction.rows_where(args.above and selected | (prediction.probability > args.above))
     if args.fdr is not None:
         frame["selected"] = selected[frame.index].astype(int)
         false = (1 - prediction.probability[selected]).sum()
         note(f"Selected {selected.sum():,} edges, of which {false:,.1f} are expected to be false.")
-    prediction._write(frame, args.output)
+    prediction.save_frame(frame, args.output)
     note(f"Wrote {len(frame):,} pairs to {args.output}.")
     for path, table in tables.items():
         write_table(table, path)
@@ -564,12 +564,12 @@ def summary_record(fit: Fit) -> dict[str, Any]:
     return {
         "converged": diagnosis.converged,
         "verdict": diagnosis.verdict,
-        "warnings": [*diagnosis.problems, *diagnosis.warnings, *fit._kind.graphs.warnings],
+        "warnings": [*diagnosis.problems, *diagnosis.warnings, *fit.kind.graphs.warnings],
         "parameters": {name: absent | row for name, row in summary.to_dict("index").items()},
         "diagnostics": diagnosis.measures,
         "table": fit.audit.to_dict()["table"],
         "modes": fit.audit.to_dict()["modes"],
-        "data": fit._kind.graphs.describe(),
+        "data": fit.kind.graphs.describe(),
         "prior": fit.prior.to_dict(),
         "specification": fit.specification.to_dict(),
         "settings": asdict(fit.settings),
@@ -588,11 +588,11 @@ def print_summary(fit: Fit, *, details: bool) -> None:
     diagnosis, user = fit.diagnose(), fit.specification.program
     print(diagnosis if details else diagnosis.verdict, end="\n\n")
     print_parameters(without_graphs(fit.summary()))
-    for remark in fit._kind.remarks(fit.draws):
+    for remark in fit.kind.remarks(fit.draws):
         print(remark, end="\n\n")
     if details:
-        print(f"Data:    {fit._kind.graphs.describe()}")
-    model, evaluation = fit._kind.describe(fit.settings, fit.audit)
+        print(f"Data:    {fit.kind.graphs.describe()}")
+    model, evaluation = fit.kind.describe(fit.settings, fit.audit)
     print(f"Prior:   {f'as {user.name} states; its data were ' if user else ''}{fit.prior}")
     print(f"Model:   {model}")
     print(f"Run:     {fit.settings.method}, seed {fit.settings.seed}; {evaluation}")

@@ -419,10 +419,10 @@ def _is_regular(column: Floats) -> bool:
 def naming_column(table: Table, candidates: Sequence[int]) -> int | None:
     """Return the column that names the rows: distinct text if there is any, else an id."""
 
-    def merit(at: int) -> tuple[bool, ...]:
+    def score(at: int) -> tuple[bool, ...]:
         cells, is_name = table.cells(at), not _DESCRIPTION.fullmatch(loose(table.title(at)))
         return is_name, not is_numbering(cells), len(set(cells)) == len(cells), at in table.unread
 
     if table.index and isinstance(table.index[0], str) and not is_numbering(table.index):
         return None
-    return max(candidates, key=merit, default=None)
+    return max(candidates, key=score, default=None)

@@ -358,7 +358,7 @@ class GraphData:
         """
         import pandas as pd
 
-        ends, (nodes, node_codes) = pair_ends(self.sizes, pairs), self._node_codes
+        ends, (nodes, node_codes) = pair_ends(self.sizes, pairs), self.node_codes
         names = [graph.name for graph in self]
         graphs = pd.Categorical(names, categories=list(dict.fromkeys(names)))
         return pd.DataFrame(
@@ -370,7 +370,7 @@ class GraphData:
             index=pairs,
         )
 
-    def _graph_of(self, pairs: Ints) -> Ints:
+    def graph_of(self, pairs: Ints) -> Ints:
         """Return the position of the graph that each of these pairs belongs to."""
         return np.searchsorted(self.offsets, pairs, side="right") - 1
 
@@ -385,13 +385,13 @@ class GraphData:
         return [index for index, graph in enumerate(self) if not np.isnan(graph.labels).all()]
 
     @cached_property
-    def _node_codes(self) -> tuple[list[Any], Ints]:
+    def node_codes(self) -> tuple[list[Any], Ints]:
         """The distinct names of all the graphs' nodes, and each node's place among them."""
         codes: dict[str | int, int] = {}
         places = [codes.setdefault(node, len(codes)) for graph in self for node in graph.nodes]
         return list(codes), np.array(places, dtype=np.int32)
 
-    def _locate(self, graph: int | str | None) -> tuple[Graph, slice]:
+    def locate(self, graph: int | str | None) -> tuple[Graph, slice]:
         """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
         names = [each.name for each in self]
         if graph is None and len(names) > 1:

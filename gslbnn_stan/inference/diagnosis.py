@@ -88,6 +88,8 @@ class Audit:
         About the data and the model, not about convergence.
     problems : tuple of str
         What else fails the verdict.
+    excess_spread : float or None
+        In a pooled fit whose graphs clearly differ, how many times too far their edge counts stray.
     """
 
     table: TableCheck | None
@@ -96,6 +98,15 @@ class Audit:
     pareto_k: float | None
     warnings: tuple[str, ...]
     problems: tuple[str, ...] = ()
+    excess_spread: float | None = None
+
+    @property
+    def graphs_differ(self) -> str:
+        """The words for `excess_spread`."""
+        return (
+            f"The graphs' edge counts stray {self.excess_spread:.1f} times as far from their "
+            "predictions as they should"
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that JSON can hold."""
@@ -112,6 +123,7 @@ class Audit:
             pareto_k=values["pareto_k"],
             warnings=tuple(values["warnings"]),
             problems=tuple(values.get("problems", ())),
+            excess_spread=values.get("excess_spread"),
         )
 
 

@@ -293,8 +293,8 @@ def _best_names(texts: Sequence[Row]) -> list[list[str]]:
     # An empty line parts a title from the table.
     gaps = [at for at in range(1, len(texts)) if texts[at][0] > texts[at - 1][0] + 1]
     candidates = [cells for _, cells in texts[max(gaps, default=0) :]]
-    merit = max(map(_merit_as_header, candidates))
-    return [cells for cells in candidates if _merit_as_header(cells) == merit]
+    score = max(map(_score_as_header, candidates))
+    return [cells for cells in candidates if _score_as_header(cells) == score]
 
 
 def _header_by_shape(first: Sequence[str], height: int) -> bool | None:
@@ -361,7 +361,7 @@ def _is_names(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def _merit_as_header(cells: Sequence[str]) -> tuple[bool, int]:
+def _score_as_header(cells: Sequence[str]) -> tuple[bool, int]:
     return not cells[0].startswith("# "), len({cell.strip() for cell in cells} - {""})
 
 

@@ -216,7 +216,7 @@ def _choose_delimiter(sample: list[str]) -> str:
     """Return the separator that splits the most lines alike, and into the cleanest cells."""
     sample = [line for line in sample if not line.startswith("# ")] or sample
 
-    def merit(delimiter: str) -> tuple[float, float]:
+    def score(delimiter: str) -> tuple[float, float]:
         try:
             rows = [row for row in _split(sample, delimiter) if filled(row)]
         except csv.Error:
@@ -237,12 +237,12 @@ def _choose_delimiter(sample: list[str]) -> str:
         doubt = 0.6 - 0.55 * numbers if delimiter == " " else 0
         return round(min(1, alike / len(rows)) - dirty / len(cells) - doubt, 1), numbers
 
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = max(_DELIMITERS, key=lambda delimiter: merits[delimiter][0])
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(_DELIMITERS, key=lambda delimiter: scores[delimiter][0])
     # "1,5 2,5 3,5" splits evenly at its commas too, but only at its spaces into numbers.
-    if best == "," and merits[" "][1] == 1 and merits[","][1] < 1:
+    if best == "," and scores[" "][1] == 1 and scores[","][1] < 1:
         return " "
-    return best if merits[best][0] > 0 else ","
+    return best if scores[best][0] > 0 else ","
 
 
 def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:

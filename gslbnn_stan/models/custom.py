@@ -169,7 +169,7 @@ class CustomModel(PooledModel):
     @property
     def dimensions(self) -> Dimensions:
         """The names along its vectors. Those declared with `node_count` take the nodes'."""
-        by_node = _NODE_VECTOR.findall(self._user.code), ("node", self.data._node_codes[0])
+        by_node = _NODE_VECTOR.findall(self._user.code), ("node", self.data.node_codes[0])
         return {**super().dimensions, **dict.fromkeys(*by_node)}
 
     def data_at(self, log_knots: Floats) -> dict[str, Any]:
@@ -200,7 +200,9 @@ class CustomModel(PooledModel):
             lambda last: _starts(program, (last or pilot).draws, settings.chains or 1),
             self.adapt_delta,
         )
-        user = replace(self._examine(table, run.draws), steering=json.loads(to_json(self.steering)))
+        user = replace(
+            self._examine(table, run.draws), steering=json.loads(to_json(self.sampler_data))
+        )
         found = [f"{user.obstacle} Until then, predictions and LOO are refused."] * bool(
             user.obstacle
         )

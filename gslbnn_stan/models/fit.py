@@ -57,7 +57,7 @@ class Fit:
         audit: Audit,
         versions: dict[str, str],
     ) -> None:
-        self._groups, self._kind = dict(groups), kind
+        self._groups, self.kind = dict(groups), kind
         self.data, self.target = kind.data, kind.target
         self.prior, self.specification = kind.prior, kind.specification
         self.settings, self.audit, self.versions = settings, audit, versions
@@ -105,9 +105,9 @@ class Fit:
         """
         if methods:
             sampling = of_sampling(self.settings, self.diagnose(), self.versions)
-            return with_references([*self._kind.methods(self.draws, self.settings), *sampling])
+            return with_references([*self.kind.methods(self.draws, self.settings), *sampling])
         if interval not in self._summaries:
-            posterior = self._groups["posterior"].drop_vars(self._kind.derived, errors="ignore")
+            posterior = self._groups["posterior"].drop_vars(self.kind.derived, errors="ignore")
             scalars = scalars_of(posterior)
             self._summaries[interval] = summarise(scalars, self.settings.method, interval)
         return self._summaries[interval].copy()
@@ -171,27 +171,28 @@ class Fit:
         -------
         Prediction
         """
-        data = self._kind.graphs if data is None else check_graph_data(data)
-        data = self._kind.with_distances(data, distances)
+        data = self.kind.graphs if data is None else check_graph_data(data)
+        data = self.kind.with_distances(data, distances)
         data = data if self.specification.has_labels else with_communities(data)
         check_between("interval", interval, 0, 1)
-        count = self._kind.enough_draws(data) if draws is None else check_count("draws", draws)
+        count = self.kind.enough_draws(data) if draws is None else check_count("draws", draws)
         request = Request(density_belief(data, density, degree), extrapolate, self.settings.seed)
         if resample != 0 and resample is not None:
             check_count("resample", resample, 10)
         if not (diagnosis := self.diagnose()):
             warn(f"The fit failed its diagnostics. {' '.join(diagnosis.problems)}")
         with serial_blas():
-            logits = self._kind.predictor(data, self.draws.thin(count), request)
+            logits = self.kind.predictor(data, self.draws.thin(count), request)
         training = (
-            None if self.target else lambda: self._likelihood(None, self.draws.thin(100)).logits
+            None if self.target else lambda: self.likelihood(None, self.draws.thin(100)).logits
         )
         return Prediction(logits, interval, resample, request.seed, training, strengths)
 
-    def _likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
+    def likelihood(self, data: GraphData | None = None, draws: Draws | None = None) -> Likelihood:
+        """Return the likelihood of some graphs under some draws: by default the fit's own."""
         data = self.data if data is None else data
         with serial_blas():
-            return self._kind.likelihood(data, draws or self.draws, self.settings.seed)
+            return self.kind.likelihood(data, draws or self.draws, self.settings.seed)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, atomically, that `load_fit` and ``arviz.from_netcdf`` open.
@@ -199,9 +200,7 @@ class Fit:
         The groups are saved as they stand in `idata`, with any that were added or replaced.
         """
         current = arviz_compat.groups_of(self.idata) if "idata" in vars(self) else {}
-        write_fit(
-            path, self._groups | current, self._kind, self.settings, self.audit, self.versions
-        )
+        write_fit(path, self._groups | current, self.kind, self.settings, self.audit, self.versions)
 
 
 def load_fit(path: PathLike) -> Fit:

@@ -199,7 +199,7 @@ class HierarchicalModel(PooledModel):
 
     @cached_property
     def _approximation(self) -> Approximation:
-        owner = self.data._graph_of(self.data.labelled_pairs)
+        owner = self.data.graph_of(self.data.labelled_pairs)
         return approximate(self.posterior, self.marginal, owner)
 
     @property
@@ -209,7 +209,7 @@ class HierarchicalModel(PooledModel):
         return {**super().dimensions, "tau": ("parameter", PARAMETERS), **by_graph}
 
     @property
-    def steering(self) -> dict[str, Any]:
+    def sampler_data(self) -> dict[str, Any]:
         """The data of ``varying.stan`` beyond those of ``gslbnn.stan``."""
         return {"guess": self._approximation.guess, "prior_tau": PRIOR_TAU}
 
@@ -262,7 +262,7 @@ class HierarchicalModel(PooledModel):
         logs = np.hstack([np.log(near.points[:, :3]), near.beta])
         centre, covariance = logs.mean(axis=0), np.cov(logs.T)
         covariance[:3, :3] += (spread @ spread.swapaxes(1, 2)).mean(axis=0)
-        owner = self.data._graph_of(self.data.labelled_pairs)
+        owner = self.data.graph_of(self.data.labelled_pairs)
 
         def expand(index: int) -> tuple[Floats, ...]:
             graph, design = self.data.graphs[index], self.posterior.design[:, owner == index]
@@ -310,10 +310,10 @@ def _corrected(run: Run) -> Run:
     A refused draw repeats the one before, so poor weights show in R-hat and the effective size.
     """
     log_weight, shape = run.draws["log_weight"], run.statistics["log_lik_total"].shape
-    luck = np.random.default_rng(run.settings.seed).exponential(size=len(log_weight))
+    log_uniform = np.random.default_rng(run.settings.seed).exponential(size=len(log_weight))
     kept = np.arange(len(log_weight))
     for i in kept[kept % shape[1] > 0]:
-        kept[i] = i if log_weight[i] + luck[i] > log_weight[kept[i - 1]] else kept[i - 1]
+        kept[i] = i if log_weight[i] + log_uniform[i] > log_weight[kept[i - 1]] else kept[i - 1]
     draws = replace(run.draws.without(["log_weight"]).take(kept), chains=shape[0])
     log_lik = run.statistics["log_lik_total"].ravel()[kept].reshape(shape)
     return replace(run, draws=draws, statistics=run.statistics | {"log_lik_total": log_lik})

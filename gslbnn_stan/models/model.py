@@ -28,7 +28,7 @@ from .fit import Fit
 from .kind import Kind, with_communities
 from .lagged import LaggedModel
 from .network_prior import NetworkPriorModel
-from .pooled import GRAPHS_DIFFER, check_edges_are_near
+from .pooled import check_edges_are_near
 from .positives import GraphSimulator, PositivesModel, SignalSimulator, SimulatedModel
 from .signals import SignalsModel
 from .storage import kind_of
@@ -115,7 +115,7 @@ class Model:
         if not (positives_only or "evidence" in sets or data.graphs[0].covariates):
             check_edges_are_near(data)
         program = _program(stan_file, extra_data)
-        is_paper = prior is not None and prior.origin.startswith(Prior.paper().origin)
+        is_paper = prior is not None and prior.is_papers
         first = layers or ("plain" if is_paper else first_layers(data))
         outline = Specification(depth, first, data.preprocessing, (), program, bool(varying))
         make = PositivesModel.of_list if positives_only else kind_of(outline).of
@@ -129,11 +129,17 @@ class Model:
         self._take(kind, stan_file)
         self._may_vary = varying is None and not is_paper
 
-    def _take(self, kind: Kind, stan_file: PathLike | None = None) -> Model:
-        self._kind, kind.stan_file = kind, stan_file
+    def _take(self, kind: Kind, stan_file: PathLike | None = None) -> None:
+        self.kind, kind.stan_file = kind, stan_file
         self.data, self.target = kind.data, kind.target
         self.prior, self.specification = kind.prior, kind.specification
-        return self
+
+    @classmethod
+    def of_kind(cls, kind: Kind, stan_file: PathLike | None = None) -> Model:
+        """Return the model of a kind that has already been given its data and its prior."""
+        model = cls.__new__(cls)
+        Model._take(model, kind, stan_file)
+        return model
 
     @classmethod
     def without_labels(
@@ -210,7 +216,7 @@ class Model:
                 if any(simulators)
                 else model_of_signals(data, outline, Belief(belief))
             )
-        return cls.__new__(cls)._take(kind, stan_file)
+        return cls.of_kind(kind, stan_file)
 
     def __repr__(self) -> str:
         return f"<Model: {self.specification}; {self.data.describe()}; {self.prior}>"
@@ -283,21 +289,17 @@ class Model:
                     replace(settings, warmup=kind.warmup(settings)) if is_open else settings
                 )
 
-            run, audit, specification = infer(kind := self._kind)
-            differ = tuple(text for text in audit.warnings if text.endswith(GRAPHS_DIFFER))
-            if differ and self._may_vary and settings.method == "nuts" and not exact:
+            run, audit, specification = infer(kind := self.kind)
+            if audit.excess_spread and self._may_vary and settings.method == "nuts" and not exact:
                 note(
-                    f"{differ[0].removesuffix(GRAPHS_DIFFER)}, so each graph gets its own "
-                    "parameters. --no-varying pools them."
+                    f"{audit.graphs_differ}, so each graph gets its own parameters. --no-varying "
+                    "pools them."
                 )
                 varied = replace(specification, varying=True)
                 kind = kind_of(varied)(self.data, None, self.prior, varied)
                 run, audit, specification = infer(kind)
-            elif differ and self._may_vary:
-                others = tuple(text for text in audit.warnings if text not in differ)
-                audit = replace(
-                    audit, warnings=others, problems=(f"{differ[0]} Or say --no-varying.",)
-                )
+            elif audit.excess_spread:
+                audit = _with_spread_said(audit, is_problem=self._may_vary)
         versions = {
             "gslbnn_stan": __version__,
             "cmdstan": run.cmdstan_version,
@@ -312,7 +314,7 @@ class Model:
 
     def stan_code(self) -> str:
         """Return the Stan program, with its includes resolved."""
-        return self._kind.stan_code()
+        return self.kind.stan_code()
 
     def stan_data(self, *, exact: bool = False) -> dict[str, Any]:
         """Return the program's data.
@@ -323,13 +325,25 @@ class Model:
             Ask for the exact evaluation instead of the table, or for every pair.
         """
         with serial_blas():
-            return self._kind.stan_data(exact)
+            return self.kind.stan_data(exact)
 
     def stan_inits(self, *, chains: int = 4, seed: int = 1) -> list[dict[str, Any]]:
         """Return one start per chain, spread around the posterior."""
         chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
         with serial_blas():
-            return self._kind.stan_inits(chains, seed)
+            return self.kind.stan_inits(chains, seed)
+
+
+def _with_spread_said(audit: Audit, is_problem: bool) -> Audit:
+    """Say that a pooled fit's graphs differ. That fails the verdict unless the user chose it."""
+    text = (
+        f"{audit.graphs_differ}, so with one theta, delta and b, a graph's intervals and false "
+        "discovery rates are too confident. Let each have its own parameters, with --varying "
+        "(varying=True) and NUTS."
+    )
+    if is_problem:
+        return replace(audit, problems=(f"{text} Or say --no-varying.",))
+    return replace(audit, warnings=(*audit.warnings, text))
 
 
 def model_of_signals(data: GraphData, outline: Specification, belief: Belief) -> SignalsModel:
@@ -364,5 +378,5 @@ def _program(
 def model_of(fit: Fit, *, data: GraphData | None = None, depth: int | None = None) -> Model:
     """Return the model that a fit came from, for other labels or with another depth."""
     with serial_blas():
-        kind = fit._kind.with_changes(data or fit.data, depth or fit.specification.depth)
-    return Model.__new__(Model)._take(kind)
+        kind = fit.kind.with_changes(data or fit.data, depth or fit.specification.depth)
+    return Model.of_kind(kind)

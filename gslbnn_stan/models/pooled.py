@@ -71,10 +71,6 @@ _FEWEST_GRAPHS, _LEVEL = 3, 0.001
 _EXCESS = 3.2
 # Pointwise output is on by default for up to this many labels: about 200 MB a chain.
 _MOST_POINTWISE = 10_000
-GRAPHS_DIFFER = (
-    ", so with one theta, delta and b, a graph's intervals and false discovery rates are too "
-    "confident. Let each have its own parameters, with --varying (varying=True) and NUTS."
-)
 
 
 class PooledModel(Kind):
@@ -152,9 +148,11 @@ class PooledModel(Kind):
         """Run Stan, and measure the modes, the layers and what the labels say."""
         run, known = self._accelerator.sample(settings), (self.posterior, self.marginal)
         layer_gap, about_layers = self.layer_gap
-        spread = spread_warnings(self.data, self.specification, run.draws, self.posterior.design)
+        spread = excess_spread(self.data, self.specification, run.draws, self.posterior.design)
         modes, found = check_modes(self.marginal, run.draws.theta), signal_warnings(*known)
-        audit = Audit(run.check, modes, layer_gap, run.pareto_k, (*found, *about_layers, *spread))
+        audit = Audit(
+            run.check, modes, layer_gap, run.pareto_k, (*found, *about_layers), (), spread
+        )
         return self._widened(run), audit, self.specification
 
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
@@ -193,7 +191,7 @@ class PooledModel(Kind):
             pointwise=data["pointwise"],
         )
         pairs = self.data.pair_frame().assign(distance=self.data.distances, label=self.data.labels)
-        ends = self.data._node_codes[1][pair_ends(self.data.sizes)]
+        ends = self.data.node_codes[1][pair_ends(self.data.sizes)]
         pairs[["first_node", "second_node"]] = ends + 1
         modes = _SEVERAL_MODES if len(self.marginal.modes()) > 1 else ""
         return Exported(data, pairs.astype({"label": "Int8"}), guide + modes)
@@ -250,14 +248,14 @@ class PooledModel(Kind):
         return Accelerator(self.posterior, self.marginal, self.data_at)
 
     @property
-    def steering(self) -> dict[str, Any]:
+    def sampler_data(self) -> dict[str, Any]:
         """Any data of the program beyond those of ``gslbnn.stan``."""
         return {}
 
     def data_at(self, log_knots: Floats) -> dict[str, Any]:
         """Return the program's data with a table at these knots. Without any, it is exact."""
         network, design = self.posterior.network, self.posterior.design
-        return model_data(network, self.data, design, self.prior, log_knots) | self.steering
+        return model_data(network, self.data, design, self.prior, log_knots) | self.sampler_data
 
     def _prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
         return Draws.from_points(self.prior_density().draw(count, rng))
@@ -414,14 +412,14 @@ def _separable(posterior: Posterior, marginal: Marginal) -> bool:
     return False
 
 
-def spread_warnings(
+def excess_spread(
     data: GraphData, specification: Specification, draws: Draws, design: Floats
-) -> list[str]:
-    """Warn if the graphs' edge counts stray from those predicted. `design` is of labelled pairs."""
+) -> float | None:
+    """Return `Audit.excess_spread`. The `design` is of the labelled pairs."""
     known = data.labelled_pairs
-    owner = np.unique(data._graph_of(known), return_inverse=True)[1]
+    owner = np.unique(data.graph_of(known), return_inverse=True)[1]
     if owner.max() + 1 < _FEWEST_GRAPHS:
-        return []
+        return None
     points = draws.points
     # A real draw near the middle: the mean of a bent posterior may lie outside it.
     at = points[
@@ -434,18 +432,15 @@ def spread_warnings(
     misses -= variance * misses.sum() / variance.sum()
     total, freedom = float((misses**2 / variance).sum()), len(misses) - 1
     if total < _EXCESS * freedom or chdtrc(freedom, total) > _LEVEL:
-        return []
-    return [
-        f"The graphs' edge counts stray {np.sqrt(total / freedom):.1f} times as far from their "
-        f"predictions as they should{GRAPHS_DIFFER}"
-    ]
+        return None
+    return math.sqrt(total / freedom)
 
 
 def model_data(
     network: Network, data: GraphData, design: Floats, prior: Prior, log_knots: Floats
 ) -> dict[str, Any]:
     """Return the data of ``gslbnn.stan``, given the labelled pairs' covariates and any knots."""
-    pairs, (names, codes) = data.labelled_pairs, data._node_codes
+    pairs, (names, codes) = data.labelled_pairs, data.node_codes
     first_node, second_node = codes[pair_ends(data.sizes, pairs)].T + 1
     return {
         "G": len(data),
@@ -454,7 +449,7 @@ def model_data(
         "distance": data.distances,
         "L": len(pairs),
         "labelled": pairs + 1,
-        "graph": data._graph_of(pairs) + 1,
+        "graph": data.graph_of(pairs) + 1,
         "node_count": len(names),
         "first_node": first_node,
         "second_node": second_node,

@@ -160,6 +160,12 @@ class Prior:
             origin="the paper's",
         )
 
+    @property
+    def is_papers(self) -> bool:
+        """Whether it keeps any of the three priors of `paper`."""
+        paper = Prior.paper()
+        return any(getattr(self, name) == getattr(paper, name) for name in PARAMETERS)
+
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that JSON can hold and ``Prior(**values)`` takes back."""
         return asdict(self)

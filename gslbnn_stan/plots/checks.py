@@ -54,7 +54,7 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     from ..models.fit import Fit
 
     model = check_model_or_fit(model)
-    specification, prior = model.specification, model._kind.prior_density().prior
+    specification, prior = model.specification, model.kind.prior_density().prior
     curve = SparsityCurve.of(Network.of(model.data, specification.depth, specification.layers))
     theta = np.exp(curve.log_theta)
     density, weight = axes = panels(ax, 2, (5.2, 4))
@@ -216,8 +216,8 @@ def plot_chains(
     if kind == "rank" and draws.chains < 2:
         raise InputError("A rank plot compares chains, and this fit has one. Use kind='trace'.")
     posterior = arviz_compat.groups_of(fit.idata)["posterior"]
-    rows = scalars_of(posterior.drop_vars(fit._kind.derived, errors="ignore"))
-    names, parameters = list(rows), fit._kind.parameters if parameters is None else parameters
+    rows = scalars_of(posterior.drop_vars(fit.kind.derived, errors="ignore"))
+    names, parameters = list(rows), fit.kind.parameters if parameters is None else parameters
     if isinstance(parameters, str) or not 2 <= len(set(parameters)) <= 6:
         raise InputError(f"Give a list of two to six parameters, from: {', '.join(names)}.")
     shown = {}

@@ -59,7 +59,7 @@ def plot_network(
     Axes
     """
     if isinstance(prediction, LearnedGraph):
-        chosen, pairs = prediction.data._locate(graph)
+        chosen, pairs = prediction.data.locate(graph)
         values, title = prediction.weight[pairs] / prediction.weight[pairs].max(), "Relative weight"
     else:
         chosen, pairs = check_prediction(prediction).locate(graph)

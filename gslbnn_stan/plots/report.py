@@ -75,8 +75,8 @@ def write_report(
         write_study_report(fit, path)
         return
     report = _Report(check_fit(fit), data, graph)
-    own = fit._kind.graphs
-    (data or own)._locate(graph or 0)
+    own = fit.kind.graphs
+    (data or own).locate(graph or 0)
     if data is not None:  # Graphs that cannot be predicted are an error, not a missing part.
         _ = report.prediction
     parts = {
@@ -99,7 +99,7 @@ def write_report(
         "Methods": report.methods,
         "How it was fitted": report.provenance,
     }
-    titles = tracked(fit._kind.sections, "Writing the report")
+    titles = tracked(fit.kind.sections, "Writing the report")
     sections = {title: found for title in titles if (found := section(parts[title]))}
     cautions = (*own.warnings, *report.findings)
     write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
@@ -144,7 +144,7 @@ class _Report:
 
     def parameters(self) -> Iterator[str]:
         interval = "" if self.fit.settings.method == "map" else " Low to high is a 95% interval."
-        yield paragraph(f"{self.fit._kind.reading}{interval}")
+        yield paragraph(f"{self.fit.kind.reading}{interval}")
         yield table(without_graphs(self.fit.summary()))
 
     def spread(self) -> Iterator[str]:
@@ -174,7 +174,7 @@ class _Report:
         yield paragraph(
             "The network turns distances into each pair's prior. It gives every node some near "
             "neighbours, so the prior varies at one distance. "
-            + " ".join(self.fit._kind.remarks(self.fit.draws)[1:])
+            + " ".join(self.fit.kind.remarks(self.fit.draws)[1:])
         )
         yield picture(
             lambda figure: plot_distance_prior(self.prediction, ax=figure.subplots()),
@@ -268,7 +268,7 @@ class _Report:
         draws = self._replicates(_REPLICATED_PAIRS, data, "posterior_check")
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
         whose = self._whose if data is self.given else "training graphs"
-        observed = self.fit._kind.observations
+        observed = self.fit.kind.observations
         yield paragraph(
             f"The {observed} of the {whose}, against {draws} sets simulated from the fit. A "
             "p-value near 0 or 1 marks a feature that the model does not reproduce."
@@ -306,8 +306,8 @@ class _Report:
         yield from map(paragraph, self.fit.summary(methods=True).split("\n\n"))
 
     def cross_validation(self) -> Iterator[str]:
-        data = self.fit._kind.observed
-        if self.fit._kind.loo_unit(None) == "pair" and len(data.labelled_pairs) > _MOST_LOO_PAIRS:
+        data = self.fit.kind.observed
+        if self.fit.kind.loo_unit(None) == "pair" and len(data.labelled_pairs) > _MOST_LOO_PAIRS:
             raise InputError("PSIS-LOO of so many pairs can take minutes. Call loo(fit) in Python.")
         result = loo(self.fit, refits=0)
         yield paragraph(
@@ -363,12 +363,12 @@ class _Report:
     def provenance(self) -> Iterator[str]:
         fit, (model, evaluation) = (
             self.fit,
-            self.fit._kind.describe(self.fit.settings, self.fit.audit),
+            self.fit.kind.describe(self.fit.settings, self.fit.audit),
         )
         settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
         entries = {
-            "Data": fit._kind.graphs.describe(),
-            "Distances": fit._kind.graphs.preprocessing or "given ready-made",
+            "Data": fit.kind.graphs.describe(),
+            "Distances": fit.kind.graphs.preprocessing or "given ready-made",
             "Model": model,
             "Prior": fit.prior,
             "Evaluation": evaluation,
@@ -376,7 +376,7 @@ class _Report:
             "Software": ", ".join(f"{name} {value}" for name, value in fit.versions.items()),
         }
         yield markup().definitions(entries)
-        yield from map(paragraph, fit._kind.graphs.notes)
+        yield from map(paragraph, fit.kind.graphs.notes)
 
     @property
     def _is_training(self) -> bool:
@@ -391,7 +391,7 @@ class _Report:
         return self.fit.predict(data[data.graphs.index(self.prediction.locate(self.graph or 0)[0])])
 
     def strengths(self) -> Iterator[str]:
-        if not self.prediction._has_strengths:
+        if not self.prediction.has_strengths:
             return
         prediction = self._one_graph
         [chosen] = prediction.data
@@ -400,7 +400,7 @@ class _Report:
         yield paragraph(
             f"These are of graph {chosen.name!r}. A strength is the posterior mean of a partial "
             "correlation, with a negligible one counted as zero. "
-            + " ".join(self.fit._kind.remarks(self.fit.draws))
+            + " ".join(self.fit.kind.remarks(self.fit.draws))
         )
         yield picture(
             lambda figure: plot_strengths(prediction, ax=figure.subplots()),

@@ -297,7 +297,7 @@ def plot_edge_intervals(
     own, [ax] = check_prediction(prediction).locate(graph)[1], panels(ax, 1, (6, 7))
     best = own.start + np.argsort(-np.abs(prediction.strength[own]))[: check_count("top", top)]
     best = best[np.argsort(-prediction.strength[best])]
-    rows = np.column_stack([prediction._strength_columns[name][best] for name in STRENGTHS])
+    rows = np.column_stack([prediction.strength_columns[name][best] for name in STRENGTHS])
     _draw_intervals(
         ax, pair_names(prediction.data.pair_frame(best)), rows, prediction.probability[best] < 0.5
     )

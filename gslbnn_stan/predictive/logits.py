@@ -207,7 +207,7 @@ class GraphwiseLogits(Logits):
 
     def _split(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, int, Logits]]:
         """Yield which of the pairs are in a graph, where its pairs start, and its logits."""
-        owners = self.data._graph_of(pairs)
+        owners = self.data.graph_of(pairs)
         for index in np.unique(owners).tolist():
             if index not in self._graphs:
                 columns = [self.draws[name][:, index] for name in PER_GRAPH]

@@ -55,7 +55,7 @@ class Inputs:
         if specification.uses_signals:
             data = with_evidence(data)
             for index, evidence in enumerate(evidence_in(data)):
-                pairs = data._locate(index)[1]
+                pairs = data.locate(index)[1]
                 own = evidence.estimates
                 prior = SpikeAndSlab(constrained(own.parameters))
                 log_bayes_factor[pairs] = prior.log_bayes_factor(own.estimate, own.error)[:, 0]

@@ -47,9 +47,10 @@ class PairTable:
 
     def save(self, path: PathLike) -> None:
         """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
-        self._write(self.to_frame(), path)
+        self.save_frame(self.to_frame(), path)
 
-    def _write(self, frame: pd.DataFrame, path: PathLike) -> None:
+    def save_frame(self, frame: pd.DataFrame, path: PathLike) -> None:
+        """Write a table of these graphs' pairs, as `save` does."""
         write_edges(frame, path, nodes={graph.name: graph.nodes for graph in self.data})
 
     def _matrix(self, graph: int | str | None, column: str) -> pd.DataFrame:
@@ -62,12 +63,12 @@ class PairTable:
             else self._arrays()
         )
         check_choice("column", column, arrays)
-        chosen, pairs = self.data._locate(graph)
+        chosen, pairs = self.data.locate(graph)
         nodes = list(chosen.nodes)
         return pd.DataFrame(to_square(arrays[column][pairs], chosen.size), nodes, nodes)
 
     def _network(self, graph: int | str | None, present: np.ndarray) -> nx.Graph:
-        chosen, pairs = self.data._locate(graph)
+        chosen, pairs = self.data.locate(graph)
         values = {name: column[pairs] for name, column in self._arrays().items()}
         return as_networkx(chosen, present[pairs], values)
 
@@ -95,9 +96,9 @@ class Prediction(PairTable):
         training: Callable[[], Logits] | None = None,
         strengths: bool = True,
     ) -> None:
-        self._has_strengths = strengths and logits.has_strengths
+        self.has_strengths = strengths and logits.has_strengths
         self.logits, self.data, self.interval = logits, logits.data, interval
-        self._resample, self._seed, self._training = resample, seed, training
+        self._resample, self._seed, self.training_logits = resample, seed, training
         self._of_parameters = _summarise(logits, interval)
         self.probability = self._of_parameters[0]
         if resample:  # So that a refusal comes at once.
@@ -122,7 +123,7 @@ class Prediction(PairTable):
 
     def locate(self, graph: int | str | None) -> tuple[Graph, slice]:
         """Return a graph, chosen by position or name, and where its pairs are in the arrays."""
-        return self.data._locate(graph)
+        return self.data.locate(graph)
 
     def to_frame(self, *, above: float | None = None) -> pd.DataFrame:
         """Return a row per pair: `graph`, `source`, `target`, and the five arrays.
@@ -132,7 +133,7 @@ class Prediction(PairTable):
         never observed together, `observed` marks it with 0.
         With `above`, only the pairs that are more probable are kept.
         """
-        return self._rows(None if above is None else self.probability > above)
+        return self.rows_where(None if above is None else self.probability > above)
 
     def to_matrix(
         self, graph: int | str | None = None, *, column: str = "probability"
@@ -227,11 +228,11 @@ class Prediction(PairTable):
 
     def save(self, path: PathLike, *, above: float | None = None) -> None:
         """Write `to_frame` atomically as CSV, TSV, Parquet or GraphML, by the path's suffix."""
-        self._write(self.to_frame(above=above), path)
+        self.save_frame(self.to_frame(above=above), path)
 
     def _arrays(self) -> dict[str, Floats]:
         return (
-            {name: getattr(self, name) for name in COLUMNS} | self.columns | self._strength_columns
+            {name: getattr(self, name) for name in COLUMNS} | self.columns | self.strength_columns
         )
 
     @cached_property
@@ -272,7 +273,8 @@ class Prediction(PairTable):
         """The upper end of p's equal-tailed interval."""
         return self._spread[2]
 
-    def _rows(self, wanted: np.ndarray | None) -> pd.DataFrame:
+    def rows_where(self, wanted: np.ndarray | None) -> pd.DataFrame:
+        """Return the rows of `to_frame` at which a mask is true, or all of them."""
         import pandas as pd
 
         pairs = None if wanted is None else np.flatnonzero(wanted)
@@ -287,31 +289,33 @@ class Prediction(PairTable):
         return frame
 
     def _check_strengths(self) -> None:
-        if not self._has_strengths:
+        if not self.has_strengths:
             raise InputError(
                 "Strengths need the signals, which distances and a saved fit to labels lack. Give "
                 "--signals, and leave out --no-strengths."
             )
         _ = self.logits.scored  # Before any thread needs it.
 
-    def _strengths(self, graph: int | str | None) -> Strengths:
+    def strength_posterior(self, graph: int | str | None) -> Strengths:
+        """Return the posterior of one graph's strengths."""
         self._check_strengths()
         chosen, own = self.locate(graph)
         return self.logits.strengths(self.data.graphs.index(chosen), self.probability[own])
 
     def _centralities(self, graph: int | str | None) -> dict[str, Floats]:
-        strengths = self._strengths(graph)
+        strengths = self.strength_posterior(graph)
         chosen = self.locate(graph)[0]
         [evidence] = evidence_in(self.logits.scored[self.data.graphs.index(chosen)])
         return centralities(strengths, evidence.estimates, chosen.groups, self._seed)
 
     @cached_property
-    def _strength_columns(self) -> dict[str, Floats]:
-        if not self._has_strengths:
+    def strength_columns(self) -> dict[str, Floats]:
+        """The arrays `strength`, `strength_low` and `strength_high`, if there are signals."""
+        if not self.has_strengths:
             return {}
         self._check_strengths()
         parts = thread_map(
-            lambda index: self._strengths(index).summary(self.interval),
+            lambda index: self.strength_posterior(index).summary(self.interval),
             range(len(self.data)),
             stage="Strengths",
         )
@@ -321,7 +325,7 @@ class Prediction(PairTable):
     def strength(self) -> Floats:
         """Each pair's signed partial correlation, with a negligible one counted as zero."""
         self._check_strengths()
-        return self._strength_columns["strength"]
+        return self.strength_columns["strength"]
 
     def strength_draws(self, graph: int | str | None = None) -> xr.Dataset:
         """Return one graph's draws of `strength`, by pair, and of each centrality, by node.
@@ -340,7 +344,9 @@ class Prediction(PairTable):
         draws = measures["strength"].shape[1]
         check_memory(own.stop - own.start, draws)
         coords = pair_coordinates(self.data.pair_frame(np.arange(own.start, own.stop)))
-        drawn = np.vstack([values for _, values in self._strengths(graph).draws(self._seed)])
+        drawn = np.vstack(
+            [values for _, values in self.strength_posterior(graph).draws(self._seed)]
+        )
         variables = {"strength": (("chain", "draw", "pair"), drawn.T[None])}
         for name, values in measures.items():
             variables[f"node_{name}"] = ("chain", "draw", "node"), values.T[None]

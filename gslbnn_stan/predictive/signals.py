@@ -69,7 +69,7 @@ class SignalsLogits(Logits):
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         pairs = np.arange(len(self.estimate))[pairs] if isinstance(pairs, slice) else pairs
         prior = self._prior(pairs)
-        prior_log_odds = prior.prior_log_odds + self._shifts[self.data._graph_of(pairs), None]
+        prior_log_odds = prior.prior_log_odds + self._shifts[self.data.graph_of(pairs), None]
         return prior_log_odds + prior.log_bayes_factor(self.estimate[pairs], self.error[pairs])
 
     def _prior(self, pairs: Ints) -> SpikeAndSlab:
@@ -118,7 +118,7 @@ class SignalsLogits(Logits):
         evidence: Evidence = evidence_in(self.data)[index]
         if evidence.sample.size > MOST_NODES:
             raise InputError(f"Correlations are replicated for at most {MOST_NODES} nodes.")
-        pairs = self.data._locate(index)[1]
+        pairs = self.data.locate(index)[1]
         prior_log_odds = logit(self.prior_probability[pairs, None].clip(1e-9, 1 - 1e-9))
         prior = SpikeAndSlab(self.spike_and_slab(index), prior_log_odds)
         mean, variance = moments(*prior.posterior(self.estimate[pairs], self.error[pairs]))
@@ -168,7 +168,7 @@ class SampledLogits(SignalsLogits):
         """Return one graph's draws."""
         if not self._is_own(index):
             return super().strengths(index, probability)
-        pairs = self.data._locate(index)[1]
+        pairs = self.data.locate(index)[1]
         return SampledStrengths(
             self._drawn("partial", pairs), expit(self._drawn("log_odds", pairs))
         )
@@ -183,7 +183,7 @@ class SampledLogits(SignalsLogits):
         """Return quantiles of the program's own replicates, as (levels, pairs)."""
         if not self._is_own(index):
             return super().replicated_correlations(index, levels)
-        return np.quantile(self._drawn("correlation_rep", self.data._locate(index)[1]), levels, 1)
+        return np.quantile(self._drawn("correlation_rep", self.data.locate(index)[1]), levels, 1)
 
 
 class ZLikelihood(Likelihood):

@@ -80,8 +80,8 @@ class Ratios:
                     if_not = if_edge**leaning / (self.absent[subject] @ if_edge**leaning)
                     mixed = np.outer(if_edge, prevalence) + np.outer(if_not, 1 - prevalence)
                     total[self.pairs[subject]] += np.log(mixed)
-            merit = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
-            chosen[:, merit > best], best = totals[:, merit > best], np.maximum(best, merit)
+            score = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
+            chosen[:, score > best], best = totals[:, score > best], np.maximum(best, score)
         return chosen
 
     def check_equally_clear(self, groups: Sequence[Ints]) -> None:

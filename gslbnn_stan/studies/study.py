@@ -376,7 +376,7 @@ def study(
     -------
     Study
     """
-    given = check_fit(fit)._kind.graphs if data is None else check_graph_data(data)
+    given = check_fit(fit).kind.graphs if data is None else check_graph_data(data)
     settings = make_settings(
         seed=fit.settings.seed if seed is None else seed, warmup=250, draws=draws
     )
@@ -394,7 +394,7 @@ def study(
     with use_cores(cores), serial_blas(), sigterm_unwinds(), diverted(on_warning=said.append):
         if not fit.diagnose():
             warn(f"The fit failed its diagnostics. {' '.join(fit.diagnose().problems)}")
-        whole = fit._kind.prepared(fit._kind.with_distances(given, distances))
+        whole = fit.kind.prepared(fit.kind.with_distances(given, distances))
         graphs = whole if window is None else cut_into_windows(whole, window)
         table = subject_table(graphs, subjects, subject_column)
         groups = None if contrast is None else Design.of_contrast(contrast, table, graphs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import logging
 import numbers
 import sys
@@ -68,7 +69,7 @@ def warn(message: str) -> None:
     if listener := _listeners.get()[0]:
         listener(message)
         return
-    frame, level = sys._getframe(), 1
+    frame, level = inspect.currentframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
         frame, level = frame.f_back, level + 1
     with _filters_in_use:

@@ -88,7 +88,7 @@ class PredictiveCheck:
         if self._likelihood is None:
             raise InputError("Only a posterior check replicates correlations.")
         data = self._likelihood.data
-        chosen, pairs = data._locate(graph)
+        chosen, pairs = data.locate(graph)
         tail = (1 - check_between("interval", interval, 0, 1)) / 2
         with serial_blas():
             levels = np.array([tail, 0.5, 1 - tail])
@@ -146,7 +146,7 @@ def prior_check(
     PredictiveCheck
     """
     model, rng = check_model_or_fit(model), random_numbers(seed)
-    likelihood = model._kind.prior_likelihood(check_count("draws", draws, 2), rng)
+    likelihood = model.kind.prior_likelihood(check_count("draws", draws, 2), rng)
     return _check("prior", likelihood, rng, model.prior.density)
 
 
@@ -174,7 +174,7 @@ def posterior_check(
     """
     fit, rng = check_fit(fit), random_numbers(seed)
     drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
-    likelihood = fit._likelihood(data if data is None else check_graph_data(data), drawn)
+    likelihood = fit.likelihood(data if data is None else check_graph_data(data), drawn)
     if not likelihood.data.labelled_graphs:
         raise InputError(
             "These graphs have no labels to check against. Give adjacency, edges or groups, or "

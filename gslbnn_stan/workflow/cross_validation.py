@@ -57,7 +57,7 @@ class CrossValidation:
     pointwise: pd.DataFrame
     warnings: tuple[str, ...]
     failed: bool = False
-    _labels: str = field(kw_only=True)
+    label_digest: str = field(kw_only=True)
     _data: GraphData = field(kw_only=True)
 
     @property
@@ -68,9 +68,9 @@ class CrossValidation:
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return self._error(self.pointwise["elpd"].to_numpy())
+        return self.error_of(self.pointwise["elpd"].to_numpy())
 
-    def _error(self, pointwise: Floats) -> float:
+    def error_of(self, pointwise: Floats) -> float:
         return standard_error(pointwise, self._data if self.by == "pair" else None)
 
     def __repr__(self) -> str:
@@ -106,7 +106,7 @@ def validation_result(
     digest = hashlib.sha256(labels.tobytes() + str(data.sizes).encode()).hexdigest()
     pointwise = pointwise.reset_index(drop=True)
     return CrossValidation(
-        method, by, pointwise, tuple(messages), failed, _labels=digest, _data=data
+        method, by, pointwise, tuple(messages), failed, label_digest=digest, _data=data
     )
 
 
@@ -141,7 +141,7 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
         If k is too high for more, it is marked as `failed`, and a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    draws, by = fit.draws, fit._kind.loo_unit(by)
+    draws, by = fit.draws, fit.kind.loo_unit(by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     parameters = draws.scalars[:, np.ptp(draws.scalars, axis=0) > 0].T
@@ -149,7 +149,7 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
         parameters.reshape(len(parameters), draws.chains, -1)
     )
     with serial_blas():
-        likelihood = fit._likelihood()
+        likelihood = fit.likelihood()
         data = likelihood.data
         if by == "graph":
             results = _leave_out(graph_log_likelihoods(likelihood), efficiency)
@@ -167,7 +167,7 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
         units = _units_of_pairs(data, by)[:, 0]
         for unit in bad:
             with suppress(InputError), serial_blas():  # It then counts as failed.
-                fit._kind.check_refittable()
+                fit.kind.check_refittable()
                 *scores, converged = _score_fold(fit, data.labelled_pairs[units == unit], by)
                 if converged:
                     p[unit] += elpd[unit] - (exact := scores[by == "pair"].item())
@@ -194,7 +194,7 @@ def quick_elpd(fit: Fit) -> Floats:
     """
     draws = check_posterior(fit, "LOO").draws.thin(_QUICK_DRAWS)
     pairs, elpd = fit.data.labelled_pairs, np.zeros(len(fit.data.labels))
-    for own, log_lik in fit._likelihood(draws=draws).terms(pairs):
+    for own, log_lik in fit.likelihood(draws=draws).terms(pairs):
         least = log_lik.min(axis=1, keepdims=True)
         weights = np.exp(least - log_lik)
         # Ionides's (2008) truncation.
@@ -236,7 +236,7 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name: compare({"plain": a, "deep": b}).')
     by = by or next((v.by for v in fits.values() if isinstance(v, CrossValidation)), None)
-    if by is None and any(check_fit(each)._kind.loo_unit(None) == "pair" for each in fits.values()):
+    if by is None and any(check_fit(each).kind.loo_unit(None) == "pair" for each in fits.values()):
         by = "pair"
     results = {
         name: each if isinstance(each, CrossValidation) else loo(check_fit(each), by=by)
@@ -244,7 +244,7 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     }
     (first_name, first), *_ = results.items()
     for name, each in results.items():
-        if each._labels != first._labels:
+        if each.label_digest != first.label_digest:
             raise InputError(
                 f"{first_name!r} and {name!r} were scored on different labels, so they cannot be "
                 "compared. Fit both to the same labels, with graphs and nodes in the same order."
@@ -263,7 +263,7 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
         "elpd": [each.elpd for each in results.values()],
         "se": [each.se for each in results.values()],
         "elpd_diff": differences.sum(axis=1),
-        "se_diff": [first._error(row) for row in differences],
+        "se_diff": [first.error_of(row) for row in differences],
         "weight": weights,
         "reliable": [not each.warnings for each in results.values()],
     }
@@ -311,7 +311,7 @@ def kfold(
         By node, a pair is predicted once for each of its ends, which each get half of its score.
     """
     data = check_fit(fit).data
-    fit._kind.check_refittable()
+    fit.kind.check_refittable()
     by = choose_unit(data, by, ("graph", "pair", "node"))
     names = _node_names(data) if by == "node" else unit_names(data, by)
     folds = min(_DEFAULT_FOLDS, len(names)) if folds is None else folds
@@ -366,7 +366,7 @@ def _units_of_pairs(data: GraphData, by: str) -> np.ndarray:
     if by == "node":
         owners = _labelled_ends(data)
     else:
-        owners = pairs if by == "pair" else data._graph_of(pairs)
+        owners = pairs if by == "pair" else data.graph_of(pairs)
     return np.unique(owners, return_inverse=True)[1].reshape(len(pairs), -1)
 
 
@@ -379,12 +379,12 @@ def _score_fold(fit: Fit, held: np.ndarray, by: str) -> tuple[Floats, Floats, bo
     tested = test.labelled_graphs if by == "graph" else slice(None)
     # The held pairs' covariates may use the labels that were kept, and no others.
     context, test = training[tested], test[tested]
-    if not fit._kind.graphs_are_optional:
+    if not fit.kind.graphs_are_optional:
         context, test = training, data.with_labels(hidden)
     elif by == "graph":
         training = training[training.labelled_graphs]
     refitted = refit(fit, data=training)
-    by_graph, by_pair = log_predictive(refitted._likelihood(context).logits, test.labels)
+    by_graph, by_pair = log_predictive(refitted.likelihood(context).logits, test.labels)
     return (
         by_graph[test.labelled_graphs],
         by_pair[test.labelled_pairs],

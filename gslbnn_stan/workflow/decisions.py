@@ -131,8 +131,8 @@ def graph_statistic(
     has_doubt = (
         not keep_labels or np.isnan(prediction.data.labels[prediction.locate(graph)[1]]).any()
     )
-    if check and has_doubt and prediction._training:
-        _check_reproduced(function, prediction._training())
+    if check and has_doubt and prediction.training_logits:
+        _check_reproduced(function, prediction.training_logits())
     return values.rename_axis("draw")
 
 
@@ -140,7 +140,7 @@ def _check_reproduced(function: Callable[[nx.Graph], Any], logits: Logits) -> No
     """Refuse a function whose values on the training labels often lie beyond all its replicates."""
     data, rng, misses, example = logits.data, np.random.default_rng(0), [], ""
     for index in data.labelled_graphs[:_GRAPHS_CHECKED]:
-        graph, pairs = data._locate(index)
+        graph, pairs = data.locate(index)
         edges = replicate(logits, np.arange(pairs.start, pairs.stop), rng)
         # The unknown pairs are drawn alike on both sides.
         seen = np.where(np.isnan(graph.labels), edges, graph.labels == 1)[:_COMPLETIONS]
@@ -189,7 +189,9 @@ def _graphs(
         labels = prediction.data.labels[pairs]
         edges[:, ~np.isnan(labels)] = labels[~np.isnan(labels)] == 1
     values = (
-        {"strength": prediction._strengths(graph).if_edges()} if prediction._has_strengths else {}
+        {"strength": prediction.strength_posterior(graph).if_edges()}
+        if prediction.has_strengths
+        else {}
     )
     return (as_networkx(chosen, present, values) for present in edges)
 

@@ -110,24 +110,24 @@ def add_groups(
     fit, rng = check_fit(fit), random_numbers(seed)
     for name in groups:
         check_choice("group", name, GROUPS)
-    wanted = set(groups) or set(GROUPS) - fit._kind.lacking_groups(fit.settings)
-    by = fit._kind.loo_unit(by)
+    wanted = set(groups) or set(GROUPS) - fit.kind.lacking_groups(fit.settings)
+    by = fit.kind.loo_unit(by)
     if "prior" in wanted and "prior_predictive" in arviz_compat.groups_of(fit.idata):
         wanted.add("prior_predictive")
     if "prior_predictive" in wanted:
         wanted |= {"prior", "observed_data"}
     if "posterior_predictive" in wanted:
         wanted.add("observed_data")
-    pairs, draws = fit._kind.observed.labelled_pairs, check_count("draws", draws)
+    pairs, draws = fit.kind.observed.labelled_pairs, check_count("draws", draws)
     _check_size(fit, wanted, by, len(pairs), draws)
 
     builder = _Builder(fit, pairs)
     of_prior, of_posterior = (
-        cache(lambda: fit._kind.prior_likelihood(draws, rng)),
-        cache(fit._likelihood),
+        cache(lambda: fit.kind.prior_likelihood(draws, rng)),
+        cache(fit.likelihood),
     )
     recipes = {
-        "prior": lambda: of_prior().draws.to_dataset(fit._kind.dimensions),
+        "prior": lambda: of_prior().draws.to_dataset(fit.kind.dimensions),
         "prior_predictive": lambda: builder.replicates(of_prior(), rng),
         "posterior_predictive": lambda: builder.replicates(of_posterior(), rng),
         "log_likelihood": lambda: getattr(builder, f"by_{by}")(of_posterior()),
@@ -213,8 +213,8 @@ class _Builder:
 
     def log_prior(self) -> xr.Dataset:
         fit = self.fit
-        values = fit._kind.log_prior(fit.draws, fit.idata["sample_stats"])
-        return values.to_dataset(fit._kind.dimensions)
+        values = fit.kind.log_prior(fit.draws, fit.idata["sample_stats"])
+        return values.to_dataset(fit.kind.dimensions)
 
     def observed(self, likelihood: Likelihood) -> xr.Dataset:
         import xarray as xr
@@ -252,7 +252,7 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
         exact, audit = source.settings.exact, source.audit
     # From here Stan must learn the metric itself.
     settings = replace(settings, warmup=max(500, settings.warmup or 0))
-    kind, chains = source._kind, settings.chains or 1
+    kind, chains = source.kind, settings.chains or 1
     with serial_blas():
         exported, inits = kind.exported(exact, audit), kind.stan_inits(chains, settings.seed)
     names = enumerate(source.specification.covariate_names, 1)

@@ -51,7 +51,7 @@ def prior_sensitivity(fit: Fit) -> pd.DataFrame:
         raise InputError(f"Power-scaling needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     if not fit.diagnose().converged:
         warn("The fit failed its diagnostics, so its sensitivities are unreliable too.")
-    normal, log_prior = fit._kind.power_scaled(draws, fit.idata["sample_stats"])
+    normal, log_prior = fit.kind.power_scaled(draws, fit.idata["sample_stats"])
 
     def group(rows: Any) -> xr.Dataset:
         shaped = np.reshape(rows, (len(rows), draws.chains, -1))
@@ -110,8 +110,8 @@ def depth_sensitivity(
     import pandas as pd
 
     own, layers = check_fit(fit).specification.depth, fit.specification.layers
-    by = fit._kind.loo_unit(by)
-    fit._kind.check_depth_matters()
+    by = fit.kind.loo_unit(by)
+    fit.kind.check_depth_matters()
     depths = (max(1, own // 2), 2 * own, 4 * own) if depths is None else depths
     if not isinstance(depths, Iterable):
         raise InputError(f"depths must be a list of whole numbers, such as [{depths}].")
@@ -133,5 +133,5 @@ def depth_sensitivity(
                 elpd[depth] = np.where(result.failed, np.nan, result.pointwise["elpd"])
                 gain = elpd[depth] - elpd[own]
                 rows[depth] |= {"elpd": elpd[depth].sum(), "elpd_diff": gain.sum()}
-                rows[depth]["se_diff"] = result._error(gain)
+                rows[depth]["se_diff"] = result.error_of(gain)
     return pd.DataFrame.from_dict(rows, orient="index").sort_index().rename_axis("depth")

@@ -109,7 +109,7 @@ def test_map_is_the_mode_and_has_no_intervals(small):
     assert list(fit.summary()) == ["mean"]
     prediction = fit.predict(small[1])
     assert np.isnan([prediction.probability_sd, prediction.probability_low]).all()
-    best = model._kind.marginal.best
+    best = model.kind.marginal.best
     np.testing.assert_allclose(
         np.log(fit.summary()["mean"]), [best.log_theta, *best.mode], atol=0.15
     )

@@ -123,7 +123,7 @@ def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_
     data = data.with_labels(np.random.default_rng(3).permutation(data.labels))
     prior = gsl.Prior(theta=(-1.5, 2), delta=(3, 1), b=(0.5, 0.7))
     model = gsl.Model(data, prior=prior)
-    marginal = accelerator.place(model._kind.posterior, model._kind.marginal).marginal
+    marginal = accelerator.place(model.kind.posterior, model.kind.marginal).marginal
     ends = reparameterisation._cliffs(
         reparameterisation.along_modes(marginal, prior.beta.scale).cells(marginal)
     )

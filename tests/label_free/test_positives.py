@@ -47,9 +47,7 @@ def test_stan_and_numpy_agree_on_the_odds_and_on_being_listed(fit, truth):
     )
     listed, chance = fit.data.labels[:, None] == 1, expit(edge) * draws["listed"]
     np.testing.assert_allclose(terms, np.log(np.where(listed, chance, 1 - chance)), atol=1e-9)
-    np.testing.assert_allclose(
-        expit(fit._likelihood(draws=draws).logits.dense()), chance, atol=1e-9
-    )
+    np.testing.assert_allclose(expit(fit.likelihood(draws=draws).logits.dense()), chance, atol=1e-9)
     unlisted = (expit(edge) - chance) / (1 - chance)
     found = expit(fit.predict(draws=4).logits.dense())
     np.testing.assert_allclose(found, np.where(listed, 1, unlisted), atol=1e-9)

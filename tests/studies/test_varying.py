@@ -40,7 +40,7 @@ def test_stans_likelihood_and_the_predictions_use_each_graphs_own_parameters(fit
         assert fit.idata.sample_stats["log_lik_total"].values.flat[draw] == pytest.approx(
             log_lik, abs=0.1
         )
-        np.testing.assert_allclose(fit._likelihood().logits[:][:, draw], logits, atol=0.05)
+        np.testing.assert_allclose(fit.likelihood().logits[:][:, draw], logits, atol=0.05)
     np.testing.assert_allclose(
         fit.predict(fit.data[3]).probability, fit.predict().probability[273:364]
     )
