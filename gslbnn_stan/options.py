@@ -270,7 +270,8 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
     for kind in ("adjacency", "edges", "groups"):
         if files := getattr(args, kind, None):
             shared[kind] = [Path(file) for file in files]
-    transforms, metric = getattr(args, "transform", None), getattr(args, "metric", None)
+    transforms = getattr(args, "transform", None)
+    metric = getattr(args, "metric", None)
     if not args.signals:
         if args.date_order:
             raise InputError("Options such as --date-order apply to --signals. Leave it out here.")
@@ -582,7 +583,8 @@ class Flags(argparse.ArgumentParser):
 
 def _words(option: Option, value: Any) -> list[str]:
     """Return a manifest's value as the command's words."""
-    key, values = option.key, value if isinstance(value, list | tuple) else [value]
+    key = option.key
+    values = value if isinstance(value, list | tuple) else [value]
     if option.kind is bool:
         if not isinstance(value, bool):
             raise InputError(f"{key} must be true or false, not {value!r}.")
@@ -627,4 +629,5 @@ def check_covariates_used(args: argparse.Namespace, data: GraphData, used: Colle
         )
 
 
-FIT_FLAGS, PREDICT_FLAGS = Flags(FIT), Flags(PREDICT)
+FIT_FLAGS = Flags(FIT)
+PREDICT_FLAGS = Flags(PREDICT)

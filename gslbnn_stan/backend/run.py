@@ -46,7 +46,8 @@ def _silent_cmdstanpy() -> Iterator[None]:
     def drop(_record: logging.LogRecord) -> bool:
         return False
 
-    logger, threads = logging.getLogger("cmdstanpy"), os.environ.get("STAN_NUM_THREADS")
+    logger = logging.getLogger("cmdstanpy")
+    threads = os.environ.get("STAN_NUM_THREADS")
     logger.addFilter(drop)
     try:
         yield
@@ -237,7 +238,9 @@ def nearest_modes(
 
 def _climb(program: Program, point: dict[str, Any], own: Path) -> tuple[dict[str, Any], Floats]:
     own.mkdir()
-    start, mode, hessian = own / "start.json", own / "mode.csv", own / "hessian.json"
+    start = own / "start.json"
+    mode = own / "mode.csv"
+    hessian = own / "hessian.json"
     start.write_text(to_json(point))
     given = ["jacobian=1", "data", f"file={own.parent / 'data.json'}", "random", "seed=1", "output"]
     laplace = ["laplace", f"mode={mode}", "draws=1", "calculate_lp=0", *given]
@@ -274,7 +277,8 @@ def _evaluate(
         values = variables[parameter].T  # Stan's first index runs fastest.
         for index in np.ndindex(values.shape[:-1]):
             columns[".".join([parameter, *(str(i + 1) for i in index[::-1])])] = values[index]
-    draws, header = np.transpose(list(columns.values())), ",".join(columns)
+    draws = np.transpose(list(columns.values()))
+    header = ",".join(columns)
     workers = min(len(draws), available_cores())
     with stan_folder(data) as folder:
         jobs = []

@@ -221,7 +221,8 @@ def install_cmdstan() -> Toolchain:
 def _download() -> None:
     # The prefix is written into the files, so it cannot be built elsewhere and renamed.
     # A marker, written last, tells a whole installation from an interrupted one.
-    prefix, downloads = managed_prefix(), cache_dir() / "downloads"
+    prefix = managed_prefix()
+    downloads = cache_dir() / "downloads"
     channel, patience = conda_forge()
     # A mirror's address may hold a password or a token, so it is in no command line or message.
     source = urlsplit(channel).hostname or channel

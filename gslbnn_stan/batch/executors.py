@@ -221,7 +221,8 @@ class Pool:
         self._threads.shutdown()
 
     def _run(self, task: Task) -> Outcome:
-        thread, deaths = threading.get_ident(), ""
+        thread = threading.get_ident()
+        deaths = ""
         # One death may be chance; a second is taken to be the job's doing.
         for _ in range(2):
             try:

@@ -213,9 +213,13 @@ class _Table:
 def read_manifest(manifest: PathLike | Mapping[str, Any]) -> list[Job]:
     """Return the manifest's jobs in its order, or refuse it with all its faulty tables named."""
     if isinstance(manifest, Mapping):
-        content, origin, base = manifest, "The manifest", Path()
+        content = manifest
+        origin = "The manifest"
+        base = Path()
     else:
-        content, origin, base = _load(manifest), str(manifest), Path(manifest).expanduser().parent
+        content = _load(manifest)
+        origin = str(manifest)
+        base = Path(manifest).expanduser().parent
     with _within(origin):
         for key in content:
             if _spelling(key) in FIT_FLAGS.options:

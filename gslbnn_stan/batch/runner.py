@@ -83,7 +83,9 @@ def fit_batch(
         raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
     if scheduler is not None and not (isinstance(scheduler, str) and scheduler):
         raise InputError(f"scheduler must be an address, tcp://HOST:PORT, not {scheduler!r}.")
-    jobs, folder, batch = read_manifest(manifest), Folder(output), secrets.token_hex(8)
+    jobs = read_manifest(manifest)
+    folder = Folder(output)
+    batch = secrets.token_hex(8)
     if edges is not None:
         check_table(edges, jobs, folder)
 
@@ -125,8 +127,11 @@ class _Dispatcher:
     def __init__(
         self, batch: str, folder: Folder, store: Store, place: Workers, retries: int
     ) -> None:
-        self._batch, self._folder, self._store = batch, folder, store
-        self._place, self._retries = place, retries
+        self._batch = batch
+        self._folder = folder
+        self._store = store
+        self._place = place
+        self._retries = retries
         self._out: dict[Future[Outcome], tuple[Step, Fingerprints]] = {}
         # Dask blames every task that a dead worker had been given, so those run again, one by one.
         self._suspects: deque[Step] = deque()

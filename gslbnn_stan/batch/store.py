@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 RECORD_FORMAT = 1
 #: The latest release that changed results. This one could not make an earlier one's files again.
 RESULTS_SINCE = "0.3.0"
-FIT, EDGES, LOG = ".nc", ".edges.csv", ".log"
+FIT = ".nc"
+EDGES = ".edges.csv"
+LOG = ".log"
 _STATE = ".gslbnn-batch"
 # The whole summary is written each time, which for thousands of jobs must not be too often.
 _SUMMARY_SHARE_OF_TIME = 0.02
@@ -187,9 +189,11 @@ class Folder:
             if not path.is_file():
                 continue
             if not (earlier and self.vouched_for(job, earlier, suffix)):
-                mark, why = "changed", "was not as the batch wrote it"
+                mark = "changed"
+                why = "was not as the batch wrote it"
             elif earlier.results_since != RESULTS_SINCE:
-                mark, why = "earlier", "is from an earlier release"
+                mark = "earlier"
+                why = "is from an earlier release"
             else:
                 continue
             kept = path.with_name(f"{path.name}.{mark}-{digest(path.read_bytes())[:8]}")
@@ -264,12 +268,14 @@ class Store:
     """The rows of the jobs that have ended, in this run or an earlier one."""
 
     def __init__(self, folder: Folder, steps: list[Step], retries: int) -> None:
-        self._folder, self._retries = folder, retries
+        self._folder = folder
+        self._retries = retries
         self._names = [step.job.name for step in steps]
         self._rows = {
             step.job.name: _row(step.job, step.record) for step in steps if step.action == "skip"
         }
-        self._unwritten, self._next_write = True, 0.0
+        self._unwritten = True
+        self._next_write = 0.0
         self._bar: Any = None
         self._show_lines = False
 
@@ -301,7 +307,8 @@ class Store:
     def refresh_summary(self) -> None:
         """Write the summary if it is behind and due. A failure is left for the last write."""
         if self._unwritten and time.monotonic() >= self._next_write:
-            frame, started = self.frame(), time.monotonic()
+            frame = self.frame()
+            started = time.monotonic()
             with signals_held(), suppress(InputError, RunError):
                 write_table(frame, self._folder.summary)
             self._unwritten = False
@@ -309,7 +316,9 @@ class Store:
 
     def enter(self, step: Step, outcome: Outcome, sent: Fingerprints | None = None) -> None:
         """Save what a job made. A write that fails makes this job fail, and no other."""
-        job, error, record = step.job, outcome.error, step.record
+        job = step.job
+        error = outcome.error
+        record = step.record
         with signals_held():
             # An earlier fit that stays keeps its log.
             self._log(job, outcome.log, append=not outcome.fit)
@@ -320,7 +329,8 @@ class Store:
                     error = str(failure)
             if error and record is None and self._folder.file(job, FIT).is_file():
                 error += f" The {job.name}{FIT} in the folder is from an earlier run."
-            self._rows[job.name], self._unwritten = _row(job, record, error), True
+            self._rows[job.name] = _row(job, record, error)
+            self._unwritten = True
             if error:
                 self._rows[job.name].setdefault("seconds", round(outcome.seconds, 3))
                 self._log(job, f"error: {error}\n", append=True)

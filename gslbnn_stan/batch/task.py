@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 _importing = threading.Lock()
 _stopped_batches: set[str] = set()
 Row = dict[str, Any]
-OK, UNCONVERGED, FAILED = "ok", "unconverged", "failed"
+OK = "ok"
+UNCONVERGED = "unconverged"
+FAILED = "failed"
 ESTIMATES = ("mean", "sd", "low", "high")
 
 
@@ -89,7 +91,8 @@ class _Scratch:
         return text
 
     def read(self, args: argparse.Namespace, like: GraphData | None = None) -> GraphData:
-        data, known = read_data(args, like=like), self.as_the_user_knows
+        data = read_data(args, like=like)
+        known = self.as_the_user_knows
         note(data.describe())
         return replace(
             data,
@@ -112,7 +115,8 @@ def run_task(task: Task) -> Outcome:
             "Install the same release on both."
         )
     _import_libraries()
-    outcome, started = Outcome(), time.perf_counter()
+    outcome = Outcome()
+    started = time.perf_counter()
     lines: list[str] = []
     with (
         diverted(on_warning=lambda text: lines.append(f"warning: {text}"), on_note=lines.append),
@@ -149,7 +153,8 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
     from ..models.fit import load_fit
 
     scratch.unpack(task.contents)
-    fit_file, edges_file = scratch.folder / "fit.nc", scratch.folder / "edges.csv"
+    fit_file = scratch.folder / "fit.nc"
+    edges_file = scratch.folder / "edges.csv"
     args = scratch.arguments(FIT_FLAGS, task.job.fit)
     fit = None
     if task.saved_fit is not None:
@@ -174,7 +179,8 @@ def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
 
 def _fit(args: argparse.Namespace, train: GraphData, retries: int) -> tuple[Fit, int]:
     model = build_model(args, train)
-    fit, attempts = model.fit(**run_options(args), progress=False), 1
+    fit = model.fit(**run_options(args), progress=False)
+    attempts = 1
     while attempts <= retries and not fit.diagnose().converged:
         careful = _more_careful(fit.settings)
         note(f"Not converged. Trying again with {careful}.")
@@ -199,7 +205,8 @@ def _more_careful(last: Settings) -> dict[str, Any]:
 
 def fit_columns(fit: Fit, attempts: int) -> Row:
     """Return a fit's status, message, estimates and diagnostics, as plain values."""
-    diagnosis, settings = fit.diagnose(), fit.settings
+    diagnosis = fit.diagnose()
+    settings = fit.settings
     said = [*diagnosis.problems, *diagnosis.warnings, *fit.kind.graphs.warnings]
     if attempts > 1:
         said.insert(

@@ -67,7 +67,11 @@ if TYPE_CHECKING:
 
     from ..models.fit import Fit
 
-DONE, FAILED, BAD_INPUT, UNCONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
+DONE = 0
+FAILED = 1
+BAD_INPUT = 2
+UNCONVERGED = 3
+INTERRUPTED = 130
 Args = argparse.Namespace
 _PROBLEM = {
     "alpha": "the penalty on weakly connected nodes",
@@ -153,7 +157,8 @@ def _demo(args: Args) -> int:
     """Fit and predict simulated graphs, and draw the result."""
     with guarded_folder(args.output, ["fit.nc", "edges.csv", "demo.png"]) as folder:
         graphs = gsl.simulate_graphs("geometric", graphs=200, seed=args.seed)
-        train, test = graphs[:50], graphs[100:]
+        train = graphs[:50]
+        test = graphs[100:]
         note(f"Training on simulated geometric graphs: {train.describe()}")
         fit = gsl.Model(train).fit(seed=args.seed)
         fit.save(folder / "fit.nc")
@@ -436,7 +441,8 @@ def _doctor(args: Args) -> int:
     writable = existing.is_dir() and os.access(existing, os.W_OK)
     print(f"Cache: {cache_dir()}{'' if writable else ' (not writable)'}; {CACHE_VARIABLE} moves it")
 
-    code, managed = stan_code(), managed_toolchain()
+    code = stan_code()
+    managed = managed_toolchain()
     chosen = None
     for toolchain in [*user_toolchains(), *([managed] if managed else [])]:
         problem = toolchain.problem()
@@ -461,7 +467,8 @@ def _spread(values: Floats) -> dict[str, float]:
 
 
 def _graph_facts(graph: Graph) -> dict[str, Any]:
-    labelled, edges = int(np.sum(~np.isnan(graph.labels))), int(np.sum(graph.labels == 1))
+    labelled = int(np.sum(~np.isnan(graph.labels)))
+    edges = int(np.sum(graph.labels == 1))
     return {
         "name": graph.name,
         "nodes": list(graph.nodes),
@@ -558,7 +565,8 @@ def _finite(value: Any) -> Any:
 
 def summary_record(fit: Fit) -> dict[str, Any]:
     """Return all that ``summary --json`` prints."""
-    diagnosis, summary = fit.diagnose(), fit.summary()
+    diagnosis = fit.diagnose()
+    summary = fit.summary()
     # Scripts can count on these keys whatever the method.
     absent = dict.fromkeys(("mean", "sd", "ess_bulk", "ess_tail", "r_hat"))
     return {
@@ -585,7 +593,8 @@ def print_parameters(summary: pd.DataFrame) -> None:
 
 def print_summary(fit: Fit, *, details: bool) -> None:
     """Print the verdict and the parameters. `details` adds what `fit` has said on stderr."""
-    diagnosis, user = fit.diagnose(), fit.specification.program
+    diagnosis = fit.diagnose()
+    user = fit.specification.program
     print(diagnosis if details else diagnosis.verdict, end="\n\n")
     print_parameters(without_graphs(fit.summary()))
     for remark in fit.kind.remarks(fit.draws):

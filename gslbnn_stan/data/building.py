@@ -53,7 +53,8 @@ def graphs_from_signals(
     signals: Any, preprocessing: Preprocessing, request: Request
 ) -> tuple[Graph, ...]:
     """Return the graphs of `GraphData.from_signals`."""
-    reading, layout = request.reading, request.reading.layout
+    reading = request.reading
+    layout = request.reading.layout
     sources = split(signals, "signals", deeper_than(2))
     builder = _Builder(sources, request)
     nodes_in_rows = bool(layout.nodes_in_rows)
@@ -181,7 +182,8 @@ def _check_all_stored(source: Source) -> None:
     """Refuse a sparse matrix of distances: it would put the pairs that it lacks closest of all."""
     if not is_sparse(source.content) or len(set(source.content.shape)) > 1:
         return
-    stored, lacking = source.content.tocoo(), ~np.eye(source.content.shape[0], dtype=bool)
+    stored = source.content.tocoo()
+    lacking = ~np.eye(source.content.shape[0], dtype=bool)
     lacking[stored.row, stored.col] = lacking[stored.col, stored.row] = False
     if lacking.any():
         raise InputError(
@@ -214,7 +216,8 @@ class _Builder:
 
     def name_graphs(self, sources: list[Source]) -> None:
         """Take these as the graphs, under their own names unless others were given."""
-        self.sources, given = sources, self.request.names
+        self.sources = sources
+        given = self.request.names
         if given is None:
             given = [source.name for source in sources]
         self.names = [name_text(name) for name in (given if depth(given) else [given])]
@@ -242,7 +245,8 @@ class _Builder:
     def add_nodes(self, grid: Grid, are_signals: bool = False) -> tuple[NodeSet, Any]:
         """Name the next graph's nodes, and return them with a mask of those that are kept."""
         given = self._given_nodes(grid)
-        reading, size = self.request.reading, grid.values.shape[1]
+        reading = self.request.reading
+        size = grid.values.shape[1]
         listed = as_names(given or grid.names or range(size))
         if reading.layout.first_node and list(map(str, listed)) == list(map(str, range(size))):
             listed = as_names(range(1, size + 1))
@@ -292,7 +296,8 @@ class _Builder:
         return [each.node for each in totals]
 
     def _given_nodes(self, grid: Grid) -> Sequence[Any] | None:
-        given, at = self.request.nodes, len(self.node_sets)
+        given = self.request.nodes
+        at = len(self.node_sets)
         if given is None:
             return None
         if isinstance(given, dict):
@@ -318,7 +323,8 @@ class _Builder:
     def labelled_graphs(self) -> list[Graph]:
         """Return the graphs, complete but for their distances."""
         self.dropper.check_all_found()
-        request, graphs = self.request, dict(zip(self.names, self.node_sets, strict=True))
+        request = self.request
+        graphs = dict(zip(self.names, self.node_sets, strict=True))
         labels = read_labels(*self._labels, graphs, request.reading)
         covariates = read_covariates(request.covariates, graphs, request.reading)
         return [

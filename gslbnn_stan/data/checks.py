@@ -23,7 +23,8 @@ from ..support.errors import InputError, counted, listing, quoted
 from .graph import flatten, pair_nodes, to_square
 
 #: What `NodeSet.locate` gives in place of a position.
-DROPPED, UNKNOWN = -1, -2
+DROPPED = -1
+UNKNOWN = -2
 TRANSPOSE_ADVICE = (
     "The transposed reading would match: switch --nodes-in-rows (in Python, nodes_in_rows=)."
 )
@@ -144,7 +145,8 @@ class NodeSet:
         """Return what a file calls the first of nodes that have no names: 0, or else 1."""
         if self.named or reading.layout.first_node is not None:
             return 0
-        numbers, size = {int(name) for name in names if name.isdecimal()}, len(self.listed)
+        numbers = {int(name) for name in names if name.isdecimal()}
+        size = len(self.listed)
         if not numbers or (0 in numbers and size not in numbers):
             return 0
         if 0 not in numbers and max(numbers) == size:
@@ -159,7 +161,8 @@ class NodeSet:
 
 def check_trainable(labels: Floats) -> None:
     """Refuse labels from which nothing can be learnt: all 0, all 1 or all unknown."""
-    edges, others = np.count_nonzero(labels == 1), np.count_nonzero(labels == 0)
+    edges = np.count_nonzero(labels == 1)
+    others = np.count_nonzero(labels == 0)
     if not edges and not others:
         raise InputError(
             "The labels are all unknown, and fitting needs some. Give --adjacency, --edges or "
@@ -216,12 +219,14 @@ def check_finite(values: Floats, nodes: NodeSet, what: str, origin: str) -> None
 
 def symmetric_pairs(matrix: Floats, nodes: NodeSet, what: str, origin: str) -> Floats:
     """Return a matrix's pairs, provided that it is finite and symmetric up to rounding."""
-    upper, lower = flatten(matrix), flatten(matrix.T)
+    upper = flatten(matrix)
+    lower = flatten(matrix.T)
     check_finite(np.where(np.isfinite(upper), lower, upper), nodes, what, origin)
     if np.array_equal(upper, lower):
         return upper
     size = np.maximum(np.abs(upper), np.abs(lower))
-    upper, lower = upper / 2, lower / 2
+    upper = upper / 2
+    lower = lower / 2
     uneven = np.abs(upper - lower) > _ROUNDING / 2 * np.maximum(size, np.median(size))
     if uneven.any():
         at = int(uneven.argmax())
@@ -286,7 +291,8 @@ def _could_be_correlations(distances: Floats, size: int) -> bool:
 def check_distances(distances: Floats, nodes: NodeSet, reading: Reading) -> None:
     """Refuse distances that cannot be used, and remark on odd ones."""
     check_finite(distances, nodes, "distance", nodes.origin)
-    low, high = distances.min(), distances.max()
+    low = distances.min()
+    high = distances.max()
     if high - low <= _IDENTICAL * max(abs(low), abs(high)):
         raise InputError(
             f"All distances of {nodes.origin} are equal ({high:g}), so they cannot tell one pair "

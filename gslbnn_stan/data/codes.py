@@ -65,7 +65,8 @@ def _usual_codes(values: Floats) -> dict[float, int]:
                 continue
             levels = np.unique(sign * values[~np.isnan(values[:, at]), at])
             for count in (3, 2, 1):
-                rest, beyond = levels[:-count], sign * levels[-count:]
+                rest = levels[:-count]
+                beyond = sign * levels[-count:]
                 if len(rest) < 3 - is_outermost:
                     continue
                 # A code may also stand for "missing" at the other end.

@@ -159,7 +159,8 @@ def signal_grid(
             doubt_stacked(table, [at for at in labelling if at not in unwanted], reading)
         # Labels may name a dropped node, or count it in their order, so it leaves later.
         late = set(unwanted) - {*labelling, *keys, *(at for at in terms if at in table.unread)}
-        data, left_out = sorted({*data, *late}), [at for at in left_out if at not in late]
+        data = sorted({*data, *late})
+        left_out = [at for at in left_out if at not in late]
     values = table.values[:, data] if len(data) < len(columns) else table.values
     header = [table.header[at] for at in data] if table.header else None
     dropped = tuple(table.title(at) for at in left_out)
@@ -282,7 +283,8 @@ def column_roles(
     mentioned: Callable[[Collection[str]], set[str]],
 ) -> tuple[list[int], int | None]:
     """Return the columns that describe rows, and the one that names them. Say what is doubtful."""
-    layout, titles = reading.layout, list(map(table.title, range(table.values.shape[1])))
+    layout = reading.layout
+    titles = list(map(table.title, range(table.values.shape[1])))
     kept = table.find(layout.keep, reading)
     naming = next(iter(table.find(filter(None, [layout.id_column]), reading)), None)
     asked = [*unwanted, *table.other_fields, *([] if naming is None else [naming])]
@@ -290,8 +292,11 @@ def column_roles(
     data = sorted(set(range(len(titles))) - {*found, *asked})
     if nodes_in_rows:  # An annotation may be blank throughout.
         blank = list(takewhile(lambda at: _is_blank(table, at), data))
-        found, data = found + blank, data[len(blank) :]
-    ids, looks, titled = [at for at in id_columns(table, data) if at not in kept], "", list[int]()
+        found = found + blank
+        data = data[len(blank) :]
+    ids = [at for at in id_columns(table, data) if at not in kept]
+    looks = ""
+    titled = list[int]()
     if nodes_in_rows:
         if ids and naming is None and not found and not is_numbering(table.cells(ids[0])):
             cells = set(table.cells(ids[0]))
@@ -373,7 +378,8 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     column = table.values[:, at]
     if not np.isfinite(column).all():
         return leading and not title
-    steps, regular = np.diff(column), _is_regular(column)
+    steps = np.diff(column)
+    regular = _is_regular(column)
     ordered = bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
     whole = bool((column == np.round(column)).all() and steps.any())
     if leading and _are_dotted_ids(table, at):
@@ -420,7 +426,8 @@ def naming_column(table: Table, candidates: Sequence[int]) -> int | None:
     """Return the column that names the rows: distinct text if there is any, else an id."""
 
     def score(at: int) -> tuple[bool, ...]:
-        cells, is_name = table.cells(at), not _DESCRIPTION.fullmatch(loose(table.title(at)))
+        cells = table.cells(at)
+        is_name = not _DESCRIPTION.fullmatch(loose(table.title(at)))
         return is_name, not is_numbering(cells), len(set(cells)) == len(cells), at in table.unread
 
     if table.index and isinstance(table.index[0], str) and not is_numbering(table.index):

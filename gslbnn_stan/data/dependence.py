@@ -22,7 +22,8 @@ _TOTAL = re.compile(r"(.+ )?(totals?|sum|mean|average|score)( .+)?")
 _ROWS_COMPARED = 1000
 # What a relation leaves of a node, as a share of its standard deviation, is none below the first
 # of these. Up to the second it is none if the rounding of the values explains it.
-_EXACT, _ROUNDED = 3e-4, 0.05
+_EXACT = 3e-4
+_ROUNDED = 0.05
 # Many skewed nodes fit each other well through their few large rows.
 _ROUNDED_AMONG_MANY = 0.02
 # With fewer rows to spare than this, a regression fits by chance.

@@ -47,7 +47,8 @@ def edge_labels(
         listed = {*mentioned, *records.names(ends[0]), *records.names(ends[1])}
         largest = max(node_sets, key=len)
         if first := largest.first_number(source.origin, listed, reading):
-            records, mentioned = records.counted_from(first, ends), {}
+            records = records.counted_from(first, ends)
+            mentioned = {}
     parts = records.by_graph(list(graphs))
     for part in dict.fromkeys(parts):
         for at in part.ends():
@@ -114,7 +115,9 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
         return labels
     values = records.numbers(at, reading)[rows]
     known = ~np.isnan(values)
-    rows, pairs, values = rows[known], pairs[known], values[known]
+    rows = rows[known]
+    pairs = pairs[known]
+    values = values[known]
     if (other := (values != 0) & (values != 1)).any():
         raise InputError(
             f"{records.origin} labels {nodes.pair(pairs[other][0])} with {values[other][0]:g}, but "
@@ -137,7 +140,8 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
 def _lists_both_ways(records: Records, rows: Ints, pairs: Ints) -> bool:
     """Tell a directed gold standard, with a row for each direction, from a slip in a list."""
     first, second = (records.names(at) for at in records.ends())
-    arrows, counts = {(first[row], second[row]) for row in rows}, np.bincount(pairs)
+    arrows = {(first[row], second[row]) for row in rows}
+    counts = np.bincount(pairs)
     # Only some nodes may be sources, as transcription factors are. Those have both rows.
     sources = {source for source, _ in arrows}
     among = [(target, source) in arrows for source, target in arrows if target in sources]
@@ -145,7 +149,8 @@ def _lists_both_ways(records: Records, rows: Ints, pairs: Ints) -> bool:
 
 
 def _label_column(records: Records, reading: Reading) -> int | None:
-    label, ends = records.find("label"), records.ends()
+    label = records.find("label")
+    ends = records.ends()
     if not any(records.titles):
         _refuse_matrix(records)
         return 2 if len(records.columns) == 3 else None
@@ -153,7 +158,8 @@ def _label_column(records: Records, reading: Reading) -> int | None:
         label = None
     extra = [at for at, title in enumerate(records.titles) if title and at not in (*ends, label)]
     for at in extra if label is None else ():
-        values, key = {name.lower() for name in records.names(at)}, title_key(records.titles[at])
+        values = {name.lower() for name in records.names(at)}
+        key = title_key(records.titles[at])
         absent = key == "weight" and not records.numbers(at, reading).all()
         if values - {""} in _BOTH_VALUES or absent or key == "probability":
             raise InputError(
@@ -168,7 +174,8 @@ def _label_column(records: Records, reading: Reading) -> int | None:
 
 
 def _refuse_matrix(records: Records) -> None:
-    width, rows = len(records.columns), len(records.columns[0])
+    width = len(records.columns)
+    rows = len(records.columns[0])
     if not any(records.titles) and width > 3:
         raise InputError(
             f"{records.origin} has {counted(rows, 'row')} of {width:,} cells, but an edge list "
@@ -190,7 +197,8 @@ def _network_names(network: Any, is_node: Callable[[str], bool]) -> dict[Any, st
 def _network_records(
     source: Source, names: Mapping[Any, str], as_adjacency: bool, reading: Reading
 ) -> Records:
-    network, origin = source.content, source.origin
+    network = source.content
+    origin = source.origin
     edges = list(network.edges(data=True))
     if any("probability" in data for *_, data in edges):
         raise InputError(f"{origin} holds predictions. Keep only the true edges, as labels.")

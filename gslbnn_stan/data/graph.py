@@ -244,7 +244,8 @@ def pair_ends(sizes: Sequence[int], pairs: Ints | None = None) -> NDArray[np.int
     """
     later, row_ends, to_second = _rows(tuple(sizes))
     if pairs is None:
-        pairs, first = np.arange(row_ends[-1]), np.repeat(np.arange(len(later)), later)
+        pairs = np.arange(row_ends[-1])
+        first = np.repeat(np.arange(len(later)), later)
     else:
         first = np.searchsorted(row_ends, pairs, side="right")
     ends = np.empty((len(pairs), 2), dtype=np.int32)
@@ -255,7 +256,8 @@ def pair_ends(sizes: Sequence[int], pairs: Ints | None = None) -> NDArray[np.int
 
 def pair_index(first: Ints, second: Ints, nodes: int) -> Ints:
     """Return where pairs of different nodes, in either order, lie in the flattened triangle."""
-    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
+    low = np.minimum(first, second).astype(np.int64)
+    high = np.maximum(first, second)
     return low * (2 * nodes - low - 3) // 2 + high - 1
 
 

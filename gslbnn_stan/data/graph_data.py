@@ -358,7 +358,8 @@ class GraphData:
         """
         import pandas as pd
 
-        ends, (nodes, node_codes) = pair_ends(self.sizes, pairs), self.node_codes
+        ends = pair_ends(self.sizes, pairs)
+        nodes, node_codes = self.node_codes
         names = [graph.name for graph in self]
         graphs = pd.Categorical(names, categories=list(dict.fromkeys(names)))
         return pd.DataFrame(
@@ -412,7 +413,8 @@ class GraphData:
 
 
 def _span(counts: Sequence[int], noun: str) -> str:
-    least, most = min(counts), max(counts)
+    least = min(counts)
+    most = max(counts)
     return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"
 
 

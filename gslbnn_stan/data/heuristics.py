@@ -20,7 +20,8 @@ from .dependence import information
 from .signals import column_means
 
 # Fewer values could be sorted, or all differ, by chance.
-_FEWEST_ROWS, _FEWEST_CYCLING = 8, 24
+_FEWEST_ROWS = 8
+_FEWEST_CYCLING = 24
 
 _COLUMNS_COMPARED = 200
 _LOG_ODDS = 7
@@ -34,8 +35,10 @@ _WEIGHT = re.compile(r"(.* )?([apfw]?weights?|wt|wgt|wght|gewicht)( .*|\d*)|\w*(
 _ROWS_COMPARED = 1000
 # The correlation of neighbouring columns that marks them as successive times, and by how much it
 # has to exceed that of neighbouring rows.
-_SERIAL, _MORE_SERIAL = 0.2, 0.15
-_FEWEST_TIMES, _MANY_TIMES = 20, 100
+_SERIAL = 0.2
+_MORE_SERIAL = 0.15
+_FEWEST_TIMES = 20
+_MANY_TIMES = 100
 
 
 def _whole(values: Floats) -> np.ndarray:
@@ -52,7 +55,8 @@ def id_columns(table: Table, data: Sequence[int]) -> list[int]:
     values = table.values[:, edge]
     if len(values) < 4 or len(edge) < 3 or not _whole(values[:_ROWS_COMPARED]).any():
         return []
-    steps, whole = np.diff(values, axis=0), _whole(values) & ~np.isnan(values).any(axis=0)
+    steps = np.diff(values, axis=0)
+    whole = _whole(values) & ~np.isnan(values).any(axis=0)
     distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).mean(axis=0)
     rising = (steps > 0).sum(axis=0) / np.maximum(1, (steps != 0).sum(axis=0))
     is_sorted = whole & (rising == 1) & (len(values) >= _FEWEST_ROWS) & (np.median(rising) < 0.7)
@@ -70,7 +74,8 @@ def id_columns(table: Table, data: Sequence[int]) -> list[int]:
 
 def looks_like_its_neighbours(table: Table, at: int, data: Sequence[int]) -> bool:
     """Tell whether a column that is titled like an id holds counts like those beside it."""
-    column, others = table.values[:, at], table.values[:, data[:_COLUMNS_COMPARED]]
+    column = table.values[:, at]
+    others = table.values[:, data[:_COLUMNS_COMPARED]]
     steps = np.diff(column)
     in_order = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9 or is_counter(column, 0.6)
     if at in table.unread or not others.size or in_order:
@@ -107,7 +112,8 @@ def long_advice(table: Table, labelling: Sequence[int], data: Sequence[int]) -> 
 def is_counter(column: Floats, least: float = 0.9) -> bool:
     """Tell whether at least such a share of the rows count on by one, or start again."""
     steps = np.diff(column)
-    onward, again = steps == 1, (steps < 0) & (column[1:] == column.min())
+    onward = steps == 1
+    again = (steps < 0) & (column[1:] == column.min())
     return bool(len(steps) > 3 and onward.mean() > least / 2 and (onward | again).mean() >= least)
 
 

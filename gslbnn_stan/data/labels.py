@@ -79,7 +79,8 @@ def group_labels(
 
 def group_records(source: Source, is_node: Callable[[str], bool], reading: Reading) -> Records:
     """Return any form of a grouping as records."""
-    content, origin = source.content, source.origin
+    content = source.content
+    origin = source.origin
     if is_frame(content) and content.shape[1] == 1:
         content = content.iloc[:, 0]
     if is_instance(content, "pandas", "Series"):
@@ -102,7 +103,8 @@ def group_records(source: Source, is_node: Callable[[str], bool], reading: Readi
 
 def _columns(records: Records, nodes: NodeSet, reading: Reading) -> tuple[int, int]:
     """Return the columns of nodes and of groups, by their titles or else by their content."""
-    node, group = records.find("node"), records.find("group")
+    node = records.find("node")
+    group = records.find("group")
     if (asked := reading.layout.group_column) and loose(asked) in map(loose, records.titles):
         group = list(map(loose, records.titles)).index(loose(asked))
         reading.found.add(asked)
@@ -149,7 +151,8 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
         if records.delimiter is not None:
             first = nodes.first_number(origin, records.names(node), reading)
             records = records.counted_from(first, [node])
-        names, values = records.names(node), records.names(group)
+        names = records.names(node)
+        values = records.names(group)
         positions = nodes.locate(names, reading, distinct=True)
         matched = np.unique(positions[positions >= 0]).size
         # Numbers that miss a node count from another start, and would shift every group by one.
@@ -323,7 +326,8 @@ def _adjacency_labels(source: Source, graphs: Sequence[NodeSet], reading: Readin
 
 
 def _symmetric_labels(matrix: Floats, nodes: NodeSet, origin: str) -> Floats:
-    upper, lower = flatten(matrix), flatten(matrix.T)
+    upper = flatten(matrix)
+    lower = flatten(matrix.T)
     for triangle in (upper, lower):
         _check_binary(triangle, nodes, origin)
     clashes = upper + lower == 1

@@ -189,7 +189,8 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         }
         reading.note("about", f"Read as describing the graphs of {grid.origin}: {listing(about)}.")
         names = [name for name, is_about in zip(grid.names, constant, strict=True) if not is_about]
-        values, dropped = grid.values[:, ~constant], (*grid.dropped, *about)
+        values = grid.values[:, ~constant]
+        dropped = (*grid.dropped, *about)
         grid = Grid(
             grid.origin, values, names, dropped, rows={**grid.rows, **about}, times=grid.times
         )
@@ -213,7 +214,8 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
             raise InputError(
                 f"A row of {grid.origin} has no {listing(keys)}. Complete or remove it."
             )
-        grid, times = _taking(grid, np.flatnonzero(~undated)), times[~undated]
+        grid = _taking(grid, np.flatnonzero(~undated))
+        times = times[~undated]
     times, first, which = np.unique(times, axis=0, return_index=True, return_inverse=True)
     if (repeats := len(which) - len(first)) > _MOST_REPEATS * len(which):
         raise InputError(
@@ -225,7 +227,8 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
         reading.note("repeats", f"Rows of {grid.origin} that repeat a time are averaged.")
         for at in np.flatnonzero(np.bincount(which.ravel()) > 1):
             ordered.values[at] = column_means(grid.values[which.ravel() == at])
-    steps, within = np.diff(times[:, -1]), np.count_nonzero(np.diff(times[:, :-1], axis=0), 1) == 0
+    steps = np.diff(times[:, -1])
+    within = np.count_nonzero(np.diff(times[:, :-1], axis=0), 1) == 0
     gaps = 1 + np.flatnonzero(~(within & _are_even(steps, within, keys[-1], grid.origin)))
     described = {**ordered.rows, ROW: np.arange(len(first)).astype(str)}
     # The zero of text is blank.

@@ -38,7 +38,8 @@ def _refuse_nodes(bad: Any, nodes: NodeSet, problem: str, other: str = "") -> No
 
 def is_flat(values: Floats) -> np.ndarray:
     """Tell of each column whether it is empty or constant."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low = np.fmin.reduce(values)
+    high = np.fmax.reduce(values)
     return ~(high - low > _CONSTANT * np.maximum(np.abs(low), np.abs(high))) & ~np.isinf(high - low)
 
 
@@ -194,12 +195,14 @@ def _mean_squared_differences(values: Floats) -> Floats:
     if seen.all():
         shifted = values - np.median(values, axis=1, keepdims=True)
         squares = np.einsum("ij,ij->j", shifted, shifted)
-        totals, overlaps = flatten(squares[:, None] + squares), np.array(len(values))
+        totals = flatten(squares[:, None] + squares)
+        overlaps = np.array(len(values))
     else:
         shifted = np.where(seen, values - column_means(values.T)[:, None], 0)
         weights = seen.astype(float)
         squares = (shifted**2).T @ weights
-        totals, overlaps = flatten(squares + squares.T), flatten(weights.T @ weights)
+        totals = flatten(squares + squares.T)
+        overlaps = flatten(weights.T @ weights)
     sums = totals - 2 * flatten(shifted.T @ shifted)
     doubtful = np.flatnonzero(sums < _CANCELLED * totals)
     if doubtful.size:
@@ -213,12 +216,15 @@ def _mean_squared_differences(values: Floats) -> Floats:
 
 
 def _correlations(values: Floats) -> Floats:
-    scores, seen = standardized(values), ~np.isnan(values)
+    scores = standardized(values)
+    seen = ~np.isnan(values)
     if seen.all():
         return flatten(scores.T @ scores) / len(scores)
     scores[~seen] = 0
     weights = seen.astype(float)
-    overlaps, sums, squares = weights.T @ weights, scores.T @ weights, (scores**2).T @ weights
+    overlaps = weights.T @ weights
+    sums = scores.T @ weights
+    squares = (scores**2).T @ weights
     spreads = squares - sums**2 / overlaps
     # Two points always correlate perfectly, and a node that is constant on the overlap not at all.
     spreads[(overlaps < 3) | (spreads <= 1e-12 * squares)] = np.nan
@@ -233,9 +239,12 @@ def partial_correlations(values: Floats) -> Floats:
 
 def _partial(correlations: Floats, values: Floats) -> Floats:
     """Invert the correlations after Schäfer and Strimmer's (2005) shrinkage towards zero."""
-    size, known = values.shape[1], ~np.isnan(correlations)
-    squares, seen = np.nan_to_num(standardized(values)) ** 2, (~np.isnan(values)).astype(float)
-    overlaps, signal = flatten(seen.T @ seen)[known], correlations[known] ** 2
+    size = values.shape[1]
+    known = ~np.isnan(correlations)
+    squares = np.nan_to_num(standardized(values)) ** 2
+    seen = (~np.isnan(values)).astype(float)
+    overlaps = flatten(seen.T @ seen)[known]
+    signal = correlations[known] ** 2
     noise = (flatten(squares.T @ squares)[known] / overlaps - signal) / (overlaps - 1)
     # Short of 1, so that weak data still rank their pairs.
     shrinkage = np.clip(np.nan_to_num(noise.sum() / signal.sum()), 1e-6, 0.99)

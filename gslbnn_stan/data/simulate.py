@@ -79,7 +79,8 @@ def simulate_graphs(
         check_count("observations", observations)
     if seed is not None:
         seed = check_count("seed", seed, 0)
-    graph_rng, signal_rng = random.Random(seed), np.random.default_rng(seed)
+    graph_rng = random.Random(seed)
+    signal_rng = np.random.default_rng(seed)
     simulated = []
     for index in range(check_count("graphs", graphs)):
         size = sizes[index % len(sizes)]

@@ -166,7 +166,8 @@ def _words(name: str) -> Words:
 
 def _rows_of(graphs: Sequence[str], records: Records, column: str | None) -> list[int]:
     """Return each graph's row, by the one column whose ids are found in the graphs' names."""
-    titles, everything = list(map(loose, records.titles)), range(len(records.titles))
+    titles = list(map(loose, records.titles))
+    everything = range(len(records.titles))
     if column is not None and loose(column) not in titles:
         raise InputError(f"{records.origin} has no column {with_near_matches([column], titles)}.")
     for candidates in (

@@ -24,7 +24,8 @@ from .tabulation import Table, place, tabulated
 # standard deviations, so the curvature is the posterior's and not the corner's.
 _LAPLACE_STRETCH = 1.2e5
 # From so many labels on, bins repay the second program; from so many pairs, a shared table does.
-_MANY_LABELS, _MANY_PAIRS = 700, 20_000
+_MANY_LABELS = 700
+_MANY_PAIRS = 20_000
 # Beyond this `Marginal.bend`, NUTS diverges in the model's own coordinates.
 _BENT = 2.0
 # Beyond this `Marginal.spread`, the tails are skewed enough for long steps to diverge.
@@ -35,7 +36,8 @@ _SEPARATED_MISFIT = 10
 # With more than this, the other parameters are close to normal given theta and delta.
 _PINNING_MISFIT = 30
 # Warm-up is short where it has only the step size to find, or a metric to start from.
-STEP_SIZE_WARMUP, METRIC_WARMUP = 150, 350
+STEP_SIZE_WARMUP = 150
+METRIC_WARMUP = 350
 # The starts are uniform within this many posterior standard deviations of a mode's centre.
 _START_SPREAD = 2.5
 
@@ -44,8 +46,10 @@ def model_starts(
     posterior: Posterior, marginal: Marginal, chains: int, seed: int
 ) -> list[dict[str, Any]]:
     """Return one overdispersed start per chain. They take turns among any several modes."""
-    modes, rng = marginal.modes(), np.random.default_rng(seed)
-    where, (centres, covariances) = marginal.log_theta, marginal.normals
+    modes = marginal.modes()
+    rng = np.random.default_rng(seed)
+    where = marginal.log_theta
+    centres, covariances = marginal.normals
     starts = []
     for chain in range(chains):
         mode = modes[chain % len(modes)]
@@ -89,9 +93,13 @@ class Accelerator:
     def __init__(
         self, posterior: Posterior, marginal: Marginal, data_at: Callable[[Floats], dict[str, Any]]
     ) -> None:
-        self.posterior, self.marginal, self._data_at = posterior, marginal, data_at
-        misfit, bent = -marginal.best.log_lik, marginal.bend > _BENT
-        separated, pairs = misfit < _SEPARATED_MISFIT, len(posterior.network.distances)
+        self.posterior = posterior
+        self.marginal = marginal
+        self._data_at = data_at
+        misfit = -marginal.best.log_lik
+        bent = marginal.bend > _BENT
+        separated = misfit < _SEPARATED_MISFIT
+        pairs = len(posterior.network.distances)
         many = posterior.totals.sum() >= _MANY_LABELS or pairs >= _MANY_PAIRS
         awkward = len(marginal.modes()) > 1 or bent or (separated and len(posterior.design))
         self.reparameterised = bool(awkward or many)
@@ -108,7 +116,8 @@ class Accelerator:
 
         def attempt(tried: Settings, refinement: int, last: Run | None) -> Run:
             if refinement == len(tables):
-                points, table = last.draws.points if last else None, None
+                points = last.draws.points if last else None
+                table = None
                 if not settings.exact:
                     table = place(
                         self.posterior, self.marginal, refinement=refinement, include=points
@@ -138,7 +147,8 @@ class Accelerator:
     def _run_reparameterised(
         self, table: Table | None, likelihood: dict[str, Any], settings: Settings
     ) -> Run:
-        size, beta_scale = len(self.posterior.density.mu), self.posterior.prior.beta.scale
+        size = len(self.posterior.density.mu)
+        beta_scale = self.posterior.prior.beta.scale
         if settings.chains:
             finest = table.marginal if table else self.marginal
             chosen = cover(finest, along_modes(finest, beta_scale))
@@ -165,7 +175,8 @@ class Accelerator:
 
     def _check(self, table: Table, refinements: int, run: Run) -> TableCheck:
         """Compare Stan's log likelihood with NumPy's exact one. The prior is the same in both."""
-        points, log_lik = run.draws.points, run.statistics["log_lik_total"].ravel()
+        points = run.draws.points
+        log_lik = run.statistics["log_lik_total"].ravel()
         checked = draws_to_check(points)
         self.posterior.network.duals(np.log(points[i, 0]) for i in checked)
         errors = log_lik[checked] - [self.posterior.log_lik(points[i]) for i in checked]

@@ -82,7 +82,9 @@ class Posterior:
     """The model's exact posterior in NumPy, independent of the Stan program and its table."""
 
     def __init__(self, network: Network, labels: Floats, design: Floats, prior: Prior) -> None:
-        self.network, self.prior, self._of_every_pair = network, prior, labels
+        self.network = network
+        self.prior = prior
+        self._of_every_pair = labels
         #: How many pairs are labelled 0, and how many 1.
         self.totals = np.array([np.count_nonzero(labels == value) for value in (0, 1)], float)
         #: The labelled pairs' covariates, as (covariates, pairs).
@@ -128,7 +130,9 @@ class Posterior:
             return self.every_row, of_every_pair[self.labelled]
         labels = self._of_every_pair[pairs]
         if (unknown := np.isnan(labels)).any():
-            pairs, labels, weights = pairs[~unknown], labels[~unknown], weights[~unknown]
+            pairs = pairs[~unknown]
+            labels = labels[~unknown]
+            weights = weights[~unknown]
         pruned = self.totals - [len(labels) - labels.sum(), labels.sum()]
         return Rows(self.network, pairs, labels, np.empty((0, len(pairs))), pruned), weights
 
@@ -150,7 +154,8 @@ class Posterior:
         self, log_theta: float, near: Sequence[Floats], *, trusted: bool
     ) -> Conditional:
         """Return the conditional at log theta. The arguments are those of `regress`."""
-        mean, sd = self.prior.theta.mu, self.prior.theta.sigma
+        mean = self.prior.theta.mu
+        sd = self.prior.theta.sigma
         found = self.regress(*self.at(log_theta), near, trusted=trusted)
         mode, covariance, log_evidence, log_lik = found
         log_prior = -0.5 * ((log_theta - mean) / sd) ** 2
@@ -206,7 +211,8 @@ class _Objective:
 
     def __init__(self, prior: PriorDensity, rows: Rows, weights: Floats) -> None:
         self._prior = prior
-        labels, design = rows.labels, rows.design
+        labels = rows.labels
+        design = rows.design
         if len(design):
             counts = np.ones(len(weights))
         else:
@@ -215,10 +221,13 @@ class _Objective:
                 condense(part, len(part) + pruned, _BINS)
                 for part, pruned in zip(parts, rows.pruned, strict=True)
             )
-            weights, counts = np.append(absent[0], present[0]), np.append(absent[1], present[1])
+            weights = np.append(absent[0], present[0])
+            counts = np.append(absent[1], present[1])
             labels = np.repeat([0.0, 1.0], [len(absent[0]), len(present[0])])
             design = np.empty((0, len(weights)))
-        self._weights, self._labels, self._counts = weights, labels, counts
+        self._weights = weights
+        self._labels = labels
+        self._counts = counts
         # Signed so that each row's loss is softplus(coefficients @ row).
         self._rows = np.vstack([weights, np.full(len(weights), -1.0), design])
         self._rows *= 1 - 2 * labels
@@ -226,12 +235,14 @@ class _Objective:
     def guesses(self) -> list[Floats]:
         """Return starts from the base rate and from a linear discriminant."""
         total = self._counts.sum()
-        share, rate = self._counts / total, (self._counts @ self._labels + 0.5) / (total + 1)
+        share = self._counts / total
+        rate = (self._counts @ self._labels + 0.5) / (total + 1)
         mean = share @ self._weights
         variance = share @ (self._weights - mean) ** 2
         gain = share @ (self._labels * (self._weights - mean)) / (rate * (1 - rate))
         slopes = [1e-2, gain / variance] if gain > 0 and variance > 1e-200 else [1e-2]
-        base, rest = math.log((1 - rate) / rate), np.zeros(len(self._rows) - 2)
+        base = math.log((1 - rate) / rate)
+        rest = np.zeros(len(self._rows) - 2)
         return [np.append(np.log([s, max(0.05, base + s * mean)]), rest) for s in slopes]
 
     def at(self, point: Floats) -> _Evaluation:
@@ -241,7 +252,8 @@ class _Objective:
         return _Evaluation(point, float(loss + self._prior.penalty(point).sum()), signed, odds)
 
     def derivatives(self, at: _Evaluation) -> tuple[Floats, Floats]:
-        coefficients, likelier = self._prior.constrain(at.point), 1 / (1 + at.odds)
+        coefficients = self._prior.constrain(at.point)
+        likelier = 1 / (1 + at.odds)
         other = at.odds * likelier
         gradient = self._rows @ (self._counts * np.where(at.signed > 0, likelier, other))
         hessian = (self._rows * (self._counts * likelier * other)) @ self._rows.T

@@ -21,7 +21,10 @@ TABLE_TOLERANCE = 0.1
 #: ... and no more posterior mass than this, and no draw, lies beyond its knots.
 MASS_TOLERANCE = 1e-4
 # Stan's and Vehtari et al.'s (2021, 2024) thresholds.
-MAX_R_HAT, MIN_ESS, MIN_BFMI, MAX_PARETO_K = 1.01, 400, 0.3, 0.7
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MIN_BFMI = 0.3
+MAX_PARETO_K = 0.7
 _MAX_SATURATED = 0.01
 # The marginal's masses are themselves approximate, so only a gross mismatch counts.
 _MODE_MISMATCH = 4.0
@@ -168,7 +171,8 @@ def summarise(scalars: Mapping[str, Floats], method: str, interval: float) -> pd
     """Return a row for each scalar, which is given as (chains, draws)."""
     import pandas as pd
 
-    tail, rows = (1 - check_between("interval", interval, 0, 1)) / 2, []
+    tail = (1 - check_between("interval", interval, 0, 1)) / 2
+    rows = []
     for values in scalars.values():
         row = {"mean": values.mean()}
         if method != "map":

@@ -18,12 +18,15 @@ NEGLIGIBLE = 14.0
 VISITED = 8.0
 # An interval is resolved when the curve can bulge no more than this above its chord.
 _BULGE = 0.12
-_ROUNDS, _MOST_SLICES = 24, 400
+_ROUNDS = 24
+_MOST_SLICES = 400
 _CELLS = 8
 # Peaks count as several modes when a valley this deep parts them and each has this much mass.
-_VALLEY, _REAL_MASS = 2.0, 0.01
+_VALLEY = 2.0
+_REAL_MASS = 0.01
 # The largest standard deviation, and `Marginal.bend`, of a posterior that is nearly normal.
-_NARROW, _STRAIGHT = 0.25, 1.2
+_NARROW = 0.25
+_STRAIGHT = 1.2
 # Further out, theta or the costs would overflow.
 _WIDEST = 300.0
 _ALIKE = 0.5
@@ -117,7 +120,8 @@ class Marginal:
     def bend(self) -> float:
         """How many times narrower the posterior is at a typical theta than a normal would be."""
         cells = self.cells
-        whole, held = cells.moments()[2], cells.mass > 1e-6
+        whole = cells.moments()[2]
+        held = cells.mass > 1e-6
         given_theta = whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]
         ratios = np.linalg.eigvals(np.linalg.solve(cells.covariance[held, 1:, 1:], given_theta))
         return float(np.sqrt(np.average(ratios.real.max(axis=1), weights=cells.mass[held])))
@@ -139,7 +143,8 @@ class Marginal:
 
     def modes(self) -> list[Mode]:
         """Return the peaks that hold real mass, the heaviest first."""
-        height, where = self.cells.log_density, self.cells.mean[:, 0]
+        height = self.cells.log_density
+        where = self.cells.mean[:, 0]
         peaks = _peaks(height)
         valleys = [a + int(height[a:b].argmin()) for a, b in pairwise(peaks)]
         limits = [-np.inf, *where[valleys], np.inf]
@@ -155,14 +160,16 @@ def _peaks(height: Floats) -> list[int]:
 
     This is ``scipy.signal.find_peaks`` with a prominence, without its half second of imports.
     """
-    peaks, lowest_since = [0], height[0]
+    peaks = [0]
+    lowest_since = height[0]
     for index, value in enumerate(height):
         lowest_since = min(lowest_since, value)
         if min(value, height[peaks[-1]]) - lowest_since >= _VALLEY:
             peaks.append(index)
             lowest_since = value
         elif value > height[peaks[-1]]:
-            peaks[-1], lowest_since = index, value
+            peaks[-1] = index
+            lowest_since = value
     return peaks
 
 
@@ -186,12 +193,14 @@ def add_conditionals(posterior: Posterior, marginal: Marginal, log_thetas: Float
     """Return the marginal with conditionals at these log thetas too."""
     new = np.setdiff1d(log_thetas, marginal.log_theta)
     posterior.network.duals(new)
-    conditionals, where = list(marginal.conditionals), marginal.log_theta
+    conditionals = list(marginal.conditionals)
+    where = marginal.log_theta
     inside = (new > where.min(initial=np.inf)) & (new < where.max(initial=-np.inf))
 
     def between(value: float) -> Conditional:
         after = int(np.searchsorted(where, value))
-        left, right = conditionals[after - 1], conditionals[after]
+        left = conditionals[after - 1]
+        right = conditionals[after]
         t = (value - left.log_theta) / (right.log_theta - left.log_theta)
         # Neighbours far apart may lie in different basins, with a ridge between them.
         alike = bool(np.abs(right.mode - left.mode).max() < _ALIKE)
@@ -211,7 +220,8 @@ def add_conditionals(posterior: Posterior, marginal: Marginal, log_thetas: Float
 
 def _unresolved(marginal: Marginal) -> Floats:
     """Return midpoints of the intervals that may hide mass, and points past an end that has it."""
-    where, height = marginal.log_theta, -marginal.drop
+    where = marginal.log_theta
+    height = -marginal.drop
     width = np.diff(where)
     slope = np.diff(height) / width
     bend = np.pad(-2 * np.diff(slope) / (width[1:] + width[:-1]), 1)

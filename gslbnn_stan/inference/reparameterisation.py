@@ -25,7 +25,8 @@ _FAINT = 1e-7
 _STEEP = 20
 # The cliffs' component has this many times its weight, so that the wide ones keep almost no share
 # of them. It reaches beyond them by this many standard deviations of log theta.
-_CLIFF_WEIGHT, _MARGIN = 100, 0.15
+_CLIFF_WEIGHT = 100
+_MARGIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Coordinates:
 
     def unconstrain(self, points: Floats) -> Floats:
         """Return u for rows (theta, delta, b, beta...)."""
-        theta, delta = points[:, 0], points[:, 1]
+        theta = points[:, 0]
+        delta = points[:, 1]
         delta_unit, offset, slope = self._at(theta)
         scaled = points[:, 2:] / self.unit
         rest = np.column_stack([_inverse_softplus(scaled[:, 0]), np.arcsinh(scaled[:, 1:])])
@@ -105,7 +107,8 @@ def _straight(marginal: Marginal, beta_scale: float) -> Coordinates:
 def along_modes(marginal: Marginal, beta_scale: float) -> Coordinates:
     """Return coordinates that are measured from the conditionals' modes."""
     mode, spread = marginal.normals
-    delta, log_delta_sd = np.exp(mode[:, :1]), np.sqrt(spread[:, 0, :1])
+    delta = np.exp(mode[:, :1])
+    log_delta_sd = np.sqrt(spread[:, 0, :1])
 
     # The ridge's width is b's standard deviation, given theta and delta.
     width = np.exp(mode[:, 1]) * np.sqrt(spread[:, 1, 1] - spread[:, 0, 1] ** 2 / spread[:, 0, 0])
@@ -122,7 +125,8 @@ def along_modes(marginal: Marginal, beta_scale: float) -> Coordinates:
 
 
 def _smooth(marginal: Marginal, values: Floats) -> Floats:
-    where, sd = marginal.log_theta, np.sqrt(marginal.cells.moments()[2][0, 0])
+    where = marginal.log_theta
+    sd = np.sqrt(marginal.cells.moments()[2][0, 0])
     kernel = np.exp(-0.5 * ((where[:, None] - where) / (_BANDWIDTH * sd)) ** 2) * np.gradient(where)
     return kernel @ values / kernel.sum(axis=1, keepdims=True)
 
@@ -158,7 +162,8 @@ def _cost(cells: Cells, members: np.ndarray) -> float:
 
 def _best_cut(cells: Cells, members: np.ndarray) -> tuple[float, list[np.ndarray]]:
     """Return the gain and the parts of the best cut in two along theta."""
-    whole, best = _cost(cells, members), (0.0, [members])
+    whole = _cost(cells, members)
+    best = (0.0, [members])
     for cut in (
         np.unique(np.linspace(1, len(members) - 1, 50).astype(int)) if members[1:].size else ()
     ):
@@ -175,7 +180,8 @@ def _cliffs(cells: Cells) -> Floats:
     almost in a step. Labels with little signal let theta go there. A long step that lands on such
     a cliff diverges, and a chain caught between two in warm-up ends with a step far too short.
     """
-    where, variance = cells.mean[:, 0], cells.moments()[2][0, 0]
+    where = cells.mean[:, 0]
+    variance = cells.moments()[2][0, 0]
     drift = np.gradient(cells.mean[:, 1:], where, axis=0)
     pull = np.linalg.solve(cells.covariance[:, 1:, 1:], drift[..., None])[..., 0]
     stiffness = variance * (np.gradient(cells.log_density, where) ** 2 + (drift * pull).sum(axis=1))
@@ -190,7 +196,8 @@ def _cliffs(cells: Cells) -> Floats:
 def cover(marginal: Marginal, coordinates: Coordinates) -> Components:
     """Give a component to each mode and to any cliffs. Halve the worst fitted, if that pays."""
     cells = coordinates.cells(marginal)
-    members, cliffs = np.flatnonzero(cells.mass > _FAINT * cells.mass.max()), _cliffs(cells)
+    members = np.flatnonzero(cells.mass > _FAINT * cells.mass.max())
+    cliffs = _cliffs(cells)
     borders = sorted([*cliffs, *(mode.high for mode in marginal.modes())])
     stretch = np.searchsorted(borders, cells.mean[members, 0])
     pieces = [members[stretch == index] for index in np.unique(stretch)]
@@ -205,7 +212,8 @@ def cover(marginal: Marginal, coordinates: Coordinates) -> Components:
 
 def around_main_mode(marginal: Marginal, coordinates: Coordinates) -> Components:
     """Return one component, on the heaviest mode."""
-    cells, mode = coordinates.cells(marginal), marginal.modes()[0]
+    cells = coordinates.cells(marginal)
+    mode = marginal.modes()[0]
     where = cells.mean[:, 0]
     members = np.flatnonzero((where >= mode.low) & (where <= mode.high) & (cells.mass > 0))
     return _components(cells, [members], coordinates)

@@ -34,7 +34,8 @@ _STATISTICS = {
 }
 
 
-_RETRIES, _LONGER = 2, 3
+_RETRIES = 2
+_LONGER = 3
 _CHECKED_DRAWS = 16
 _FEWEST_KNOTS = 48
 _POINTWISE = ("log_lik_pair", "label_rep", "pair_log_odds")
@@ -108,10 +109,8 @@ def run_once(
     pareto_k = None
     if "log_ratio" in columns:
         log_weights, pareto_k = arviz_compat.smooth_log_weights(columns.pop("log_ratio")[0])
-        mass, rng = (
-            np.exp(log_weights - log_weights.max()).cumsum(),
-            np.random.default_rng(settings.seed),
-        )
+        mass = np.exp(log_weights - log_weights.max()).cumsum()
+        rng = np.random.default_rng(settings.seed)
         assert settings.draws
         levels = (rng.permutation(settings.draws) + rng.random()) / settings.draws
         kept = np.searchsorted(mass, levels * mass[-1])
@@ -139,7 +138,10 @@ def sample(
         # The exact evaluation is too slow to repeat.
         adapt_delta, retries = (0.95, 0) if settings.exact else (adapt_delta, _RETRIES)
         settings = replace(settings, adapt_delta=adapt_delta)
-    last, refinement, thinning, may_lengthen = None, 0, 1, retries > 0
+    last = None
+    refinement = 0
+    thinning = 1
+    may_lengthen = retries > 0
     while True:
         longer = replace(settings, draws=settings.draws and settings.draws * thinning)
         last = attempt(longer, refinement, last).thinned(thinning)
@@ -162,7 +164,8 @@ def sample(
                 f"{last.check.draws_outside} draws beyond its knots. Refining it and running again."
             )
         if retry:
-            adapt_delta, retries = round(1 - (1 - adapt_delta) / 4, 3), retries - 1
+            adapt_delta = round(1 - (1 - adapt_delta) / 4, 3)
+            retries = retries - 1
             settings = replace(settings, adapt_delta=adapt_delta)
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
 
@@ -244,7 +247,8 @@ class TabulatedProgram:
 
 def knots_around(draws: Draws, refinement: int) -> Floats:
     """Return log knots that are dense among the draws, and reach well beyond them."""
-    low, high = draws.log_thetas.min(axis=0), draws.log_thetas.max(axis=0)
+    low = draws.log_thetas.min(axis=0)
+    high = draws.log_thetas.max(axis=0)
     # The errors of several graphs' tables add up.
     count = max(_FEWEST_KNOTS * (1 + 2 * low.ndim), int(np.max(high - low) / 0.05))
     ramp = np.sinh(np.linspace(-2, 2, count * 2**refinement)) / np.sinh(2)

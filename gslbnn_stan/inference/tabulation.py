@@ -30,9 +30,12 @@ _PAIRS_PER_BIN = 4
 # Fewer pairs are cheap as they are, and pin the logits down too loosely for bins.
 _FEWEST_PAIRS = 250
 _FIRST_WIDTH = 1.0
-_PROBE_SLICES, _PROBES_EACH, _EARLIER_DRAWS = 6, 4, 12
+_PROBE_SLICES = 6
+_PROBES_EACH = 4
+_EARLIER_DRAWS = 12
 # A posterior that is not normal gets more. Under separation most fit badly, and are redrawn.
-_SKEWED_PROBES, _TRIES = 10, 80
+_SKEWED_PROBES = 10
+_TRIES = 80
 # Probes are spread wider than the posterior, to reach its tails.
 _PROBE_SPREAD = 1.5
 
@@ -63,11 +66,13 @@ def place(
     if include is not None:
         drawn = np.log(include[:, 0])
         margin = 0.25 * np.ptp(drawn)
-        low, high = min(low, drawn.min() - margin), max(high, drawn.max() + margin)
+        low = min(low, drawn.min() - margin)
+        high = max(high, drawn.max() + margin)
     aim = _AIM / 4**refinement
     within = marginal.log_theta[(marginal.log_theta > low) & (marginal.log_theta < high)]
     rows = posterior.rows_for(np.append(within, [low, high]))
-    knots, open_spans = [low, high], [(low, high)]
+    knots = [low, high]
+    open_spans = [(low, high)]
     while open_spans and len(knots) < _MOST_KNOTS:
         # Each span is tested at the conditionals inside it, and always near its middle.
         middles = np.array([_near_middle(marginal, *span) for span in open_spans])
@@ -90,7 +95,8 @@ def _accurate(
     posterior: Posterior, rows: Rows, marginal: Marginal, aim: float, span: tuple[float, float]
 ) -> bool:
     low, high = span
-    left, right = rows.weights(low), rows.weights(high)
+    left = rows.weights(low)
+    right = rows.weights(high)
     inside = np.flatnonzero((marginal.log_theta > low) & (marginal.log_theta < high))
     # The middle may be far below the peak while one end has mass; then that end's need counts.
     touching = (marginal.log_theta >= low) & (marginal.log_theta <= high)
@@ -114,7 +120,9 @@ def _interpolation_error(
     exact = rows.logits(weights, coefficients)
     shift = coefficients[0] * (interpolated - weights)
     moved = np.flatnonzero(shift)
-    exact, shift, labels = exact[moved], shift[moved], rows.labels[moved]
+    exact = exact[moved]
+    shift = shift[moved]
+    labels = rows.labels[moved]
     change = labels * shift - softplus(exact + shift) + softplus(exact)
     probability = expit(exact)
     # Errors of both signs can cancel at the mode and not at the draws around it.
@@ -152,12 +160,14 @@ def choose_bins(
         # Errors of both signs can cancel at a probe and not at the draws around it.
         if (np.abs(relative.sum(axis=1)) + np.linalg.norm(relative, axis=1)).max() <= 1:
             return bins
-        size, worst_probe = np.abs(relative).max(axis=0), np.abs(relative).argmax(axis=0)
+        size = np.abs(relative).max(axis=0)
+        worst_probe = np.abs(relative).argmax(axis=0)
         upper = np.zeros(len(bins), dtype=bool)
         for index, (logits, mean) in enumerate(zip(probes, means, strict=True)):
             cut = np.where((worst_probe == index) & (size >= size.mean()), mean, np.inf)
             upper |= logits > cut[bins]
-        before, bins = bins.max(), _renumber(2 * bins + upper)
+        before = bins.max()
+        bins = _renumber(2 * bins + upper)
         if bins.max() == before:
             break
     return None
@@ -169,7 +179,8 @@ def _renumber(keys: np.ndarray) -> Ints:
 
 def _bin_errors(probe: np.ndarray, bins: Ints) -> tuple[Floats, Floats]:
     """Return each bin's error under the two-point rule, and its mean logit."""
-    logits, count = probe.astype(float), np.bincount(bins)
+    logits = probe.astype(float)
+    count = np.bincount(bins)
     mean = np.bincount(bins, logits) / count
     spread = np.sqrt(np.bincount(bins, (logits - mean[bins]) ** 2) / count)
     two_points = count * (softplus(mean - spread) + softplus(mean + spread)) / 2
@@ -180,7 +191,8 @@ def _probes(
     posterior: Posterior, rows: Rows, marginal: Marginal, draws: Floats | None
 ) -> Iterator[tuple[Floats, float]]:
     """Yield logits across the posterior and at some draws, and how much too badly each fits."""
-    rng, best = np.random.default_rng(0), marginal.best
+    rng = np.random.default_rng(0)
+    best = marginal.best
 
     def probe(weights: Floats, coefficients: Floats) -> tuple[Floats, float]:
         logits = rows.logits(weights, coefficients)
@@ -190,8 +202,10 @@ def _probes(
     wanted = _PROBES_EACH if marginal.is_nearly_normal else _SKEWED_PROBES
     visited = np.flatnonzero(marginal.drop < VISITED)
     for index in np.unique(visited[np.linspace(0, len(visited) - 1, _PROBE_SLICES).astype(int)]):
-        at, found = marginal.conditionals[index], 0
-        weights, root = rows.weights(at.log_theta), np.linalg.cholesky(at.covariance)
+        at = marginal.conditionals[index]
+        found = 0
+        weights = rows.weights(at.log_theta)
+        root = np.linalg.cholesky(at.covariance)
         for tried, normal in enumerate(rng.standard_normal((_TRIES, len(at.mode)))):
             point = at.mode + _PROBE_SPREAD * root @ normal
             logits, excess = probe(weights, posterior.coefficients(point))
@@ -232,8 +246,10 @@ def binned(rows: Rows, bins: Ints, weights: Iterable[Floats]) -> dict[str, Any]:
 
     A last bin holds the pruned pairs, and a further row of means is that of all the edges.
     """
-    order, count = np.argsort(bins, kind="stable"), np.bincount(bins)
-    firsts, is_edge = count.cumsum() - count, rows.labels[order]
+    order = np.argsort(bins, kind="stable")
+    count = np.bincount(bins)
+    firsts = count.cumsum() - count
+    is_edge = rows.labels[order]
     edges = is_edge.sum() + rows.pruned[1]
 
     def means(values: Floats) -> Floats:
@@ -247,7 +263,9 @@ def binned(rows: Rows, bins: Ints, weights: Iterable[Floats]) -> dict[str, Any]:
         return np.column_stack([centres, values @ is_edge / edges]), offsets
 
     mean_x, x = centred(rows.design[:, order])
-    mean_weight, with_x, variance = [], [], []
+    mean_weight = []
+    with_x = []
+    variance = []
     with_last: list[Floats] = []
     last = None
     for at_knot in weights:
@@ -272,7 +290,8 @@ def binned(rows: Rows, bins: Ints, weights: Iterable[Floats]) -> dict[str, Any]:
 
 def tabulated(posterior: Posterior, table: Table, draws: Floats | None) -> dict[str, Any]:
     """Return the bins' moments, or else the table. Bins must serve an earlier run's `draws` too."""
-    knots, rows = np.exp(table.knots), posterior.rows_for(table.knots)
+    knots = np.exp(table.knots)
+    rows = posterior.rows_for(table.knots)
     data: dict[str, Any] = {"J": len(rows.design), "K": len(knots), "knots": knots}
     duals = duals_by_stan(posterior.network, table.knots)
     if (bins := choose_bins(posterior, rows, table.marginal, table.aim / 2, draws)) is not None:

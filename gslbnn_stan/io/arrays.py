@@ -24,7 +24,8 @@ _MAPPED_FROM = 2**26
 _NUMERIC = {"double", "single", "logical", "sparse"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-_MATRIX, _COMPRESSED = 14, 15
+_MATRIX = 14
+_COMPRESSED = 15
 _ELEMENT_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, _MATRIX, 16, 17, 18}
 
 
@@ -118,7 +119,8 @@ def _choose(shapes: Mapping[str, tuple[int, ...]], origin: str, part: str | None
 
 def _check_elements(stream: IO[bytes], order: str, origin: str) -> None:
     """Refuse variables that expand past the limit or are damaged, which can crash SciPy."""
-    end, expanded = stream.seek(0, io.SEEK_END), 0
+    end = stream.seek(0, io.SEEK_END)
+    expanded = 0
     stream.seek(128)
     while stream.tell() < end:
         kind, size = struct.unpack(f"{order}II", stream.read(8))
@@ -142,7 +144,8 @@ def _check_tags(stream: IO[bytes], order: str, end: int) -> None:
     while stream.tell() + 8 <= end:
         kind, size = struct.unpack(f"{order}II", stream.read(8))
         if kind >> 16:  # A small element keeps its size and its data in the tag.
-            kind, size = kind & 0xFFFF, 0
+            kind = kind & 0xFFFF
+            size = 0
         if kind not in _ELEMENT_TYPES or stream.tell() + size > end:
             raise ValueError("a variable has an element of unknown type or size")
         stream.seek(size + -size % 8, io.SEEK_CUR)

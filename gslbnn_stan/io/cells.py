@@ -211,7 +211,8 @@ class NumberParser:
         return np.array(values, dtype=float), [at for at, v in enumerate(values) if v is None]
 
 
-POINT, COMMA = NumberParser("."), NumberParser(",")
+POINT = NumberParser(".")
+COMMA = NumberParser(",")
 
 
 def any_number(cell: str) -> float | None:

@@ -262,7 +262,8 @@ def _count_elements(opener: Opener, origin: str) -> Counter[str]:
         )
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EntityDeclHandler = count, refuse_entity
+    parser.StartElementHandler = count
+    parser.EntityDeclHandler = refuse_entity
     size = 0
     with opener() as stream:
         while block := stream.read(2**20):

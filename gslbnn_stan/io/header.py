@@ -41,7 +41,8 @@ _PRICES = {"open", "high", "low", "close", "adj close", "volume"}
 _SUMMARIES = {"mean", "median", "sd", "std", "se", "sem", "min", "max", "count", "sum"}
 _CELLS_EXAMINED = 20
 # So many rows of numbers are the table. As many as the second could be metadata.
-_TABLE_ROWS, _STRAY_ROWS = 4, 2
+_TABLE_ROWS = 4
+_STRAY_ROWS = 2
 _SAMPLE_ROWS = 60
 _ROWS_SEARCHED = 1000
 
@@ -478,7 +479,8 @@ def join_levels(
     levels = [row for row in levels if 2 * filled(row) > len(row)] or levels
     columns = list(zip(*levels, strict=True))
     full = [at for at, column in enumerate(columns) if all(column)]
-    field, unwanted = loose(reading.layout.field or ""), []
+    field = loose(reading.layout.field or "")
+    unwanted = []
     if field and (level := next((row for row in levels if field in map(loose, row)), None)):
         reading.found.add(str(reading.layout.field))
         unwanted = [at for at in full if loose(level[at]) != field]

@@ -265,7 +265,8 @@ def check_free_memory(work: str, needed: int) -> None:
     """Refuse work that needs more bytes than the machine, the container or the process has left."""
     import psutil
 
-    process, free = psutil.Process(), psutil.virtual_memory().available
+    process = psutil.Process()
+    free = psutil.virtual_memory().available
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free = min(free, limit - process.memory_info().vms)
     with suppress(OSError, ValueError):  # No such file, or "max": no container's limit.

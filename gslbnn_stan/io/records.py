@@ -113,7 +113,8 @@ class Records:
 
     def ends(self) -> tuple[int, int]:
         """Return the columns of a pair's two nodes."""
-        source, target = self.find("source"), self.find("target")
+        source = self.find("source")
+        target = self.find("target")
         if source is not None and target is not None:
             return source, target
         # Under a header, a column without a title holds row numbers.
@@ -144,7 +145,8 @@ def to_records(
 
     A header is the row with titles for both `roles`, or else a first row that names no node.
     """
-    content, origin = source.content, source.origin
+    content = source.content
+    origin = source.origin
     if isinstance(content, Rows) or is_frame(content):
         expected = Expected(lambda cells: has_titles(cells, roles), is_node)
         return _from_sheet(read_sheet(content, origin, expected, reading))

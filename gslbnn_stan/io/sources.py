@@ -127,9 +127,11 @@ def _file_sources(
     paths: Sequence[Any], what: str, holds_several: Callable[[Any], bool]
 ) -> list[Source]:
     stems = Counter(map(stem, paths))
-    sources, cells = [], 0
+    sources = []
+    cells = 0
     for path in paths:
-        content, origin = load(path), os.fspath(path)
+        content = load(path)
+        origin = os.fspath(path)
         cells += math.prod(getattr(content, "shape", ()))
         check_shape(f"The input up to {origin}", (cells,))
         name = stem(path) if stems[stem(path)] == 1 else origin
@@ -215,7 +217,8 @@ def to_table(
     `square` says that a matrix is expected, and `long_rows` that the columns are not nodes.
     A table that has the three columns `long` is returned with a column for each node.
     """
-    content, origin = source.content, source.origin
+    content = source.content
+    origin = source.origin
     if not long_rows:
         _check_width(content, origin)
     if is_network(content):

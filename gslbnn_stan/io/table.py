@@ -102,7 +102,8 @@ class Table:
 
     def find(self, names: Iterable[str], reading: Reading) -> list[int]:
         """Return the columns that options name, in any letter case. Those it lacks are left out."""
-        titles, places = [self.title(at) for at in range(self.values.shape[1])], []
+        titles = [self.title(at) for at in range(self.values.shape[1])]
+        places = []
         for name in names:
             alike = [at for at, title in enumerate(titles) if loose(title) == loose(name)]
             if alike:
@@ -152,8 +153,10 @@ def settle_totals(table: Table, reading: Reading) -> None:
     names = table.text.get(0, [])
     while len(names) == len(table.values) > 1 and TOTAL.fullmatch(names[-1]):
         above = table.values[: -1 - bool(TOTAL.fullmatch(names[-2]))]
-        last, total = table.values[-1], np.nansum(above, axis=0)
-        given, mean = ~np.isnan(last), total / np.maximum(1, (~np.isnan(above)).sum(axis=0))
+        last = table.values[-1]
+        total = np.nansum(above, axis=0)
+        given = ~np.isnan(last)
+        mean = total / np.maximum(1, (~np.isnan(above)).sum(axis=0))
         # A total may be rounded, or come from numbers that were.
         slack = 0.02 * np.nan_to_num(np.fmax.reduce(np.abs(above)))
         if not any((np.abs(last - each) <= slack)[given].all() for each in (total, mean)):
@@ -216,10 +219,13 @@ def read_phylip(rows: Rows) -> Table | None:
     check_nodes(rows.origin, size)
     # A name may end in a number, so a row's values are counted from its end: the most that fit.
     for before, diagonal, after in ((1, 1, 1), (1, 1, 0), (0, 1, 1), (1, 0, 0), (0, 0, 1)):
-        names, values, whole = [], np.zeros((size, size)), before and after
+        names = []
+        values = np.zeros((size, size))
+        whole = before and after
         with suppress(ValueError):
             for row, words in enumerate(records()):
-                start, end = 0 if before else row + 1 - diagonal, size if after else row + diagonal
+                start = 0 if before else row + 1 - diagonal
+                end = size if after else row + diagonal
                 named = max(1, len(words) - (end - start))
                 values[row, start:end] = np.fromiter(map(float, words[named:]), float, end - start)
                 names.append(" ".join(words[:named]))

@@ -38,7 +38,8 @@ _LINES_SEARCHED = 100_000
 _END = "\uffff"
 _BLOCK = 2**20
 _LONGEST_LINE = 32 * _BLOCK
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 2 * _BLOCK
+_SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = 2 * _BLOCK
 _RESULT = re.compile(rb"<c ([^<>]*)><f[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>([^<]*)</v>)?</c>")
 
 
@@ -68,7 +69,8 @@ class Rows:
 
     def head(self, count: int, start: int = 0) -> list[Row]:
         """Return the first rows from `start` on; fewer of them where they are very long."""
-        rows, cells = [], 0
+        rows = []
+        cells = 0
         for row in islice(self, start, start + count):
             rows.append(row)
             cells += len(row[1])
@@ -273,13 +275,15 @@ def _holds_table(sheet: Any, origin: str) -> bool:
 
 
 def _check_xml(opener: Opener, origin: str) -> None:
-    results, is_stale = set[bytes](), False
+    results = set[bytes]()
+    is_stale = False
     with opener() as stream, zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
                 tail = b""
                 while block := member.read(2**20):
-                    text, tail = tail + block, block[-1000:]
+                    text = tail + block
+                    tail = block[-1000:]
                     if b"<!ENTITY" in text.replace(b"\0", b""):
                         raise InputError(f"{origin} defines XML entities. Save it again in Excel.")
                     is_stale |= b'fullCalcOnLoad="1"' in text

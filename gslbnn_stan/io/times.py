@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 #: The keys of `possible_times` under which there is one reading only.
-NUMBERS, CLOCK = "numbers", "clock"
+NUMBERS = "numbers"
+CLOCK = "clock"
 #: A step within this factor of the usual one leads to the next observation. Any other is a gap.
 EVEN = 1.5
 # All formats are for dates whose parts are separated by single spaces.

@@ -183,7 +183,8 @@ def read_edge_table(path: PathLike) -> pd.DataFrame:
 
     from .formats import load, reading_errors
 
-    suffix, content = _suffix(path), load(path)
+    suffix = _suffix(path)
+    content = load(path)
     with reading_errors(str(path)):
         if suffix == ".graphml":
             frame = _network_frame(content)

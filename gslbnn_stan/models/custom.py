@@ -111,10 +111,12 @@ class GeneratedLogits(NetworkLogits):
         return self._ask(pairs, np.zeros(len(pairs)))
 
     def _ask(self, pairs: np.ndarray, labels: Floats) -> Floats:
-        user, draws = self.specification.program, self.draws
+        user = self.specification.program
+        draws = self.draws
         assert user
         check_memory(len(pairs), len(draws))
-        program, shown = get_program(user.code), np.full(len(self.data.labels), np.nan)
+        program = get_program(user.code)
+        shown = np.full(len(self.data.labels), np.nan)
         shown[pairs] = labels
         asked = self.data.with_labels(shown)
 
@@ -182,7 +184,8 @@ class CustomModel(PooledModel):
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Find the posterior with a short run on a wide table, then put the table there."""
-        ours, marginal = super().data_at(np.empty(0)), self.marginal
+        ours = super().data_at(np.empty(0))
+        marginal = self.marginal
         kept = (*self.required, *["beta"][: ours["J"]])
         program = compile_program(self._user, ours, self.stan_file, kept)
         table = TabulatedProgram(program, self.data_at)
@@ -218,12 +221,14 @@ class CustomModel(PooledModel):
 
     def _examine(self, table: TabulatedProgram, draws: Draws) -> UserProgram:
         """Find out whether the model block's likelihood is ours, or the one that it generates."""
-        user, program = replace(self._user, same_likelihood=False, obstacle=None), table.program
+        user = replace(self._user, same_likelihood=False, obstacle=None)
+        program = table.program
         if unkept := set(program.description.parameters) - set(draws.variables):
             return replace(
                 user, obstacle=f"A fit keeps no parameter of every pair ({unkept.pop()})."
             )
-        draws, pairs = draws.take(draws_to_check(draws.points)[::2]), self.data.labelled_pairs
+        draws = draws.take(draws_to_check(draws.points)[::2])
+        pairs = self.data.labelled_pairs
         # The prior cancels from a difference between two sets of labels, which leaves a sum of log
         # odds. From no edges to all, that shows any shift; to random ones, any other change.
         coins = np.random.default_rng(0).integers(2, size=(2, len(pairs)))
@@ -232,7 +237,8 @@ class CustomModel(PooledModel):
         remedy = f"Make log_lik_pair in {user.name} follow its likelihood, and refit."
         try:
             densities = np.array([log_density(program, each, draws.variables) for each in versions])
-            changes, ours = densities - densities[0], super()._logits(self.data, draws, 0)[pairs]
+            changes = densities - densities[0]
+            ours = super()._logits(self.data, draws, 0)[pairs]
             if np.allclose(changes, labels @ ours, **_SAME):
                 note(
                     f"The likelihood of {user.name} is the built-in one: predictions need no Stan."

@@ -57,10 +57,15 @@ class Fit:
         audit: Audit,
         versions: dict[str, str],
     ) -> None:
-        self._groups, self.kind = dict(groups), kind
-        self.data, self.target = kind.data, kind.target
-        self.prior, self.specification = kind.prior, kind.specification
-        self.settings, self.audit, self.versions = settings, audit, versions
+        self._groups = dict(groups)
+        self.kind = kind
+        self.data = kind.data
+        self.target = kind.target
+        self.prior = kind.prior
+        self.specification = kind.specification
+        self.settings = settings
+        self.audit = audit
+        self.versions = versions
         self._summaries: dict[float, pd.DataFrame] = {}
 
     def __repr__(self) -> str:

@@ -28,14 +28,19 @@ from .pooled import PooledModel
 
 #: The means of the gamma(2) priors on the spread of log theta, log delta and log b.
 PRIOR_TAU = (0.6, 0.3, 0.3)
-_ROUNDS, _STEPS = 5, 5
-_GRID_STEP, _GRID_REACH = 0.2, 5.0
+_ROUNDS = 5
+_STEPS = 5
+_GRID_STEP = 0.2
+_GRID_REACH = 5.0
 # Each graph's table reaches this many standard deviations either way.
-_TABLE_REACH, _KNOTS = 12.0, 128
+_TABLE_REACH = 12.0
+_KNOTS = 128
 _REPORTED = {"tau", "L_omega", *PER_GRAPH}
-_THETAS, _NEWTON_STEPS = 32, 10
+_THETAS = 32
+_NEWTON_STEPS = 10
 # Each draw is weighed by the exact likelihood of about so many labels, in at most so many tries.
-_LABELS_WEIGHED, _MOST_TRIES = 60_000, 12
+_LABELS_WEIGHED = 60_000
+_MOST_TRIES = 12
 # In nats: the largest standard deviation of the log weights.
 _WEIGHT_TOLERANCE = 0.6
 # In nats: how far above 0 a quadratic may peak.
@@ -78,7 +83,8 @@ class _Graphs:
     """Each graph's likelihood as a function of its (log theta, log delta, log b)."""
 
     def __init__(self, posterior: Posterior, owner: Ints, centre: float) -> None:
-        self.posterior, sizes = posterior, posterior.network.sizes
+        self.posterior = posterior
+        sizes = posterior.network.sizes
         self.grid = centre + np.arange(-_GRID_REACH, _GRID_REACH + 1e-9, _GRID_STEP)
         posterior.network.duals(self.grid)
         self.table = np.array(list(map(posterior.every_row.weights, self.grid)), dtype=np.float32)
@@ -88,7 +94,8 @@ class _Graphs:
     def logits(self, effects: Floats, beta: Floats) -> tuple[Floats, Floats]:
         """Return the logits, and their derivatives in the graph's effects and in beta."""
         place = np.clip((effects[:, 0] - self.grid[0]) / _GRID_STEP, 0, len(self.grid) - 1.001)
-        left, pairs = place.astype(int)[self.owner], np.arange(len(self.owner))
+        left = place.astype(int)[self.owner]
+        pairs = np.arange(len(self.owner))
         rise = self.table[left + 1, pairs] - self.table[left, pairs]
         weights = self.table[left, pairs] + (place % 1)[self.owner] * rise
         delta, b = np.exp(effects[self.owner, 1:]).T
@@ -103,7 +110,8 @@ class _Graphs:
         """Return each graph's information on (effects, beta), and that times the mean."""
         logits, slopes = self.logits(effects, beta)
         chance = expit(logits)
-        weighted, misses = slopes * chance * (1 - chance), self.posterior.labels - chance
+        weighted = slopes * chance * (1 - chance)
+        misses = self.posterior.labels - chance
         parts = list(map(slice, self.bounds, self.bounds[1:]))
         information = np.array([weighted[:, own] @ slopes[:, own].T for own in parts])
         point = np.column_stack([effects, np.tile(beta, (len(effects), 1))])
@@ -130,8 +138,11 @@ def _minus_log_marginal(
     point: Floats, posterior: Posterior, information: Floats, pull: Floats
 ) -> float:
     """Return minus the log density of the population's parameters, with the graphs' summed out."""
-    shared, tau, root = point[:-6], np.exp(point[-6:-3]), _root(point[-3:])
-    spread, moved = tau[:, None] * root, information @ shared
+    shared = point[:-6]
+    tau = np.exp(point[-6:-3])
+    root = _root(point[-3:])
+    spread = tau[:, None] * root
+    moved = information @ shared
     inner = spread.T @ information[:, :3, :3] @ spread + np.eye(3)
     rest = (pull - moved)[:, :3] @ spread
     gain = (rest * np.linalg.solve(inner, rest[..., None])[..., 0]).sum()
@@ -150,7 +161,8 @@ def approximate(posterior: Posterior, marginal: Marginal, owner: Ints) -> Approx
     from scipy.optimize import approx_fprime, minimize
 
     best = marginal.best
-    graphs, beta = _Graphs(posterior, owner, best.log_theta), posterior.coefficients(best.mode)[2:]
+    graphs = _Graphs(posterior, owner, best.log_theta)
+    beta = posterior.coefficients(best.mode)[2:]
     mode = np.concatenate([[best.log_theta], best.mode[:2], beta, np.log(PRIOR_TAU), np.zeros(3)])
     # Graphs of another scale have their mode far from the pooled one, beyond a plateau.
     count = len(posterior.network.sizes)
@@ -159,7 +171,8 @@ def approximate(posterior: Posterior, marginal: Marginal, owner: Ints) -> Approx
     effects = np.array(along)[np.argmax(heights, axis=0), np.arange(count)]
     for _ in range(_ROUNDS):
         spread = np.exp(mode[-6:-3, None]) * _root(mode[-3:])
-        precision, beta = np.linalg.inv(spread @ spread.T), mode[3:-6]
+        precision = np.linalg.inv(spread @ spread.T)
+        beta = mode[3:-6]
         for _ in range(_STEPS):
             effects = graphs.improve(effects, beta, mode[:3], precision)
         given = (posterior, *graphs.normal(effects, beta))
@@ -190,7 +203,8 @@ def approximate(posterior: Posterior, marginal: Marginal, owner: Ints) -> Approx
 class HierarchicalModel(PooledModel):
     """The logarithms of each graph's own theta, delta and b come from a common normal."""
 
-    program, required = "varying", (*PARAMETERS, "theta_graph")
+    program = "varying"
+    required = (*PARAMETERS, "theta_graph")
     # A graph's own labels shape its predictions.
     loo_units = ("pair",)
     sections = ("Parameters", "Each graph's parameters", *PooledModel.sections[1:])
@@ -233,7 +247,8 @@ class HierarchicalModel(PooledModel):
         """Sum the graphs' parameters out. Only the exact evaluation samples them all."""
         if settings.method != "nuts":
             raise InputError("Only NUTS can fit parameters that vary. Leave out the method.")
-        values, guess = self.stan_inits(settings.chains or 1, settings.seed), self._approximation
+        values = self.stan_inits(settings.chains or 1, settings.seed)
+        guess = self._approximation
         if settings.exact:
             starts = [Start(each, "diag_e") for each in values]
             table = TabulatedProgram(builtin_program(self.program), self.data_at)
@@ -260,13 +275,16 @@ class HierarchicalModel(PooledModel):
         """Run ``marginalised.stan``, with its quadratics made for populations like these draws."""
         spread = near["tau"][:, :, None] * near["L_omega"]
         logs = np.hstack([np.log(near.points[:, :3]), near.beta])
-        centre, covariance = logs.mean(axis=0), np.cov(logs.T)
+        centre = logs.mean(axis=0)
+        covariance = np.cov(logs.T)
         covariance[:3, :3] += (spread @ spread.swapaxes(1, 2)).mean(axis=0)
         owner = self.data.graph_of(self.data.labelled_pairs)
 
         def expand(index: int) -> tuple[Floats, ...]:
-            graph, design = self.data.graphs[index], self.posterior.design[:, owner == index]
-            depth, layers = self.specification.depth, self.specification.layers
+            graph = self.data.graphs[index]
+            design = self.posterior.design[:, owner == index]
+            depth = self.specification.depth
+            layers = self.specification.layers
             network = Network(graph.distances, [graph.size], depth, layers)
             return _quadratics(network, graph.labels, design, centre, covariance)
 
@@ -292,10 +310,8 @@ class HierarchicalModel(PooledModel):
         return GraphwiseLogits(data, self.specification, own)
 
     def _prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
-        draws, tau = (
-            super()._prior_draws(count, rng),
-            rng.gamma(2, np.divide(PRIOR_TAU, 2), (count, 3)),
-        )
+        draws = super()._prior_draws(count, rng)
+        tau = rng.gamma(2, np.divide(PRIOR_TAU, 2), (count, 3))
         # The partial correlations of LKJ(2) are betas.
         partials = 2 * rng.beta([2.5, 2.5, 2], [2.5, 2.5, 2], (count, 3)) - 1
         roots = np.array([_root(np.arctanh(each)) for each in partials])
@@ -309,7 +325,8 @@ def _corrected(run: Run) -> Run:
 
     A refused draw repeats the one before, so poor weights show in R-hat and the effective size.
     """
-    log_weight, shape = run.draws["log_weight"], run.statistics["log_lik_total"].shape
+    log_weight = run.draws["log_weight"]
+    shape = run.statistics["log_lik_total"].shape
     log_uniform = np.random.default_rng(run.settings.seed).exponential(size=len(log_weight))
     kept = np.arange(len(log_weight))
     for i in kept[kept % shape[1] > 0]:
@@ -328,19 +345,24 @@ def _quadratics(
     of a flattened marginal, found in rounds that close in on the peaks. At each, the quadratic is
     the log likelihood's mean one under the posterior, which beats the expansion at the mode.
     """
-    known, precision = np.flatnonzero(~np.isnan(labels)), np.linalg.inv(covariance)
-    listed, labels, seen = network.listed(known), labels[known], dict[float, float]()
+    known = np.flatnonzero(~np.isnan(labels))
+    precision = np.linalg.inv(covariance)
+    listed = network.listed(known)
+    labels = labels[known]
+    seen = dict[float, float]()
     ends = centre[0] + np.sqrt(covariance[0, 0]) * np.linspace(-6, 6, 2 * _THETAS + 1)
     size = len(centre) - 1
     for _ in range(3):
-        log_theta, width = ends[1::2], np.diff(ends[::2])
+        log_theta = ends[1::2]
+        width = np.diff(ends[::2])
         weights = np.array(list(map(listed.weights, network.duals(log_theta), np.exp(log_theta))))
         at = centre + np.outer(log_theta - centre[0], covariance[0] / covariance[0, 0])
         move = np.zeros((_THETAS, size))
         for step in range(_NEWTON_STEPS):
             at[:, 1:] += move / np.maximum(1, np.abs(move).max(1, keepdims=True) * (1 + step / 4))
             height, slope, curvature = _derivatives(weights, labels, design, at[:, 1:])
-            total, pull = curvature + precision[1:, 1:], (at - centre) @ precision
+            total = curvature + precision[1:, 1:]
+            pull = (at - centre) @ precision
             move = np.linalg.solve(total, (slope - pull[:, 1:])[..., None])[..., 0]
         density = height - ((pull * (at - centre)).sum(axis=1) + np.linalg.slogdet(total)[1]) / 2
         seen |= zip(log_theta, density, strict=True)

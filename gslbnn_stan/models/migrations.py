@@ -150,9 +150,11 @@ class SimulationsOfFormat2(_Recorded):
         turn = np.arange(len(draws)) % len(offsets)
         points = draws.points + np.pad(offsets, ((0, 0), (1, 0)))[turn]
         typical = draws.points[:, 1:].mean(axis=0) + offsets
-        slopes, typical_b = np.delete(typical, 1, axis=1), typical[:, 1]
+        slopes = np.delete(typical, 1, axis=1)
+        typical_b = typical[:, 1]
         low, high = logit(request.belief or self._record["belief"])
-        margin, own = min(0.02, (high - low) / 2), np.repeat(points[:, :3, None], len(data), axis=2)
+        margin = min(0.02, (high - low) / 2)
+        own = np.repeat(points[:, :3, None], len(data), axis=2)
         for index in range(len(data)):
             features = self._features(data[index], np.exp(np.log(draws.theta).mean()))
             found = expit(slopes @ features - typical_b[:, None]).mean(axis=1)
@@ -606,7 +608,8 @@ REPLACED_KINDS: dict[str, type[Kind]] = {
 
 def _spike_and_slab_ends(chance: Floats, mean: Floats, sd: Floats, interval: float) -> Floats:
     """Return the mean and the interval of a value that is normal with this chance, and else 0."""
-    below, ends = chance * ndtr(-mean / sd), []
+    below = chance * ndtr(-mean / sd)
+    ends = []
     for level in ((1 - interval) / 2, (1 + interval) / 2):
         within = np.where(level < below, level, level - 1 + chance) / np.maximum(chance, 1e-12)
         value = mean + sd * ndtri(within.clip(1e-12, 1 - 1e-12))

@@ -95,7 +95,8 @@ class Model:
         stan_file: PathLike | None = None,
         extra_data: Mapping[str, Any] | PathLike | None = None,
     ) -> None:
-        belief, sets = density_belief(check_graph_data(data), density, degree), _sets(covariates)
+        belief = density_belief(check_graph_data(data), density, degree)
+        sets = _sets(covariates)
         depth = check_layers(depth, "plain" if layers is None else layers)
         if not isinstance(prior, Prior | None):
             raise InputError(
@@ -130,9 +131,12 @@ class Model:
         self._may_vary = varying is None and not is_paper
 
     def _take(self, kind: Kind, stan_file: PathLike | None = None) -> None:
-        self.kind, kind.stan_file = kind, stan_file
-        self.data, self.target = kind.data, kind.target
-        self.prior, self.specification = kind.prior, kind.specification
+        self.kind = kind
+        kind.stan_file = stan_file
+        self.data = kind.data
+        self.target = kind.target
+        self.prior = kind.prior
+        self.specification = kind.specification
 
     @classmethod
     def of_kind(cls, kind: Kind, stan_file: PathLike | None = None) -> Model:
@@ -201,7 +205,8 @@ class Model:
         if data.graphs[0].covariates and not has_prior_distances(data):
             raise InputError("Covariates need labels, or --distances (distances=). Leave them out.")
         data = with_regressors(with_communities(data), adjust, confounds)
-        belief, seed = density_belief(data, density, degree), check_count("seed", seed, 0)
+        belief = density_belief(data, density, degree)
+        seed = check_count("seed", seed, 0)
         outline = Specification(0, "plain", None, (), _program(stan_file, extra_data))
         simulators = graph_simulator, signal_simulator
         outline = replace(outline, lags=check_count("lags", lags, 0, _MOST_LAGS))
@@ -329,7 +334,8 @@ class Model:
 
     def stan_inits(self, *, chains: int = 4, seed: int = 1) -> list[dict[str, Any]]:
         """Return one start per chain, spread around the posterior."""
-        chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
+        chains = check_count("chains", chains)
+        seed = check_count("seed", seed, 0)
         with serial_blas():
             return self.kind.stan_inits(chains, seed)
 

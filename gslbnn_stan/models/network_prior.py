@@ -268,7 +268,7 @@ class NetworkPriorModel(SignalsModel):
         """Return the likelihood of the z scores under draws from the prior."""
         self._check_prior_known()
         draws = Draws.from_points(self._density.draw(count, rng))
-        draws = draws.including(ceiling=rng.beta(*_CEILING, count))
+        draws = draws.including(ceiling=rng.beta(_CEILING[0], _CEILING[1], count))
         return self.likelihood(self.data, draws.including(**self.hyperprior.draw(count, rng)), 0)
 
     def log_prior(self, draws: Draws, statistics: xr.Dataset) -> Draws:

@@ -59,14 +59,16 @@ This posterior has several modes in theta. The chains start in different ones an
 R-hat will be high. `gslbnn fit` weighs the modes, with a program of its own.
 """
 # Layers count as converged when their weights are this close, relatively, to the minimiser.
-_CONVERGED_GAP, _SOLVER_TOLERANCE = 0.05, 1e-4
+_CONVERGED_GAP = 0.05
+_SOLVER_TOLERANCE = 1e-4
 _PRIOR_CONFLICT_SDS = 3.5
 # Labels are inverted if this much more of the edges than of the others lie beyond the median.
 _INVERTED_GAP = 0.2
 _PAIRS_FOR_MEDIAN = 100_000
 # In log odds: a factor of 1.5.
 _FAR_FROM_BELIEF = 0.4
-_FEWEST_GRAPHS, _LEVEL = 3, 0.001
+_FEWEST_GRAPHS = 3
+_LEVEL = 0.001
 # Random graphs of one family differ too, and with noisy signals have up to this much excess.
 _EXCESS = 3.2
 # Pointwise output is on by default for up to this many labels: about 200 MB a chain.
@@ -77,7 +79,8 @@ class PooledModel(Kind):
     """All graphs share one theta, delta and b."""
 
     prior: Prior
-    program, parameters = "gslbnn", PARAMETERS
+    program = "gslbnn"
+    parameters = PARAMETERS
     #: What an edit of its program must keep, and where NUTS then starts.
     required: ClassVar[tuple[str, ...]] = PARAMETERS
     adapt_delta = 0.9
@@ -120,7 +123,8 @@ class PooledModel(Kind):
         if "evidence" in sets and not data.graphs[0].archive:
             data = with_evidence(data)
         scaling, design = learn_covariates(data, sets)
-        depth, layers = outline.depth, outline.layers
+        depth = outline.depth
+        layers = outline.layers
         prior = prior or calibrate_prior(data, density=belief, depth=depth, layers=layers)
         model = cls(data, None, prior, replace(outline, covariates=scaling))
         model.posterior = model._posterior_with(design)
@@ -146,10 +150,12 @@ class PooledModel(Kind):
 
     def infer(self, settings: Settings) -> tuple[Run, Audit, Specification]:
         """Run Stan, and measure the modes, the layers and what the labels say."""
-        run, known = self._accelerator.sample(settings), (self.posterior, self.marginal)
+        run = self._accelerator.sample(settings)
+        known = (self.posterior, self.marginal)
         layer_gap, about_layers = self.layer_gap
         spread = excess_spread(self.data, self.specification, run.draws, self.posterior.design)
-        modes, found = check_modes(self.marginal, run.draws.theta), signal_warnings(*known)
+        modes = check_modes(self.marginal, run.draws.theta)
+        found = signal_warnings(*known)
         audit = Audit(
             run.check, modes, layer_gap, run.pareto_k, (*found, *about_layers), (), spread
         )
@@ -157,10 +163,8 @@ class PooledModel(Kind):
 
     def describe(self, settings: Settings, audit: Audit) -> tuple[str, str]:
         """Return how converged the layers are, and how accurate their table."""
-        model, table = (
-            f"{self.specification}; {audit.layer_gap:.1%} away from converged",
-            audit.table,
-        )
+        model = f"{self.specification}; {audit.layer_gap:.1%} away from converged"
+        table = audit.table
         if table is None:
             return model, "exact"
         return (
@@ -254,7 +258,8 @@ class PooledModel(Kind):
 
     def data_at(self, log_knots: Floats) -> dict[str, Any]:
         """Return the program's data with a table at these knots. Without any, it is exact."""
-        network, design = self.posterior.network, self.posterior.design
+        network = self.posterior.network
+        design = self.posterior.design
         return model_data(network, self.data, design, self.prior, log_knots) | self.sampler_data
 
     def _prior_draws(self, count: int, rng: np.random.Generator) -> Draws:
@@ -268,7 +273,9 @@ class PooledModel(Kind):
 
         The likelihood is then a pseudo-likelihood, which counts each label several times.
         """
-        draws, pairs, density = run.draws, self.data.labelled_pairs, self.posterior.density
+        draws = run.draws
+        pairs = self.data.labelled_pairs
+        density = self.posterior.density
         if "known-edges" not in self.specification.built_in_sets or len(draws) < 2:
             return run
         some = draws.thin(40)
@@ -291,7 +298,8 @@ class PooledModel(Kind):
         """Return the same model with accelerated layers, if plain ones limit its fit."""
         if self.specification.layers != "plain" or not self.layer_gap[1]:
             return None
-        outline, prior = replace(self.specification, layers="accelerated"), self.prior
+        outline = replace(self.specification, layers="accelerated")
+        prior = self.prior
         if self._prior_is_calibrated():
             prior = replace(self._calibrated(outline.layers), origin=prior.origin)
         return self.of(self.data, outline, outline.built_in_sets, prior)
@@ -331,7 +339,8 @@ def check_edges_are_near(data: GraphData) -> None:
 
 def measure_layer_gap(posterior: Posterior, marginal: Marginal) -> tuple[float, list[str]]:
     """Return the layers' gap from convergence, and a warning if closing it would fit better."""
-    network, best = posterior.network, marginal.best
+    network = posterior.network
+    best = marginal.best
     pairs, limit = converged(network, best.log_theta, _SOLVER_TOLERANCE)
     own_pairs, own = network.active(best.log_theta)
     places = np.unique(np.append(pairs, own_pairs), return_inverse=True)[1]
@@ -361,7 +370,8 @@ def measure_layer_gap(posterior: Posterior, marginal: Marginal) -> tuple[float, 
 
 def signal_warnings(posterior: Posterior, marginal: Marginal) -> list[str]:
     """Return warnings about labels that say too little, or too much, and about prior conflict."""
-    count, best = posterior.totals.sum(), marginal.best
+    count = posterior.totals.sum()
+    best = marginal.best
     rate = posterior.totals[1] / count
     base = float(xlogy(posterior.totals, [1 - rate, rate]).sum())
     found = []
@@ -387,7 +397,8 @@ def signal_warnings(posterior: Posterior, marginal: Marginal) -> list[str]:
                 f"to {belief[1]:.3g}. Check the belief, and that no edges are missing from the "
                 "labels: if only some edges are known, use --positives-only."
             )
-    centre, prior = np.append(best.log_theta, best.mode), posterior.density
+    centre = np.append(best.log_theta, best.mode)
+    prior = posterior.density
     # The distance at which a normal prior would be as far below its peak.
     distance = (np.sign(centre - prior.mu) * np.sqrt(2 * prior.penalty(centre)))[:3]
     for name, sds in zip(PARAMETERS, distance, strict=True):
@@ -430,7 +441,8 @@ def excess_spread(
     variance = np.bincount(owner, chance * (1 - chance)) + 0.25
     misses = np.bincount(owner, data.labels[known] - chance)
     misses -= variance * misses.sum() / variance.sum()
-    total, freedom = float((misses**2 / variance).sum()), len(misses) - 1
+    total = float((misses**2 / variance).sum())
+    freedom = len(misses) - 1
     if total < _EXCESS * freedom or chdtrc(freedom, total) > _LEVEL:
         return None
     return math.sqrt(total / freedom)
@@ -440,7 +452,8 @@ def model_data(
     network: Network, data: GraphData, design: Floats, prior: Prior, log_knots: Floats
 ) -> dict[str, Any]:
     """Return the data of ``gslbnn.stan``, given the labelled pairs' covariates and any knots."""
-    pairs, (names, codes) = data.labelled_pairs, data.node_codes
+    pairs = data.labelled_pairs
+    names, codes = data.node_codes
     first_node, second_node = codes[pair_ends(data.sizes, pairs)].T + 1
     return {
         "G": len(data),

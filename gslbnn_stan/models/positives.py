@@ -46,8 +46,10 @@ GraphSimulator = Callable[[int, float, np.random.Generator], np.ndarray]
 #: ``(adjacency, observations, rng)`` to independent observations × nodes.
 SignalSimulator = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 # About so many labelled pairs train, in so many graphs.
-_PAIRS, _GRAPHS = 10_000, (2, 100)
-_DEPTH, _LAYERS = 30, "accelerated"
+_PAIRS = 10_000
+_GRAPHS = (2, 100)
+_DEPTH = 30
+_LAYERS = "accelerated"
 _WIDE_DEGREES = (1.0, 12.0)
 # Stan is given at least so many pairs, and a few more of a large graph.
 _SAMPLE = 700
@@ -269,7 +271,9 @@ class PositivesModel(PartlyLabelled):
             raise InputError(
                 f"The known edges alone give a density of {listed:.3g}, above the belief. Raise it."
             )
-        known, depth, layers = _edges_only(data), outline.depth, outline.layers
+        known = _edges_only(data)
+        depth = outline.depth
+        layers = outline.layers
         prior = prior or calibrate_prior(known, density=belief, depth=depth, layers=layers)
         outline = replace(outline, supervision="positives")
         data, outline = cls.learn(data.with_labels(data.labels == 1), known, outline, sets, prior)
@@ -286,9 +290,11 @@ class PositivesModel(PartlyLabelled):
         """
         assert self.target
         check_comparable(self.specification, data)
-        lists, shown = [], []
+        lists = []
+        shown = []
         for graph in data:
-            own, edges = own_graph(graph, self.target, lambda g: g.distances), graph.labels == 1
+            own = own_graph(graph, self.target, lambda g: g.distances)
+            edges = graph.labels == 1
             listed = edges & ~(graph.labels == 0).any() | (own is not None and own.labels == 1)
             lists.append(np.where(listed.any() or own is not None, listed, np.nan))
             is_list = own is not None and np.array_equal(edges, listed)
@@ -318,10 +324,12 @@ class SimulatedModel(PartlyLabelled):
         seed: int,
     ) -> SimulatedModel:
         """Simulate graphs of the target's sizes and effective lengths, at believed densities."""
-        target, rng = _with_rank_distances(target), np.random.default_rng(seed)
+        target = _with_rank_distances(target)
+        rng = np.random.default_rng(seed)
         belief = belief or _wide_belief(target)
         count = int(np.clip(_PAIRS * len(target) // len(target.distances), *_GRAPHS))
-        made, (low, high) = [], logit(belief)
+        made = []
+        low, high = logit(belief)
         for index, density in enumerate(expit(np.linspace(low, high, count + 2)[1:-1])):
             like = target.graphs[rng.integers(len(target))]
             simulators = graphs or _random_graph, signals or _graphical_model(like)
@@ -368,7 +376,8 @@ def _simulate(
     rng: np.random.Generator,
 ) -> Graph:
     assert like.evidence
-    size, count = like.size, max(8, 3 + round(like.evidence.sample.observations.mean()))
+    size = like.size
+    count = max(8, 3 + round(like.evidence.sample.observations.mean()))
     adjacency = np.asarray(graphs(size, density, rng), dtype=float)
     binary = adjacency.shape == (size, size) and np.isin(adjacency, (0, 1)).all()
     if not (binary and (adjacency == adjacency.T).all()):

@@ -47,8 +47,10 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 4
-_VERSION_ATTRIBUTE, _CHECKSUM = "gslbnn_format_version", "gslbnn_checksum"
-_DATA_GROUP, _TARGET_GROUP = "constant_data", "predictions_constant_data"
+_VERSION_ATTRIBUTE = "gslbnn_format_version"
+_CHECKSUM = "gslbnn_checksum"
+_DATA_GROUP = "constant_data"
+_TARGET_GROUP = "predictions_constant_data"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNKNOWN_LABEL = -1
 _LARGEST_LOAD = 8 * 2**30
@@ -67,7 +69,8 @@ def write_fit(
     """Write a fit's parts."""
     import xarray as xr
 
-    data, target = kind.data, kind.target
+    data = kind.data
+    target = kind.target
     try:
         _check_draws(groups, kind)
     except ValueError as error:
@@ -259,7 +262,8 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
     prior = part("prior")
     # In format 1, only the specification has the preprocessing.
     described = {"preprocessing": part("specification")["preprocessing"]} | part("data")
-    data, target = _decode_data(described, arrays(_DATA_GROUP)), None
+    data = _decode_data(described, arrays(_DATA_GROUP))
+    target = None
     if "gslbnn_target" in attributes and part("target"):
         is_data = part("target") == "data"
         target = data if is_data else _decode_data(part("target"), arrays(_TARGET_GROUP))
@@ -275,7 +279,8 @@ def _decode(attributes: dict[str, Any], groups: dict[str, xr.Dataset]) -> dict[s
 def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
     labels = arrays["label"].values.astype(float)
     labels[labels == _UNKNOWN_LABEL] = np.nan
-    graphs, first = [], 0
+    graphs = []
+    first = 0
     archives = read_archives(arrays, [len(graph["nodes"]) for graph in described["graphs"]])
     evidences = _decode_evidence(described["graphs"], arrays)
     for graph, archive, evidence in zip(described["graphs"], archives, evidences, strict=True):
@@ -303,7 +308,8 @@ def _decode_data(described: dict[str, Any], arrays: xr.Dataset) -> GraphData:
         )
     if first != len(labels):
         raise ValueError("its nodes and its pairs do not match")
-    notes, warnings = tuple(described["notes"]), tuple(described["warnings"])
+    notes = tuple(described["notes"])
+    warnings = tuple(described["warnings"])
     layout = Layout(**described.get("layout", {}))
     steps = Preprocessing.from_dict(described["preprocessing"])
     return GraphData(tuple(graphs), steps, notes, warnings, layout)
@@ -321,7 +327,8 @@ def _check_draws(groups: Mapping[str, xr.Dataset], kind: Kind) -> None:
 
 def kind_of(specification: Specification) -> Any:
     """Return the class of the model that a specification describes."""
-    supervision, varying = specification.supervision, specification.varying
+    supervision = specification.supervision
+    varying = specification.varying
     if supervision in REPLACED_KINDS:
         return REPLACED_KINDS[supervision]
     edited = KINDS.get((supervision, varying, bool(specification.program)))

@@ -19,10 +19,12 @@ from .prior import GeneralizedGamma, LogNormal, Prior, Shrinkage, standard_quant
 
 # Fits put theta 0.5 to 3 nats below the theta whose support has the labels' density, because
 # b prunes the rest.
-_THETA_SHIFT, _THETA_SD = 1.5, 1.25
+_THETA_SHIFT = 1.5
+_THETA_SD = 1.25
 # Separable labels only bound the coefficients from below. With log-normal tails their posterior
 # is then a funnel whose walls grow too steep for NUTS, so these tails are lighter.
-_DELTA_SIGMA, _DELTA_Q = 1.2, 0.7
+_DELTA_SIGMA = 1.2
+_DELTA_Q = 0.7
 _B_SIGMA = _B_Q = 0.7  # A gamma of shape 2.
 _BETA = Shrinkage(1.0, 1.1)
 # A pruned pair is this many logits less likely to be an edge than the average pair.
@@ -116,7 +118,8 @@ def _log_delta_needed(
     b_values = np.exp(b.mu + b.sigma * standard_quantile((np.arange(16) + 0.5) / 16, b.q))
     cuts = (curve.log_theta[1:] + curve.log_theta[:-1]) / 2
     theta_mass = np.diff(ndtr((cuts - theta.mu) / theta.sigma), prepend=0, append=1)
-    needed, held = [], theta_mass > 1e-7
+    needed = []
+    held = theta_mass > 1e-7
     for points, shares in compress(curve.weights, held):
         # Density rises with delta, so bisect for all the values of b at once.
         log_delta = np.zeros(len(b_values))
@@ -183,9 +186,13 @@ def density_belief(
         raise InputError("Give a belief about the density or about the mean degree, not both.")
     if density is None and degree is None:
         return None
-    name, belief, unit = "density", density, 1.0
+    name = "density"
+    belief = density
+    unit = 1.0
     if density is None:
-        name, belief, unit = "degree", degree, degree_per_density(data)
+        name = "degree"
+        belief = degree
+        unit = degree_per_density(data)
     values = np.atleast_1d(np.asarray(belief, dtype=object)).tolist()
     if len(values) != 2:
         raise InputError(f"{name} must be a range, (low, high), not {belief!r}.")

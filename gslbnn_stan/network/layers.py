@@ -21,14 +21,16 @@ from ..support.errors import check_choice, check_count
 
 LAYERS = ("plain", "accelerated")
 #: The start that the published results use.
-START_WEIGHT, START_DUAL = 0.5, 17.0
+START_WEIGHT = 0.5
+START_DUAL = 17.0
 # Layers that move no dual by more than this share have reached their fixed point.
 _SETTLED = 1e-13
 # How far a dual may rise before the set of candidate pairs is rebuilt.
 _HEADROOM = 1.05
 _NARROW_EVERY = 12
 # A list is cut down only if that drops a fifth. A listed pair costs four times one in a strip.
-_WORTH_CUTTING, _WORTH_LISTING = 0.8, 0.2
+_WORTH_CUTTING = 0.8
+_WORTH_LISTING = 0.2
 # The share of the pairs that a list may hold, to be kept for later thetas.
 _SHORT = 0.08
 # A strip stays in the processor's cache.
@@ -107,8 +109,12 @@ def unroll(
     )
     to_level = 0.5 / theta
     duals = lookahead = start
-    highest, result, running = start.copy(), start.copy(), np.ones(start.shape[1], dtype=bool)
-    candidates, ceiling, momentum = every_pair, np.full_like(start, -np.inf), 1.0
+    highest = start.copy()
+    result = start.copy()
+    running = np.ones(start.shape[1], dtype=bool)
+    candidates = every_pair
+    ceiling = np.full_like(start, -np.inf)
+    momentum = 1.0
     for layer in range(steps):
         # Leaving out the pairs that have no weight under the ceiling changes nothing.
         if (lookahead > ceiling).any():
@@ -121,7 +127,8 @@ def unroll(
             candidates = candidates.under((to_level * ceiling).max(axis=1))
         np.maximum(highest, lookahead, out=highest)
         degrees = theta * candidates.degrees(to_level * lookahead)
-        previous, duals = duals, positive_root(count, degrees - count * lookahead)
+        previous = duals
+        duals = positive_root(count, degrees - count * lookahead)
         if layer % 8 == 0:
             moved = np.maximum(abs(duals - previous), abs(duals - lookahead)) > _SETTLED * duals
             np.copyto(result, duals, where=running)
@@ -145,7 +152,9 @@ class PairList:
     """Any pairs, given by their two nodes."""
 
     def __init__(self, distances: Floats, ends: NDArray[np.int32], nodes: int) -> None:
-        self.distances, self.ends, self.nodes = distances, ends, nodes
+        self.distances = distances
+        self.ends = ends
+        self.nodes = nodes
         self._tiled = distances[:, None]
 
     @cached_property
@@ -202,7 +211,8 @@ class WholeGraph:
         first = used = 0
         while width := nodes - first:
             rows = min(width, _STRIP_CELLS // width + 1, nodes // 4 + 1)
-            upper, strip = ~np.tri(rows, width, dtype=bool), np.full((rows, width), np.inf)
+            upper = ~np.tri(rows, width, dtype=bool)
+            strip = np.full((rows, width), np.inf)
             strip[upper] = distances[used : (used := used + int(upper.sum()))]
             np.minimum(strip[:, :rows], strip[:, :rows].T.copy(), out=strip[:, :rows])
             self._strips.append((first, strip))
@@ -211,7 +221,8 @@ class WholeGraph:
     def _sums(self, levels: Floats) -> Iterator[tuple[int, Floats, Floats]]:
         """Yield each strip's first node, its distances, and its pairs' levels in a shared array."""
         ones = np.ones(self.nodes)
-        left, right = np.column_stack([levels, ones]), np.array([ones, levels])
+        left = np.column_stack([levels, ones])
+        right = np.array([ones, levels])
         room = np.empty(_STRIP_CELLS + self.nodes)
         for first, strip in self._strips:
             # As a product, BLAS does it faster than NumPy's broadcast sum.
@@ -222,7 +233,8 @@ class WholeGraph:
         """Return the sum of each node's positive excesses, for one column of levels."""
         levels = levels[:, 0]
         # An excess is the levels less the smaller of them and the distance: a pass fewer.
-        degrees, ones = self.nodes * levels + levels.sum(), np.ones(self.nodes)
+        degrees = self.nodes * levels + levels.sum()
+        ones = np.ones(self.nodes)
         for first, strip, sums in self._sums(levels):
             np.minimum(sums, strip, out=sums)
             degrees[first : first + len(strip)] -= sums @ ones[first:]
@@ -250,7 +262,8 @@ class WholeGraph:
 
     def _listed(self, ceiling: Floats, most: float) -> PairList | None:
         """Return the pairs with weight at a ceiling, unless they are over this share of all."""
-        room, found = most * self.nodes**2 / 2, []
+        room = most * self.nodes**2 / 2
+        found = []
         for ends, distances, _ in self._above(ceiling):
             if (room := room - len(distances)) < 0:
                 return None

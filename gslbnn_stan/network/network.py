@@ -32,7 +32,9 @@ _PAIRS_IN_FLIGHT = 100_000_000
 _shared: WeakKeyDictionary[GraphData, dict[tuple[int, str], Network]] = WeakKeyDictionary()
 # The error that interpolation may put into the worst pair's logit. Summaries average over the
 # draws, so an interval that holds few of them is allowed more, within these limits.
-_ERROR_TIMES_SHARE, _LEAST_ERROR, _MOST_ERROR = 5e-4, 0.004, 0.04
+_ERROR_TIMES_SHARE = 5e-4
+_LEAST_ERROR = 0.004
+_MOST_ERROR = 0.04
 # Up to this many distinct thetas, running the layers at each is as cheap as a table.
 _FEW = 8
 
@@ -43,12 +45,15 @@ class _Part:
     def __init__(
         self, distances: Floats, sizes: list[int], first_node: int, first_pair: int
     ) -> None:
-        self.sizes, self.others, self.first_pair = sizes, others_of(sizes), first_pair
+        self.sizes = sizes
+        self.others = others_of(sizes)
+        self.first_pair = first_pair
         self.nodes = slice(first_node, first_node + sum(sizes))
         self.distances = distances[first_pair : first_pair + sum(map(pair_count, sizes))]
         self.pairs: PairList | WholeGraph
         if sizes[0] >= _LARGE_GRAPH:
-            self.pairs, self.thetas_per_pass = WholeGraph(self.distances, sizes[0]), 1
+            self.pairs = WholeGraph(self.distances, sizes[0])
+            self.thetas_per_pass = 1
         else:
             self.pairs = PairList(self.distances, pair_ends(sizes), sum(sizes))
             self.thetas_per_pass = int(np.clip(_PAIRS_PER_PASS // len(self.distances), 8, 48))
@@ -58,8 +63,10 @@ class Network:
     """Runs the layers at any theta. Only the duals are kept: the weights follow from them."""
 
     def __init__(self, distances: Floats, sizes: Sequence[int], depth: int, layers: str) -> None:
-        self.distances, self.sizes = distances, list(sizes)
-        self.depth, self.layers = depth, layers
+        self.distances = distances
+        self.sizes = list(sizes)
+        self.depth = depth
+        self.layers = layers
         #: The layers that follow `start`.
         self.steps = depth - (layers == "plain")
         self._runs: dict[float, Floats] = {}
@@ -82,7 +89,10 @@ class Network:
             count += pair_count(size)
             if max(size, following) >= _LARGE_GRAPH or count > _PAIRS_PER_PASS:
                 parts.append(_Part(self.distances, sizes, node, pair))
-                node, pair, sizes, count = node + sum(sizes), pair + count, [], 0
+                node = node + sum(sizes)
+                pair = pair + count
+                sizes = []
+                count = 0
         return parts
 
     @cached_property
@@ -191,7 +201,8 @@ def condense(values: Floats, total: int, bins: int) -> tuple[Floats, Floats]:
     ascending = np.sort(values)
     positive = ascending[np.searchsorted(ascending, 0, side="right") :]
     if len(positive) <= 2 * bins:
-        points, counts = positive, np.ones(len(positive))
+        points = positive
+        counts = np.ones(len(positive))
     else:
         by_width = np.searchsorted(positive, np.linspace(positive[0], positive[-1], bins))
         starts = np.union1d(by_width, np.arange(bins) * len(positive) // bins)

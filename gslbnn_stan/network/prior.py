@@ -215,7 +215,8 @@ class PriorDensity:
         rows = [getattr(prior, name).numbers for name in PARAMETERS[skip:]]
         rows += [(0.0, prior.beta.sigma, 0.0)] * covariates
         self.mu, self.sigma, self._q = np.array(rows).T
-        self._positive, self._scale = len(PARAMETERS) - skip, prior.beta.scale
+        self._positive = len(PARAMETERS) - skip
+        self._scale = prior.beta.scale
         self._is_positive = np.arange(len(rows)) < self._positive
         self._limit = np.where(self._is_positive, 300, _LARGEST_COORDINATE)
         self._shape = np.where(self._q, self._q, 1) ** -2.0

@@ -21,7 +21,9 @@ from .network import Network
 _MOST_STEPS = 500
 _ROUNDING = 2e-15
 # Costs are raised in stages, by this factor, from where no dual is larger than the easy one.
-_GROWTH, _EASY_DUAL, _STAGE_TOLERANCE = 2.0, 8.0, 0.1
+_GROWTH = 2.0
+_EASY_DUAL = 8.0
+_STAGE_TOLERANCE = 0.1
 # With more active pairs per node than this, the Hessian is well conditioned but fills in badly.
 _DIRECT_DEGREE = 6
 _MARGIN = 1.3
@@ -83,7 +85,8 @@ def _solve_from(
     slacks = 0.5 * (duals[ends[:, 0]] + duals[ends[:, 1]]) - costs / _GROWTH**stages
     for _ in range(stages):
         duals, slacks, _residual = _newton(duals, slacks, ends, _STAGE_TOLERANCE)
-        duals, slacks = _GROWTH * duals, _GROWTH * slacks
+        duals = _GROWTH * duals
+        slacks = _GROWTH * slacks
     duals, slacks, residual = _newton(duals, slacks, ends, tolerance)
     return Solution(np.maximum(0, slacks), duals, residual)
 
@@ -116,7 +119,8 @@ def _newton(
         length = _line_search(slacks, rise, step / duals, float(gradient @ step))
         if not length:
             break
-        duals, slacks = duals + length * step, slacks + length * rise
+        duals = duals + length * step
+        slacks = slacks + length * rise
     return duals, slacks, residual
 
 
@@ -133,7 +137,8 @@ def _line_search(slacks: Floats, rise: Floats, relative_step: Floats, slope: flo
     """Return the longest halving of the step that helps enough, or 0 if there is none."""
     length = 1 / max(1.0, float(-relative_step.min()) / 0.9)
     involved = np.flatnonzero((slacks > 0) | (slacks + length * rise > 0))
-    slacks, rise = slacks[involved], rise[involved]
+    slacks = slacks[involved]
+    rise = rise[involved]
     weights = np.maximum(0, slacks)
     for _ in range(60):
         # Summing the changes, not differencing two sums, keeps the last steps measurable.

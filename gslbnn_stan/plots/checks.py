@@ -54,7 +54,8 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     from ..models.fit import Fit
 
     model = check_model_or_fit(model)
-    specification, prior = model.specification, model.kind.prior_density().prior
+    specification = model.specification
+    prior = model.kind.prior_density().prior
     curve = SparsityCurve.of(Network.of(model.data, specification.depth, specification.layers))
     theta = np.exp(curve.log_theta)
     density, weight = axes = panels(ax, 2, (5.2, 4))
@@ -217,7 +218,8 @@ def plot_chains(
         raise InputError("A rank plot compares chains, and this fit has one. Use kind='trace'.")
     posterior = arviz_compat.groups_of(fit.idata)["posterior"]
     rows = scalars_of(posterior.drop_vars(fit.kind.derived, errors="ignore"))
-    names, parameters = list(rows), fit.kind.parameters if parameters is None else parameters
+    names = list(rows)
+    parameters = fit.kind.parameters if parameters is None else parameters
     if isinstance(parameters, str) or not 2 <= len(set(parameters)) <= 6:
         raise InputError(f"Give a list of two to six parameters, from: {', '.join(names)}.")
     shown = {}
@@ -248,8 +250,10 @@ def plot_spread(fit: Fit, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
     """
     if PER_GRAPH[0] not in check_fit(fit).draws.variables:
         raise InputError("This fit has one theta, delta and b for all graphs. Fit with --varying.")
-    axes, variables = panels(ax, 3, (3.8, 5)), fit.draws.variables
-    order, rows = np.argsort(np.median(variables[PER_GRAPH[0]], axis=0)), np.arange(len(fit.data))
+    axes = panels(ax, 3, (3.8, 5))
+    variables = fit.draws.variables
+    order = np.argsort(np.median(variables[PER_GRAPH[0]], axis=0))
+    rows = np.arange(len(fit.data))
     for panel, name, own in zip(axes, PARAMETERS, PER_GRAPH, strict=True):
         low, middle, high = np.quantile(variables[own][:, order], [0.05, 0.5, 0.95], axis=0)
         panel.errorbar(middle, rows, xerr=[middle - low, high - middle], fmt="o", ms=3, color=BLUE)

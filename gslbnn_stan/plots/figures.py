@@ -90,7 +90,8 @@ def _fonts_for(letters: frozenset[str], families: tuple[str, ...]) -> tuple[str,
     for family in sorted(usable) if lacking else ():
         with suppress(RuntimeError, OSError):  # Some fonts hold only pictures.
             if lacking & _letters_of(family):
-                lacking, found = lacking - _letters_of(family), [*found, family]
+                lacking = lacking - _letters_of(family)
+                found = [*found, family]
     return tuple(found)
 
 

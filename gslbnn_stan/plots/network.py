@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_MOST_NAMES, _MOST_GROUPS, _MOST_EDGES = 60, 14, 20_000
+_MOST_NAMES = 60
+_MOST_GROUPS = 14
+_MOST_EDGES = 20_000
 # Each step of the force layout visits every pair.
 _MOST_NODES_FOR_FORCES = 499
 _MARKERS = "os^Dv"
@@ -60,10 +62,12 @@ def plot_network(
     """
     if isinstance(prediction, LearnedGraph):
         chosen, pairs = prediction.data.locate(graph)
-        values, title = prediction.weight[pairs] / prediction.weight[pairs].max(), "Relative weight"
+        values = prediction.weight[pairs] / prediction.weight[pairs].max()
+        title = "Relative weight"
     else:
         chosen, pairs = check_prediction(prediction).locate(graph)
-        values, title = prediction.probability[pairs], "Edge probability"
+        values = prediction.probability[pairs]
+        title = "Edge probability"
     return draw_network(chosen, values, title, threshold, positions, ax)
 
 
@@ -117,11 +121,13 @@ def layout(graph: Graph, probability: Floats) -> Floats:
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     # A faint tie between all nodes keeps separate components in view.
-    size, floor = graph.size, probability.min()
+    size = graph.size
+    floor = probability.min()
     faint = floor + 0.05 * probability.mean() + 1e-12
     pairs = np.flatnonzero(probability > floor + 0.01 * faint)
     upper = csr_array((probability[pairs] - floor, tuple(pair_ends([size], pairs).T)), (size, size))
-    sparse, rng = upper + upper.T, np.random.default_rng(0)
+    sparse = upper + upper.T
+    rng = np.random.default_rng(0)
     roots = np.sqrt(sparse.sum(axis=1) + faint * (size - 1))
 
     def walk(values: Floats) -> Floats:
@@ -137,10 +143,8 @@ def layout(graph: Graph, probability: Floats) -> Floats:
     )
     if graph.size > _MOST_NODES_FOR_FORCES:
         return places
-    network, spacing = (
-        nx.from_numpy_array(to_square(probability - floor + faint, size)),
-        2.5 / np.sqrt(graph.size),
-    )
+    network = nx.from_numpy_array(to_square(probability - floor + faint, size))
+    spacing = 2.5 / np.sqrt(graph.size)
     found = nx.spring_layout(network, k=spacing, pos=dict(enumerate(places)), iterations=100)
     return np.array([found[node] for node in range(graph.size)])
 
@@ -204,7 +208,8 @@ def plot_contrast(study: Study, *, ax: Axes | None = None) -> Axes:
     """
     if not check_kind(study, Study, "study(fit, data)").groups:
         raise InputError("This study has no contrast. Give subjects= and contrast=.")
-    [ax], levels = panels(ax, 1, (8, 7)), drawable(study.groups)
+    [ax] = panels(ax, 1, (8, 7))
+    levels = drawable(study.groups)
     image = ax.imshow(
         study.to_matrix("difference"), cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest"
     )

@@ -77,7 +77,8 @@ def image(figure: Figure, about: str, *, names: bool = False) -> str:
     """Return an embedded figure. One with `names` is SVG, which uses the browser's own fonts."""
     from matplotlib import rc_context
 
-    content, kind = io.BytesIO(), "svg" if names else "png"
+    content = io.BytesIO()
+    kind = "svg" if names else "png"
     # Matplotlib warns of the names' scripts that its own fonts lack.
     quiet = muted("matplotlib|gslbnn_stan") if names else nullcontext()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gslbnn"}), quiet:

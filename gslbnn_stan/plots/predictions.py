@@ -183,7 +183,8 @@ def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None 
     Axes
     """
     probability, labels = _labelled(prediction)
-    spread, miss = np.sqrt(probability * (1 - probability)), np.abs(labels - probability)
+    spread = np.sqrt(probability * (1 - probability))
+    miss = np.abs(labels - probability)
     _, centres, means = _bin_means(spread, 0.5, bins, miss)
     [ax] = panels(ax, 1)
     # Pairs that would be drawn on top of each other are drawn once.

@@ -41,10 +41,13 @@ from .study_report import lagged_section, write_study_report
 if TYPE_CHECKING:
     from ..models.fit import Fit
 
-_ROWS, _FDR = 10, 0.1
+_ROWS = 10
+_FDR = 0.1
 _EXTREME = 0.01
 # Budgets that keep the report of a large fit to about a minute.
-_REPLICATED_PAIRS, _PRIOR_REPLICATED_PAIRS, _MOST_LOO_PAIRS = 10**8, 10**7, 50_000
+_REPLICATED_PAIRS = 10**8
+_PRIOR_REPLICATED_PAIRS = 10**7
+_MOST_LOO_PAIRS = 50_000
 _MOST_SIMULATED_PAIRS = 5_000_000
 
 
@@ -109,7 +112,9 @@ class _Report:
     """Each public method yields the markup of one section."""
 
     def __init__(self, fit: Fit, data: GraphData | None, graph: int | str | None) -> None:
-        self.fit, self.given, self.graph = fit, data, graph
+        self.fit = fit
+        self.given = data
+        self.graph = graph
         #: What the sections found that belongs beside the verdict.
         self.findings: list[str] = []
 
@@ -196,7 +201,8 @@ class _Report:
         )
 
     def predictions(self) -> Iterator[str]:
-        prediction, data = self.prediction, self.prediction.data
+        prediction = self.prediction
+        data = self.prediction.data
         index = next(iter(data.labelled_graphs), 0) if self.graph is None else self.graph
         yield paragraph(
             f"The pictures show graph {prediction.locate(index)[0].name!r}, of the {self._whose}."
@@ -223,13 +229,15 @@ class _Report:
     def scores(self) -> Iterator[str]:
         import pandas as pd
 
-        prediction, data = self.prediction, self.prediction.data
+        prediction = self.prediction
+        data = self.prediction.data
         if not (data.labels == 0).any():
             return
         scores = pd.DataFrame({"value": prediction.score()})
         flatter = " The fit has seen these labels, so they flatter it." * self._is_training
         if self._is_training and len(self.fit.draws) > 1:
-            elpd, labels = quick_elpd(self.fit), data.labels[data.labelled_pairs]
+            elpd = quick_elpd(self.fit)
+            labels = data.labels[data.labelled_pairs]
             left_out = classification_scores(np.abs(1 - labels - np.exp(elpd)), labels)
             scores = scores.rename(columns={"value": "on the training labels"})
             scores.insert(
@@ -361,10 +369,8 @@ class _Report:
                 plt.close(figure)
 
     def provenance(self) -> Iterator[str]:
-        fit, (model, evaluation) = (
-            self.fit,
-            self.fit.kind.describe(self.fit.settings, self.fit.audit),
-        )
+        fit = self.fit
+        model, evaluation = self.fit.kind.describe(self.fit.settings, self.fit.audit)
         settings = {name: value for name, value in vars(fit.settings).items() if value is not None}
         entries = {
             "Data": fit.kind.graphs.describe(),

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 Positions = Mapping[Any, tuple[float, float]]
 # An edge is drawn solid from the first probability. Its width in points is this times its strength.
-SURE, WIDTH = 0.9, 12
+SURE = 0.9
+WIDTH = 12
 _MOST_EDGES = 20_000
 
 
@@ -45,7 +46,8 @@ def network_layout(*predictions: Prediction) -> dict[Any, tuple[float, float]]:
     """
     graphs = tuple(graph for each in predictions for graph in check_prediction(each).data)
     nodes, places = shared_nodes(GraphData(graphs))
-    ties, own = np.zeros(pair_count(len(nodes))), iter(places)
+    ties = np.zeros(pair_count(len(nodes)))
+    own = iter(places)
     for prediction in predictions:
         values = np.abs(prediction.strength) * prediction.probability
         for graph, part in zip(
@@ -92,10 +94,8 @@ def draw_signed(
 
     shown = np.flatnonzero(probability >= check_between("threshold", threshold, 0, 1))
     shown = shown[np.argsort(np.abs(strength[shown]))][-_MOST_EDGES:]
-    styles, thinner = (
-        list(map(edge_style, strength[shown], probability[shown])),
-        min(1, 50 / graph.size) ** 0.7,
-    )
+    styles = list(map(edge_style, strength[shown], probability[shown]))
+    thinner = min(1, 50 / graph.size) ** 0.7
     if styles:
         lines = LineCollection(
             list(places[pair_ends([graph.size], shown)]),
@@ -154,10 +154,8 @@ def plot_strengths(
     Axes
     """
     chosen, pairs = check_prediction(prediction).locate(graph)
-    places, [ax] = (
-        places_of(chosen, positions or network_layout(prediction)),
-        panels(ax, 1, (7.5, 7)),
-    )
+    places = places_of(chosen, positions or network_layout(prediction))
+    [ax] = panels(ax, 1, (7.5, 7))
     draw_signed(
         ax, chosen, prediction.strength[pairs], prediction.probability[pairs], places, threshold
     )
@@ -222,11 +220,10 @@ def plot_evidence(
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
-    (chosen, pairs), [ax] = check_prediction(prediction).locate(graph), panels(ax, 1, (7, 7))
-    limit, chance = (
-        np.log(check_between("bayes_factor", bayes_factor, 1, np.inf)),
-        prediction.probability[pairs],
-    )
+    chosen, pairs = check_prediction(prediction).locate(graph)
+    [ax] = panels(ax, 1, (7, 7))
+    limit = np.log(check_between("bayes_factor", bayes_factor, 1, np.inf))
+    chance = prediction.probability[pairs]
     own = prediction.columns.get("log_bayes_factor")
     evidence = logit(chance) - logit(chance.mean()) if own is None else own[pairs]
     verdicts, colours = np.digitize(evidence, [-limit, limit]), [ORANGE, "#E8E8E8", BLUE]
@@ -258,7 +255,8 @@ def plot_evidence(
 
 def _draw_intervals(ax: Axes, names: Sequence[str], rows: Floats, faint: Any = False) -> None:
     """Draw a mean, a low and a high end for each name, from the top down."""
-    (mean, low, high), places = rows.T, -np.arange(len(rows))
+    mean, low, high = rows.T
+    places = -np.arange(len(rows))
     colours = np.where(faint, GREY, np.where(mean < 0, VERMILION, BLUE)).tolist()
     ax.hlines(places, low, high, colours)
     ax.scatter(mean, places, 14, colours, zorder=2)
@@ -294,7 +292,8 @@ def plot_edge_intervals(
     -------
     Axes
     """
-    own, [ax] = check_prediction(prediction).locate(graph)[1], panels(ax, 1, (6, 7))
+    own = check_prediction(prediction).locate(graph)[1]
+    [ax] = panels(ax, 1, (6, 7))
     best = own.start + np.argsort(-np.abs(prediction.strength[own]))[: check_count("top", top)]
     best = best[np.argsort(-prediction.strength[best])]
     rows = np.column_stack([prediction.strength_columns[name][best] for name in STRENGTHS])
@@ -332,7 +331,8 @@ def plot_centrality(
     -------
     list of Axes
     """
-    chosen, table = check_prediction(prediction).locate(graph)[0], prediction.centrality
+    chosen = check_prediction(prediction).locate(graph)[0]
+    table = prediction.centrality
     own = dict(list(table[table["graph"] == chosen.name].groupby("measure")))
     for measure in measures:
         check_choice("measure", measure, own)
@@ -368,7 +368,8 @@ def plot_effects(
     terms = list(dict.fromkeys(effects["term"]))
     check_choice("term", term := term or next(iter(terms), ""), terms)
     rows = effects[effects["term"] == term].nlargest(check_count("top", top), "probability_differs")
-    [ax], rows = panels(ax, 1, (6, 5)), rows.sort_values("effect", ascending=False)
+    [ax] = panels(ax, 1, (6, 5))
+    rows = rows.sort_values("effect", ascending=False)
     ends = rows[["effect", "effect_low", "effect_high"]].to_numpy()
     _draw_intervals(ax, pair_names(rows), ends, rows["selected"] == 0)
     ax.set_xlabel(f"Effect of {drawable([term])[0]} on the partial correlation", **literal([term]))

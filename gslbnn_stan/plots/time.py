@@ -23,7 +23,8 @@ from .strengths import Positions, draw_signed, edge_style, pair_names, spaced
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ARROWS, _EDGES_SHOWN = 400, 4
+_MOST_ARROWS = 400
+_EDGES_SHOWN = 4
 # Lagged effects are the weaker, so they are drawn so many times as wide.
 _WIDER = 2
 
@@ -56,9 +57,12 @@ def plot_lagged(
     list of Axes
     """
     if isinstance(result, Study):
-        chosen, pairs, lagged = result.data.graphs[0], slice(None), result.lagged
+        chosen = result.data.graphs[0]
+        pairs = slice(None)
+        lagged = result.lagged
     else:
-        (chosen, pairs), lagged = check_prediction(result).locate(graph), result.lagged
+        chosen, pairs = check_prediction(result).locate(graph)
+        lagged = result.lagged
         lagged = lagged[lagged["graph"] == chosen.name]
     strength, probability = (
         np.nan_to_num(each[pairs]) for each in (result.strength, result.probability)
@@ -141,7 +145,8 @@ def plot_changes(study: Study, *, ax: Axes | None = None) -> Axes:
     Axes
     """
     [ax] = panels(ax, 1, (9, 3))
-    rows, table = _windows(study, ax), study.change_points
+    rows = _windows(study, ax)
+    table = study.change_points
     ax.bar(rows, table["probability"], 0.6 * np.diff(rows).min(), color=BLUE)
     ax.set(ylim=(0, 1.02), ylabel="Probability of a change")
     ax.set_title(
@@ -168,7 +173,8 @@ def plot_edges_over_time(
     Axes
     """
     [ax] = panels(ax, 1, (9, 4))
-    rows, table = _windows(study, ax), study.strengths
+    rows = _windows(study, ax)
+    table = study.strengths
     own = {frozenset(ends): part for ends, part in table.groupby(["source", "target"], sort=False)}
     if pairs is None:
         chosen = sorted(own, key=lambda ends: -np.nan_to_num(own[ends]["strength"].var()))[

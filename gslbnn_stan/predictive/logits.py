@@ -38,14 +38,19 @@ CERTAIN = 700.0
 _RANDOM_NUMBERS_AT_ONCE = 2**20
 # The signals' noise is shown by so many draws, and measured by so many bootstraps: the fewer on
 # large graphs, where each costs a run of the layers.
-_NOISY_DRAWS, _BOOTSTRAPS, _FEW_BOOTSTRAPS, _MANY_PAIRS = 200, 24, 8, 100_000
+_NOISY_DRAWS = 200
+_BOOTSTRAPS = 24
+_FEW_BOOTSTRAPS = 8
+_MANY_PAIRS = 100_000
 
 
 class Logits:
     """The (pairs, draws) array of logits of some graphs, on demand. Indexing gives some rows."""
 
     def __init__(self, data: GraphData, specification: Specification, draws: Draws) -> None:
-        self.data, self.specification, self.draws = data, specification, draws
+        self.data = data
+        self.specification = specification
+        self.draws = draws
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         raise NotImplementedError
@@ -144,7 +149,8 @@ class NetworkLogits(Logits):
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
         if isinstance(pairs, slice):
             pairs = np.arange(*pairs.indices(len(self.data.distances)))
-        weights, draws = self._table.weights(self._table.slack_at_knots(pairs)), self.draws
+        weights = self._table.weights(self._table.slack_at_knots(pairs))
+        draws = self.draws
         return log_odds(weights, self.design[:, pairs], draws.delta, draws.b, draws.beta)
 
     def blocks(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
@@ -269,12 +275,15 @@ class Likelihood:
     """
 
     #: The name of what was observed in ArviZ's groups, and in a table of pairs.
-    variable, column = "edge", "label"
+    variable = "edge"
+    column = "label"
     #: The type of an observation.
     dtype: type = np.int8
 
     def __init__(self, logits: Logits) -> None:
-        self.logits, self.data, self.draws = logits, logits.data, logits.draws
+        self.logits = logits
+        self.data = logits.data
+        self.draws = logits.draws
         self.observed = self.data.labels
 
     def terms(self, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
@@ -308,7 +317,8 @@ def replicate(logits: Logits, pairs: np.ndarray, rng: np.random.Generator) -> np
     edges = np.empty((draws, len(pairs)), dtype=bool)
     rows = max(1, _RANDOM_NUMBERS_AT_ONCE // draws)
     for own, block in logits.blocks(pairs):
-        probability, places = expit(block), np.searchsorted(pairs, own)
+        probability = expit(block)
+        places = np.searchsorted(pairs, own)
         # Pruned pairs come in one row for all, but each needs random numbers of its own.
         for part in np.array_split(places, -(-len(places) // rows) if len(block) == 1 else 1):
             edges[:, part] = (rng.random((len(part), draws)) < probability).T
@@ -366,11 +376,15 @@ class _NoisyLogits(NetworkLogits):
     """Adds normal noise to each pair's weight, before its max with zero, and to its covariates."""
 
     def __init__(self, source: NetworkLogits, rng: np.random.Generator) -> None:
-        data, network, draws = source.data, source.network, noisy_draws(source.draws, rng)
+        data = source.data
+        network = source.network
+        draws = noisy_draws(source.draws, rng)
         super().__init__(data, source.specification, draws, network=network, design=source.design)
-        log_theta, beta = float(np.median(np.log(draws.theta))), draws.beta.mean(axis=0)
+        log_theta = float(np.median(np.log(draws.theta)))
+        beta = draws.beta.mean(axis=0)
         count = _BOOTSTRAPS if len(data.distances) < _MANY_PAIRS else _FEW_BOOTSTRAPS
-        ends, sums = pair_ends(data.sizes), np.zeros((2, 2, len(data.distances)), dtype=np.float32)
+        ends = pair_ends(data.sizes)
+        sums = np.zeros((2, 2, len(data.distances)), dtype=np.float32)
         scored = with_evidence(data) if "evidence" in self.specification.built_in_sets else data
 
         def parts(version: GraphData, layers: Network) -> Floats:
@@ -393,7 +407,8 @@ class _NoisyLogits(NetworkLogits):
         self._reachable = own[0] + 4 * self._noise[0] > 0
 
     def __getitem__(self, pairs: slice | np.ndarray) -> Floats:
-        draws, slack = self.draws, self._table.slack_at_knots(np.asarray(pairs))
+        draws = self.draws
+        slack = self._table.slack_at_knots(np.asarray(pairs))
         of_weight, of_covariates = self._noise[:, pairs, None] * draws["noise"]
         weights = self._table.weights(slack, of_weight)
         return (

@@ -97,8 +97,12 @@ class Prediction(PairTable):
         strengths: bool = True,
     ) -> None:
         self.has_strengths = strengths and logits.has_strengths
-        self.logits, self.data, self.interval = logits, logits.data, interval
-        self._resample, self._seed, self.training_logits = resample, seed, training
+        self.logits = logits
+        self.data = logits.data
+        self.interval = interval
+        self._resample = resample
+        self._seed = seed
+        self.training_logits = training
         self._of_parameters = _summarise(logits, interval)
         self.probability = self._of_parameters[0]
         if resample:  # So that a refusal comes at once.
@@ -187,7 +191,8 @@ class Prediction(PairTable):
         rng = np.random.default_rng(seed)
         edge = np.array([rng.random(len(row)) < row for row in probability], dtype=np.int8)
         shape = (logits.draws.chains, len(logits.draws) // logits.draws.chains, len(probability))
-        dims, pair_coords = ("chain", "draw", "pair"), pair_coordinates(self.data.pair_frame())
+        dims = ("chain", "draw", "pair")
+        pair_coords = pair_coordinates(self.data.pair_frame())
         posterior = xr.Dataset(
             {
                 "probability": (dims, probability.T.reshape(shape)),
@@ -238,7 +243,8 @@ class Prediction(PairTable):
     @cached_property
     def _spread(self) -> Floats:
         """The standard deviation and the interval's ends, with any noise of the signals."""
-        rng, (mean, sd, low, high) = np.random.default_rng(self._seed), self._of_parameters
+        rng = np.random.default_rng(self._seed)
+        mean, sd, low, high = self._of_parameters
         tails = (1 - self.interval) / 2, (1 + self.interval) / 2
         with serial_blas():
             count = self.logits.bootstraps if self._resample is None else self._resample
@@ -254,7 +260,8 @@ class Prediction(PairTable):
             else:
                 return self._of_parameters[1:]
         # A bootstrap of a noisy estimate is biased, so it need not cover the estimate itself.
-        low, high = np.fmin(noisy[1], np.fmin(low, mean)), np.fmax(noisy[2], np.fmax(high, mean))
+        low = np.fmin(noisy[1], np.fmin(low, mean))
+        high = np.fmax(noisy[2], np.fmax(high, mean))
         return np.array([np.fmax(noisy[0], sd), low, high])
 
     @property
@@ -433,10 +440,12 @@ class Prediction(PairTable):
 
 def _summarise(logits: Logits, interval: float) -> Floats:
     """Return each pair's mean, standard deviation and interval ends, as (4, pairs)."""
-    total, draws = len(logits.data.distances), len(logits.draws)
+    total = len(logits.data.distances)
+    draws = len(logits.draws)
     summaries = np.full((4, total), np.nan)
     position = (draws - 1) * np.array([1 - interval, 1 + interval]) / 2
-    below, share = position.astype(int), position % 1
+    below = position.astype(int)
+    share = position % 1
 
     def fill(start: int) -> None:
         for pairs, block in logits.blocks(np.arange(start, min(start + _PAIRS_PER_TASK, total))):
@@ -489,10 +498,12 @@ def log_predictive(logits: Logits, labels: Floats) -> tuple[Floats, Floats]:
     Both are NaN where there is no label. They stay finite where probabilities round to 0 or 1.
     """
     by_pair = np.full(len(labels), np.nan)
-    offsets, log_draws = logits.data.offsets, np.log(len(logits.draws))
+    offsets = logits.data.offsets
+    log_draws = np.log(len(logits.draws))
 
     def of_graph(index: int) -> float:
-        first, own = offsets[index], labels[offsets[index] : offsets[index + 1]]
+        first = offsets[index]
+        own = labels[offsets[index] : offsets[index + 1]]
         by_draw = np.zeros(len(logits.draws))
         for label in (0, 1):
             for pairs, block in logits.blocks(first + np.flatnonzero(own == label)):
@@ -510,7 +521,8 @@ def classification_scores(probability: Floats, labels: Floats) -> dict[str, floa
     miss = np.abs(labels - probability)
     correct = (probability > 0.5) == (labels == 1)
     spread = np.sqrt(probability * (1 - probability))
-    brier, correlation = float(miss @ miss / len(miss)), np.nan
+    brier = float(miss @ miss / len(miss))
+    correlation = np.nan
     if np.ptp(miss) > 0 and np.ptp(spread) > 0:
         miss -= miss.mean()
         spread -= spread.mean()
@@ -542,7 +554,8 @@ def _calibration_error(confidence: Floats, correct: np.ndarray) -> float:
 
 def _ranking_scores(probability: Floats, labels: Floats) -> dict[str, float]:
     """Return AUROC and average precision, with tied pairs treated as one threshold."""
-    edges, others = np.sort(probability[labels == 1]), np.sort(probability[labels == 0])
+    edges = np.sort(probability[labels == 1])
+    others = np.sort(probability[labels == 0])
     if not (len(edges) and len(others)):
         return {"auroc": np.nan, "average_precision": np.nan}
     below, not_above = (np.searchsorted(others, edges, side) for side in ("left", "right"))
@@ -578,7 +591,8 @@ def dyadic_inflation(data: GraphData, terms: Floats) -> float:
 def with_selection(lagged: pd.DataFrame, fdr: float) -> pd.DataFrame:
     """Add `selected`. Sure persistence must not pay for doubtful effects between nodes."""
     own = lagged["source"].to_numpy() == lagged["target"].to_numpy()
-    chance, selected = np.nan_to_num(lagged["probability"].to_numpy()), np.zeros(len(own), int)
+    chance = np.nan_to_num(lagged["probability"].to_numpy())
+    selected = np.zeros(len(own), int)
     for rows in (own, ~own):
         selected[rows] = chance[rows] >= fdr_threshold(
             chance[rows], check_between("fdr", fdr, 0, 1)

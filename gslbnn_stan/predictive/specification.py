@@ -66,7 +66,8 @@ def known_edge_covariates(labels: Floats, guess: Floats) -> Floats:
         known.sum() / 2 - counts - counts.T - known + 1
     )
     excess = (edges - density * counts) / (counts + _PRIOR_LABELS)
-    triads, clashes = edge @ edge, edge @ absent
+    triads = edge @ edge
+    clashes = edge @ absent
     paths = triads @ edge - edge * (edges + edges.T + 1)
     completed = edge + (1 - known) * guess
     lengths = (completed**2).sum(axis=1)[:, None] - completed**2 + 0.1

@@ -22,7 +22,9 @@ from .specification import Specification, design_matrix
 _THETAS = 24
 _STRATA = 200
 #: By what factor a graph may lie outside the training graphs' range, and still be like them.
-SIZE_FACTOR, _SCALE_FACTOR, _NOISE_FACTOR = 1.9, 2.5, 3.0
+SIZE_FACTOR = 1.9
+_SCALE_FACTOR = 2.5
+_NOISE_FACTOR = 3.0
 # A smaller change of unit does little harm. One or two graphs cannot show how much graphs vary.
 _LEAST_FACTOR = 1.05
 _ONE_GRAPH_FACTOR = 1.2
@@ -56,13 +58,16 @@ def carry_over(
     belief: tuple[float, float],
 ) -> Logits:
     """Return the new graphs' logits under draws that were moved to the believed density."""
-    depth, layers = specification.depth, specification.layers
-    old, network = Network.of(training, depth, layers), Network.of(new, depth, layers)
+    depth = specification.depth
+    layers = specification.layers
+    old = Network.of(training, depth, layers)
+    network = Network.of(new, depth, layers)
     curve = SparsityCurve.of(network)
     densities = spread_over(reachable_part(belief, curve, new), len(draws))
     design = design_matrix(new, specification.covariates)
 
-    old_log_theta, old_density = np.log(draws.theta), training.density
+    old_log_theta = np.log(draws.theta)
+    old_density = training.density
     offset = old_log_theta - SparsityCurve.of(old).log_theta_at(old_density)
     log_theta = offset + [curve.log_theta_at(density) for density in densities]
     old_grid = np.unique(np.quantile(old_log_theta, np.linspace(0, 1, 9)))
@@ -99,7 +104,8 @@ def spread_over(belief: tuple[float, float], count: int) -> Floats:
 
 def _gap(ascending: Floats, densities: Floats) -> Floats:
     """Return the mean of the heaviest such share of the weights, less the mean of the rest."""
-    pairs, totals = len(ascending), ascending.cumsum()
+    pairs = len(ascending)
+    totals = ascending.cumsum()
     rest = np.clip(np.round((1 - densities) * pairs).astype(int), 1, pairs - 1)
     return (totals[-1] - totals[rest - 1]) / (pairs - rest) - totals[rest - 1] / rest
 
@@ -107,7 +113,8 @@ def _gap(ascending: Floats, densities: Floats) -> Floats:
 def intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Floats:
     """Return the b that gives each draw its density, judged on one pair from each stratum."""
     order = np.argsort(-coefficients.mean(axis=0) @ features, kind="stable")
-    pairs, edges = len(order), densities * len(order)
+    pairs = len(order)
+    edges = densities * len(order)
     # Strata are finest where edges turn into non-edges.
     cuts = np.concatenate(
         [
@@ -119,11 +126,13 @@ def intercepts(coefficients: Floats, features: Floats, densities: Floats) -> Flo
     cuts = np.unique(cuts.round().astype(int))
     scores = coefficients @ features[:, order[(cuts[:-1] + cuts[1:]) // 2]]
     shares = np.diff(cuts) / pairs
-    low, high = scores.min(axis=1) - logit(densities), scores.max(axis=1) - logit(densities)
+    low = scores.min(axis=1) - logit(densities)
+    high = scores.max(axis=1) - logit(densities)
     for _ in range(30):
         middle = (low + high) / 2
         too_dense = expit(scores - middle[:, None]) @ shares > densities
-        low, high = np.where(too_dense, middle, low), np.where(too_dense, high, middle)
+        low = np.where(too_dense, middle, low)
+        high = np.where(too_dense, high, middle)
     return (low + high) / 2
 
 

@@ -119,7 +119,8 @@ def weigh_changes(values: Floats, precisions: Floats) -> Changes:
         moved = [{*cuts, cut + step} - {cut, 0, windows} for cut in cuts for step in (-1, 1)]
         for other in sorted({tuple(sorted(each)) for each in flipped + moved} - found.keys()):
             found[other] = log_posterior(other)
-    probability, logs = np.zeros(windows), np.array(list(found.values()))
+    probability = np.zeros(windows)
+    logs = np.array(list(found.values()))
     for cuts, mass in zip(found, softmax(logs), strict=True):
         probability[list(cuts)] += mass
     best = max(found, key=found.__getitem__)

@@ -33,7 +33,8 @@ _DRAWS_AVERAGED = 200
 _FEWEST_COMMON = 8
 _AS_CLEAR = 0.8
 # The grid's log odds reach this far, and are closest together in the middle.
-_REACH, _WARP = 9.0, 2.2
+_REACH = 9.0
+_WARP = 2.2
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ class Ratios:
     def of(cls, prediction: Prediction) -> Ratios:
         """Take the model's own ratios, or else each pair's odds over those of its graph."""
         data = prediction.data
-        (names, places), pairs, log_ratios, absent = shared_nodes(data), [], [], []
-        of_model, bound = prediction.logits.log_ratios(), -logit(_SUREST)
+        names, places = shared_nodes(data)
+        pairs = []
+        log_ratios = []
+        absent = []
+        of_model = prediction.logits.log_ratios()
+        bound = -logit(_SUREST)
         for index, own in enumerate(places):
             pairs.append(pairs_at(own, len(names)))
             part = prediction.locate(index)[1]
@@ -70,8 +75,10 @@ class Ratios:
         that shifts it by a share of an edge's effect. Each pair takes the power that is the most
         probable, given all the subjects.
         """
-        pairs, prevalence = pair_count(len(self.nodes)), expit(grid)
-        chosen, best = np.empty((len(groups), pairs, len(grid))), np.full(pairs, -np.inf)
+        pairs = pair_count(len(self.nodes))
+        prevalence = expit(grid)
+        chosen = np.empty((len(groups), pairs, len(grid)))
+        best = np.full(pairs, -np.inf)
         for leaning, prior in _LEANINGS.items():
             totals = np.zeros(chosen.shape)
             for total, members in zip(totals, groups, strict=True):
@@ -81,7 +88,8 @@ class Ratios:
                     mixed = np.outer(if_edge, prevalence) + np.outer(if_not, 1 - prevalence)
                     total[self.pairs[subject]] += np.log(mixed)
             score = np.log(prior) + logsumexp(totals.sum(axis=0), axis=1)
-            chosen[:, score > best], best = totals[:, score > best], np.maximum(best, score)
+            chosen[:, score > best] = totals[:, score > best]
+            best = np.maximum(best, score)
         return chosen
 
     def check_equally_clear(self, groups: Sequence[Ints]) -> None:
@@ -159,7 +167,8 @@ class Likelihoods:
 
     def _masses(self, mean: Floats, concentration: Floats) -> Floats:
         """Mirror ``beta_masses``, as (grid, draws)."""
-        edges, others = mean * concentration, (1 - mean) * concentration
+        edges = mean * concentration
+        others = (1 - mean) * concentration
         log_density = np.outer(log_expit(self.grid), edges) + np.outer(
             log_expit(-self.grid), others
         )
@@ -176,7 +185,8 @@ class Likelihoods:
         kept = np.linspace(0, draws["concentration"].size - 1, _DRAWS_AVERAGED).astype(int)
         thinned = {name: values.ravel()[kept] for name, values in draws.items()}
         mass = self._masses(thinned["mean_prevalence"], thinned["concentration"])
-        share, alone = thinned.get("share_differing", 0.0), [each @ mass for each in self.apart]
+        share = thinned.get("share_differing", 0.0)
+        alone = [each @ mass for each in self.apart]
         total = (1 - share) * (self.together @ mass) + share * np.prod(alone, axis=0)
         total *= len(kept)
         shared = self.together * ((1 - share) / total @ mass.T)

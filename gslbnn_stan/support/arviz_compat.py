@@ -70,7 +70,8 @@ def chain_statistics(draws: Floats) -> dict[str, float]:
 # A run is judged once for a repeat, and again for the verdict.
 @lru_cache(maxsize=32)
 def _chain_statistics(content: bytes, count: int) -> dict[str, float]:
-    az, draws = array_stats(), np.frombuffer(content).reshape(count, -1).copy()
+    az = array_stats()
+    draws = np.frombuffer(content).reshape(count, -1).copy()
     # ArviZ wants two chains for R-hat. One chain is compared with itself, half against half.
     half = draws.shape[1] // 2
     chains = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
@@ -139,7 +140,8 @@ def psis_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
             try:
                 weights, k = array_stats().psislw(log_lik, r_eff=efficiency)
             except ValueError:  # The tail is one repeated draw.
-                weights, k = -log_lik, np.inf
+                weights = -log_lik
+                k = np.inf
     if np.isfinite(k) and np.isfinite(weights).all():
         return np.asarray(weights), float(k)
     return -log_lik, np.inf
@@ -181,7 +183,9 @@ def power_sensitivity(groups: Mapping[str, xr.Dataset], component: str) -> dict[
 
 def chain_figure(groups: Mapping[str, xr.Dataset], kind: str) -> Figure:
     """Return ArviZ's "trace", "rank" or "pair" plot of the posterior's scalars."""
-    az, idata, count = arviz(), container(groups), len(groups["posterior"].data_vars)
+    az = arviz()
+    idata = container(groups)
+    count = len(groups["posterior"].data_vars)
     columns = min(count, 3)
     size = (11.0, 3.0 * -(-count // columns))
     if kind == "pair":

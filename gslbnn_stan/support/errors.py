@@ -69,9 +69,11 @@ def warn(message: str) -> None:
     if listener := _listeners.get()[0]:
         listener(message)
         return
-    frame, level = inspect.currentframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
-        frame, level = frame.f_back, level + 1
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
+        frame = frame.f_back
+        level = level + 1
     with _filters_in_use:
         warnings.warn(message, GslWarning, stacklevel=level)
 

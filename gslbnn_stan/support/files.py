@@ -98,7 +98,8 @@ def guarded_folder(path: PathLike, names: Collection[str]) -> Iterator[Path]:
 
     A hidden record in the folder tells the files that are still as they were written.
     """
-    folder, written = make_folder(path), dict[str, str]()
+    folder = make_folder(path)
+    written = dict[str, str]()
 
     def digests() -> dict[str, str]:
         present = [name for name in names if check_writable(folder / name).exists()]

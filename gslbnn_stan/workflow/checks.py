@@ -145,7 +145,8 @@ def prior_check(
     -------
     PredictiveCheck
     """
-    model, rng = check_model_or_fit(model), random_numbers(seed)
+    model = check_model_or_fit(model)
+    rng = random_numbers(seed)
     likelihood = model.kind.prior_likelihood(check_count("draws", draws, 2), rng)
     return _check("prior", likelihood, rng, model.prior.density)
 
@@ -172,7 +173,8 @@ def posterior_check(
     -------
     PredictiveCheck
     """
-    fit, rng = check_fit(fit), random_numbers(seed)
+    fit = check_fit(fit)
+    rng = random_numbers(seed)
     drawn = choose_draws(fit.draws, check_count("draws", draws, 2), rng)
     likelihood = fit.likelihood(data if data is None else check_graph_data(data), drawn)
     if not likelihood.data.labelled_graphs:
@@ -188,10 +190,13 @@ def _check(
 ) -> PredictiveCheck:
     import pandas as pd
 
-    data, graphs = likelihood.data, likelihood.data.labelled_graphs
+    data = likelihood.data
+    graphs = likelihood.data.labelled_graphs
     # Row 0 is the labels; the replicates follow.
     counts = np.zeros((1 + len(likelihood.draws), max(data.sizes)))
-    triangles, pairs, edge_counts = np.zeros(len(counts)), 0, []
+    triangles = np.zeros(len(counts))
+    pairs = 0
+    edge_counts = []
     with serial_blas():
         for index in graphs:
             graph = data.graphs[index]
@@ -203,9 +208,12 @@ def _check(
             triangles += own_triangles
             pairs += len(known)
             edge_counts.append(edges.sum(axis=1))
-    degree, shares = np.arange(counts.shape[1]), counts / counts[0].sum()
+    degree = np.arange(counts.shape[1])
+    shares = counts / counts[0].sum()
     # Sums of whole numbers are exact, so equal graphs tie exactly.
-    total, squares, nodes = counts @ degree, counts @ degree**2, counts[0].sum()
+    total = counts @ degree
+    squares = counts @ degree**2
+    nodes = counts[0].sum()
     table = pd.DataFrame(
         {
             "density": total / 2 / pairs,
@@ -215,7 +223,8 @@ def _check(
             "triangles": triangles / len(graphs),
         }
     )
-    replicated, observed = table[1:].reset_index(drop=True), table.iloc[0].rename("observed")
+    replicated = table[1:].reset_index(drop=True)
+    observed = table.iloc[0].rename("observed")
     seen, drawn = np.split(np.array(edge_counts), [1], axis=1)
     low, high = np.quantile(drawn, [0.05, 0.95], axis=1)
     by_graph = pd.DataFrame(
@@ -237,12 +246,15 @@ def degrees_and_triangles(
     from scipy.sparse import csr_array
 
     sources, targets = pair_ends([size], pairs).T
-    degrees, triangles = np.empty((len(edges), size), dtype=int), np.empty(len(edges))
+    degrees = np.empty((len(edges), size), dtype=int)
+    triangles = np.empty(len(edges))
     rows = max(1, _CELLS_AT_ONCE // size**2)
     for start in range(0, len(edges), rows):
         part = slice(start, start + rows)
         copy, pair = np.nonzero(edges[part])
-        copies, first, second = len(edges[part]), sources[pair], targets[pair]
+        copies = len(edges[part])
+        first = sources[pair]
+        second = targets[pair]
         # All the copies, as the components of one graph.
         ends = np.array([first, second]) + size * copy
         degrees[part] = np.bincount(ends.ravel(), minlength=copies * size).reshape(copies, size)

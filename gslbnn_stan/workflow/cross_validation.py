@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 # Importance ratios within this many nats of each other have no tail that could matter. The
 # Pareto fit ignores scale, so it would raise false alarms on pairs that are all but certain.
 _FLAT_RATIOS = 0.1
-_FEWEST_DRAWS, _QUICK_DRAWS = 50, 500
+_FEWEST_DRAWS = 50
+_QUICK_DRAWS = 500
 _DEFAULT_FOLDS = 10
 
 
@@ -71,6 +72,7 @@ class CrossValidation:
         return self.error_of(self.pointwise["elpd"].to_numpy())
 
     def error_of(self, pointwise: Floats) -> float:
+        """Return the standard error of a sum of values, one for each unit that was left out."""
         return standard_error(pointwise, self._data if self.by == "pair" else None)
 
     def __repr__(self) -> str:
@@ -141,7 +143,8 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
         If k is too high for more, it is marked as `failed`, and a `GslWarning` says so.
     """
     fit = check_posterior(fit, "PSIS-LOO", ", or use kfold")
-    draws, by = fit.draws, fit.kind.loo_unit(by)
+    draws = fit.draws
+    by = fit.kind.loo_unit(by)
     if len(draws) < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     parameters = draws.scalars[:, np.ptp(draws.scalars, axis=0) > 0].T
@@ -171,7 +174,8 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
                 *scores, converged = _score_fold(fit, data.labelled_pairs[units == unit], by)
                 if converged:
                     p[unit] += elpd[unit] - (exact := scores[by == "pair"].item())
-                    elpd[unit], bad = exact, bad[bad != unit]
+                    elpd[unit] = exact
+                    bad = bad[bad != unit]
     if len(bad):
         messages.append(
             f"Pareto k is above {good_k:.2f} for {len(bad):,} of {len(elpd):,} {by}s: each sways "
@@ -193,7 +197,8 @@ def quick_elpd(fit: Fit) -> Floats:
     It takes a small part of the time of `loo`, and has no diagnostic.
     """
     draws = check_posterior(fit, "LOO").draws.thin(_QUICK_DRAWS)
-    pairs, elpd = fit.data.labelled_pairs, np.zeros(len(fit.data.labels))
+    pairs = fit.data.labelled_pairs
+    elpd = np.zeros(len(fit.data.labels))
     for own, log_lik in fit.likelihood(draws=draws).terms(pairs):
         least = log_lik.min(axis=1, keepdims=True)
         weights = np.exp(least - log_lik)
@@ -205,7 +210,8 @@ def quick_elpd(fit: Fit) -> Floats:
 
 def _leave_out(log_lik: Floats, efficiency: float) -> Floats:
     """Return the elpd, effective parameters and Pareto k of each row, as (rows, 3)."""
-    log_weights, pareto_k = -log_lik, np.full(len(log_lik), np.nan)
+    log_weights = -log_lik
+    pareto_k = np.full(len(log_lik), np.nan)
     for row in np.flatnonzero(np.ptp(log_lik, axis=1) > _FLAT_RATIOS):
         log_weights[row], pareto_k[row] = arviz_compat.psis_weights(log_lik[row], efficiency)
     elpd = logsumexp(log_lik + log_weights, axis=1) - logsumexp(log_weights, axis=1)
@@ -256,7 +262,8 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
     pointwise = np.array([each.pointwise["elpd"] for each in results.values()])
     usable = np.array([not each.failed for each in results.values()])
     differences = pointwise - pointwise[np.where(usable, pointwise.sum(axis=1), -np.inf).argmax()]
-    differences[~usable], weights = np.nan, np.where(usable, 1.0, np.nan)
+    differences[~usable] = np.nan
+    weights = np.where(usable, 1.0, np.nan)
     if usable.sum() > 1:
         weights[usable] = arviz_compat.stacking_weights(pointwise[usable])
     columns = {
@@ -321,7 +328,8 @@ def kfold(
     order = np.lexsort((random_numbers(seed).random(len(names)), np.asarray(strata)))
     fold_of = np.argsort(order) % folds
 
-    pairs, units = data.labelled_pairs, _units_of_pairs(data, by)
+    pairs = data.labelled_pairs
+    units = _units_of_pairs(data, by)
     hidden = [(fold_of[units] == fold).any(axis=1) for fold in range(folds)]
     for held in hidden:
         if len(np.unique(data.labels[pairs[~held]])) < 2:
@@ -329,7 +337,8 @@ def kfold(
                 f"Without one of the {folds} folds by {by}, the labels are not of both kinds, so "
                 "nothing can be fitted. Use more folds or by='pair', or label more pairs."
             )
-    elpd, unconverged = np.zeros(len(names)), 0
+    elpd = np.zeros(len(names))
+    unconverged = 0
     for fold, held in enumerate(hidden):
         with use_cores(cores), serial_blas():
             by_graph, by_pair, converged = _score_fold(fit, pairs[held], by)
@@ -373,14 +382,19 @@ def _units_of_pairs(data: GraphData, by: str) -> np.ndarray:
 def _score_fold(fit: Fit, held: np.ndarray, by: str) -> tuple[Floats, Floats, bool]:
     """Return the held graphs' and pairs' log predictive densities, and whether the refit passed."""
     data = fit.data
-    kept, hidden = data.labels.copy(), np.full(len(data.labels), np.nan)
-    kept[held], hidden[held] = np.nan, data.labels[held]
-    training, test = data.with_labels(kept), data.with_labels(hidden)
+    kept = data.labels.copy()
+    hidden = np.full(len(data.labels), np.nan)
+    kept[held] = np.nan
+    hidden[held] = data.labels[held]
+    training = data.with_labels(kept)
+    test = data.with_labels(hidden)
     tested = test.labelled_graphs if by == "graph" else slice(None)
     # The held pairs' covariates may use the labels that were kept, and no others.
-    context, test = training[tested], test[tested]
+    context = training[tested]
+    test = test[tested]
     if not fit.kind.graphs_are_optional:
-        context, test = training, data.with_labels(hidden)
+        context = training
+        test = data.with_labels(hidden)
     elif by == "graph":
         training = training[training.labelled_graphs]
     refitted = refit(fit, data=training)

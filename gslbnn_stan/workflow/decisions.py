@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 # A true value lies beyond 100 replicates once in fifty times.
-_GRAPHS_CHECKED, _COMPLETIONS, _MOST_MISSES = 8, 5, 0.25
+_GRAPHS_CHECKED = 8
+_COMPLETIONS = 5
+_MOST_MISSES = 0.25
 
 
 def check_prediction(value: object) -> Prediction:
@@ -52,7 +54,8 @@ def select_edges(
     ndarray of bool
         One value per pair, in the order of ``prediction.to_frame()``.
     """
-    probability, data = check_prediction(prediction).probability, prediction.data
+    probability = check_prediction(prediction).probability
+    data = prediction.data
     fdr = check_between("fdr", fdr, 0, 1)
     allowed = np.isnan(prediction.data.labels) if unknown_only else prediction.data.labels != 0
     candidates = np.flatnonzero(allowed & ~data.unobserved)
@@ -138,7 +141,10 @@ def graph_statistic(
 
 def _check_reproduced(function: Callable[[nx.Graph], Any], logits: Logits) -> None:
     """Refuse a function whose values on the training labels often lie beyond all its replicates."""
-    data, rng, misses, example = logits.data, np.random.default_rng(0), [], ""
+    data = logits.data
+    rng = np.random.default_rng(0)
+    misses = []
+    example = ""
     for index in data.labelled_graphs[:_GRAPHS_CHECKED]:
         graph, pairs = data.locate(index)
         edges = replicate(logits, np.arange(pairs.start, pairs.stop), rng)
@@ -148,8 +154,10 @@ def _check_reproduced(function: Callable[[nx.Graph], Any], logits: Logits) -> No
         ones = {"strength": np.ones(len(graph.labels))}
         found = _tabled(function(as_networkx(graph, each, ones)) for each in (*seen, *edges))
         table = found.to_numpy(float).reshape(len(found), -1)
-        observed, drawn = np.median(table[: len(seen)], axis=0), table[len(seen) :]
-        low, high = drawn.min(axis=0), drawn.max(axis=0)
+        observed = np.median(table[: len(seen)], axis=0)
+        drawn = table[len(seen) :]
+        low = drawn.min(axis=0)
+        high = drawn.max(axis=0)
         misses += list(beyond := (observed < low) | (observed > high))
         if beyond.any():
             at = beyond.argmax()
@@ -181,7 +189,8 @@ def _graphs(
     prediction: Prediction, graph: int | str | None, draws: int, keep_labels: bool, seed: int | None
 ) -> Iterator[nx.Graph]:
     chosen, pairs = check_prediction(prediction).locate(graph)
-    logits, rng = prediction.logits, random_numbers(seed)
+    logits = prediction.logits
+    rng = random_numbers(seed)
     drawn = choose_draws(logits.draws, check_count("draws", draws), rng)
     with serial_blas():
         edges = replicate(logits.with_draws(drawn), np.arange(pairs.start, pairs.stop), rng)
@@ -217,7 +226,8 @@ def rank_unknown_pairs(
         Best first: `graph`, `source`, `target`, `probability`, and `information` and `entropy` in
         nats. The index is the pair's position in ``prediction.to_frame()``.
     """
-    logits, data = check_prediction(prediction).logits, prediction.data
+    logits = check_prediction(prediction).logits
+    data = prediction.data
     check_choice("criterion", by, ("information", "entropy"))
     top = None if top is None else check_count("top", top)
     unknown = np.flatnonzero(np.isnan(data.labels))

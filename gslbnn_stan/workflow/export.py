@@ -107,7 +107,8 @@ def add_groups(
     InputError
         If a group would take more than 2 GiB. Nothing is added then.
     """
-    fit, rng = check_fit(fit), random_numbers(seed)
+    fit = check_fit(fit)
+    rng = random_numbers(seed)
     for name in groups:
         check_choice("group", name, GROUPS)
     wanted = set(groups) or set(GROUPS) - fit.kind.lacking_groups(fit.settings)
@@ -118,14 +119,13 @@ def add_groups(
         wanted |= {"prior", "observed_data"}
     if "posterior_predictive" in wanted:
         wanted.add("observed_data")
-    pairs, draws = fit.kind.observed.labelled_pairs, check_count("draws", draws)
+    pairs = fit.kind.observed.labelled_pairs
+    draws = check_count("draws", draws)
     _check_size(fit, wanted, by, len(pairs), draws)
 
     builder = _Builder(fit, pairs)
-    of_prior, of_posterior = (
-        cache(lambda: fit.kind.prior_likelihood(draws, rng)),
-        cache(fit.likelihood),
-    )
+    of_prior = cache(lambda: fit.kind.prior_likelihood(draws, rng))
+    of_posterior = cache(fit.likelihood)
     recipes = {
         "prior": lambda: of_prior().draws.to_dataset(fit.kind.dimensions),
         "prior_predictive": lambda: builder.replicates(of_prior(), rng),
@@ -181,7 +181,8 @@ class _Builder:
     """Makes each group of one fit."""
 
     def __init__(self, fit: Fit, pairs: np.ndarray) -> None:
-        self.fit, self.pairs = fit, pairs
+        self.fit = fit
+        self.pairs = pairs
 
     def _pair_coordinates(self) -> dict[str, Any]:
         return pair_coordinates(self.fit.data.pair_frame(self.pairs))
@@ -201,7 +202,8 @@ class _Builder:
         return self._group(likelihood, values, self._pair_coordinates())
 
     def by_graph(self, likelihood: Likelihood) -> xr.Dataset:
-        data, values = likelihood.data, graph_log_likelihoods(likelihood)
+        data = likelihood.data
+        values = graph_log_likelihoods(likelihood)
         names = np.array([data.graphs[i].name for i in data.labelled_graphs], object)
         return self._group(likelihood, values.T, {"graph": names})
 
@@ -246,15 +248,20 @@ def export_stan(model: Model | Fit, folder: PathLike) -> Path:
     from ..models.fit import Fit
 
     source = check_model_or_fit(model)
-    settings, exact, audit = make_settings(seed=1, adapt_delta=0.95), False, None
+    settings = make_settings(seed=1, adapt_delta=0.95)
+    exact = False
+    audit = None
     if isinstance(source, Fit):
         settings = source.settings if source.settings.method == "nuts" else settings
-        exact, audit = source.settings.exact, source.audit
+        exact = source.settings.exact
+        audit = source.audit
     # From here Stan must learn the metric itself.
     settings = replace(settings, warmup=max(500, settings.warmup or 0))
-    kind, chains = source.kind, settings.chains or 1
+    kind = source.kind
+    chains = settings.chains or 1
     with serial_blas():
-        exported, inits = kind.exported(exact, audit), kind.stan_inits(chains, settings.seed)
+        exported = kind.exported(exact, audit)
+        inits = kind.stan_inits(chains, settings.seed)
     names = enumerate(source.specification.covariate_names, 1)
     readme = _README.format(
         **vars(settings),

@@ -178,13 +178,16 @@ def _check_problem(**options: float | None) -> dict[str, float]:
 
 def _theta_for(data: GraphData, density: float, tolerance: float) -> float:
     """Return the theta whose graphs have the number of edges nearest to this density's."""
-    distances, ends, unit = data.distances, pair_ends(data.sizes), degree_per_density(data)
+    distances = data.distances
+    ends = pair_ends(data.sizes)
+    unit = degree_per_density(data)
     asked = f"A density of {density:.3g} (mean degree {density * unit:.3g})"
     if density > 1 + 1e-12:
         raise InputError(f"{asked} is more than complete. The most is 1 (mean degree {unit:.3g}).")
     if not np.ptp(distances):
         raise InputError("All distances are equal, so no theta prunes a pair. Check the input.")
-    wanted, counts = round(density * len(distances)), dict[float, int]()
+    wanted = round(density * len(distances))
+    counts = dict[float, int]()
 
     def excess(log_theta: float) -> int:
         weights = solve(math.exp(log_theta) * distances, ends, data.sizes, tolerance).weights
@@ -197,7 +200,8 @@ def _theta_for(data: GraphData, density: float, tolerance: float) -> float:
     side = np.sign(miss := excess(near))
     limit = min(largest, near + _SEARCH_RANGE) if side > 0 else near - 2 * _SEARCH_RANGE
     while miss * side > 0 and far != limit:
-        near, far = far, min(far + 1.5, limit) if side > 0 else max(far - 1.5, limit)
+        near = far
+        far = min(far + 1.5, limit) if side > 0 else max(far - 1.5, limit)
         miss = excess(far)
     if miss * side > 0:
         least = min(counts.values()) / len(distances)

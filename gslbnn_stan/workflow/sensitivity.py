@@ -109,14 +109,17 @@ def depth_sensitivity(
     """
     import pandas as pd
 
-    own, layers = check_fit(fit).specification.depth, fit.specification.layers
+    own = check_fit(fit).specification.depth
+    layers = fit.specification.layers
     by = fit.kind.loo_unit(by)
     fit.kind.check_depth_matters()
     depths = (max(1, own // 2), 2 * own, 4 * own) if depths is None else depths
     if not isinstance(depths, Iterable):
         raise InputError(f"depths must be a list of whole numbers, such as [{depths}].")
     others = sorted({check_layers(depth, layers) for depth in depths} - {own})
-    rows, probability, elpd = {}, {}, {}
+    rows = {}
+    probability = {}
+    elpd = {}
     with use_cores(cores):
         for depth in (own, *others):
             each = fit if depth == own else refit(fit, depth=depth)
