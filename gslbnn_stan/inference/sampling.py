@@ -165,7 +165,7 @@ def sample(
             )
         if retry:
             adapt_delta = round(1 - (1 - adapt_delta) / 4, 3)
-            retries = retries - 1
+            retries -= 1
             settings = replace(settings, adapt_delta=adapt_delta)
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
 

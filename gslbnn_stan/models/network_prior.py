@@ -53,7 +53,7 @@ _USUAL_DEGREES = (1.5, 6.0)
 _REACH = 3.5
 _KNOT_STEP = 0.15
 # Stan is given at least so many pairs, and a few more of a large graph.
-_SAMPLE = 150
+_SAMPLE = 350
 _WARMUP = 200
 # The beta prior of the ceiling, as in the programs.
 _CEILING = np.array([6, 2])
@@ -128,7 +128,8 @@ class NetworkPriorModel(SignalsModel):
         weight = network.weights(self.prior.theta.mu)
         importance = expit(log_odds) + weight / max(weight.sum(), 1e-12) * expit(log_odds).sum()
         size = _SAMPLE + min(len(estimate) // 20, 1200)
-        levels = np.round(np.arcsinh(log_odds) * 2)
+        # Each half unit of z keeps its number of pairs, from which the slab is learned.
+        levels = np.round(2 * estimate / error).clip(-10, 10)
         pairs, count = weighted_sample(size, importance, levels, self._network_input.distances)
         data: dict[str, Any] = {
             "P": len(pairs),

@@ -89,8 +89,8 @@ class Network:
             count += pair_count(size)
             if max(size, following) >= _LARGE_GRAPH or count > _PAIRS_PER_PASS:
                 parts.append(_Part(self.distances, sizes, node, pair))
-                node = node + sum(sizes)
-                pair = pair + count
+                node += sum(sizes)
+                pair += count
                 sizes = []
                 count = 0
         return parts

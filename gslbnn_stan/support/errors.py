@@ -73,7 +73,7 @@ def warn(message: str) -> None:
     level = 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("gslbnn_stan"):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     with _filters_in_use:
         warnings.warn(message, GslWarning, stacklevel=level)
 
