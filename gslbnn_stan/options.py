@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from .backend.methods import METHODS, make_settings
 from .data.checks import check_belief_stated, check_trainable
+from .data.graph import PRIOR_DISTANCES
 from .data.graph_data import GraphData
 from .data.signals import check_preprocessing
 from .io.formats import split_part
@@ -21,7 +22,6 @@ from .io.reading import Layout
 from .network.layers import DEFAULT_DEPTH, LAYERS, check_layers
 from .network.parameters import PARAMETERS
 from .network.prior import LogNormal, Prior
-from .signals.distances import PRIOR_DISTANCES, with_prior_distances
 from .support.errors import InputError, check_count
 
 if TYPE_CHECKING:
@@ -292,6 +292,8 @@ def read_data(args: argparse.Namespace, *, like: GraphData | None = None) -> Gra
     )
     if not args.distances:
         return data
+    from .signals.distances import with_prior_distances
+
     of_files = {name: shared[name] for name in ("encoding", "trust") if name in shared}
     similarities = similarities or bool(like and like.layout.similarities)
     given = GraphData.from_distances(args.distances, similarities=similarities, **of_files)

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from ..support import Floats, Ints
 
+#: Distances from another source than the signals are kept among the covariates, under this name.
+PRIOR_DISTANCES = "prior distances"
+
 
 @dataclass(frozen=True)
 class Preprocessing:

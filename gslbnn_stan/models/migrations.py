@@ -184,7 +184,7 @@ class PositivesOfFormat2(_Recorded):
 
     def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Steepen the log odds, and give each draw a density from the belief."""
-        check_comparable(self.specification, data)
+        check_comparable(self.specification, data, request.extrapolate)
         slopes = self._record["sharpening"] * np.column_stack([draws.delta, draws.beta])
         densities = spread_over(request.belief or self._record["belief"], len(draws))
         theta, b = np.zeros((2, len(draws)))

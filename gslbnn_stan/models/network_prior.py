@@ -11,7 +11,7 @@ from scipy.special import betaln, expit, logit, logsumexp
 
 from ..backend.build import builtin_program
 from ..backend.methods import Settings, Start
-from ..data.graph import Graph
+from ..data.graph import PRIOR_DISTANCES, Graph
 from ..data.graph_data import GraphData
 from ..inference.normal_means import starts_around
 from ..inference.sampling import Run, run_once, sample
@@ -26,7 +26,6 @@ from ..predictive.signals import SignalsLogits
 from ..predictive.specification import Specification, design_matrix, learn_covariates
 from ..predictive.transfer import Request, check_alike
 from ..signals.distances import (
-    PRIOR_DISTANCES,
     as_network_input,
     check_other_source,
     covariates_from,

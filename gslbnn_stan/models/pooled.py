@@ -202,7 +202,7 @@ class PooledModel(Kind):
 
     def predictor(self, data: GraphData, draws: Draws, request: Request) -> Logits:
         """Return the log odds that these graphs' pairs are edges, carried over where need be."""
-        check_comparable(self.specification, data)
+        check_comparable(self.specification, data, request.extrapolate)
         scales = check_alike(self.data, data, request, can_rescale=self.can_rescale)
         if request.belief:
             return carry_over(self.data, data, self.specification, draws, request.belief)

@@ -289,7 +289,7 @@ class PositivesModel(PartlyLabelled):
         Labels that include non-edges are the truth, to be scored, unless they are the fit's list.
         """
         assert self.target
-        check_comparable(self.specification, data)
+        check_comparable(self.specification, data, request.extrapolate)
         lists = []
         shown = []
         for graph in data:

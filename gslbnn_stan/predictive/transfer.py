@@ -30,7 +30,9 @@ _LEAST_FACTOR = 1.05
 _ONE_GRAPH_FACTOR = 1.2
 
 
-def check_comparable(specification: Specification, data: GraphData) -> None:
+def check_comparable(
+    specification: Specification, data: GraphData, extrapolate: bool = False
+) -> None:
     """Refuse data whose distances were made in another way than the training data's."""
     trained = specification.preprocessing
     if trained and data.preprocessing and trained != data.preprocessing:
@@ -39,11 +41,12 @@ def check_comparable(specification: Specification, data: GraphData) -> None:
             f"{data.preprocessing}. Build them with transforms={list(trained.transforms)}, "
             f"metric={trained.metric!r}."
         )
-    if data.preprocessing and not trained:
+    if data.preprocessing and not trained and not extrapolate:
         raise InputError(
             "The fit was trained on ready-made distances, and cannot know whether those of these "
             "signals are of the same kind. Compute the distances as for training, and give them "
-            "to GraphData.from_distances or from_pairs."
+            "to GraphData.from_distances or from_pairs. If they are of that kind, predict with "
+            "extrapolate=True."
         )
     used = specification.covariate_names
     if unused := [name for name in data.graphs[0].covariates if name not in used]:

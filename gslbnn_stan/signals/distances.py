@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from ..data.graph import Graph, flatten, pair_index
+from ..data.graph import PRIOR_DISTANCES, Graph, flatten, pair_index
 from ..data.graph_data import GraphData
 from ..data.signals import partial_correlations
 from ..io.cells import is_numbering, loose, with_near_matches
@@ -17,8 +17,6 @@ from ..support import Floats, Ints
 from ..support.errors import InputError, counted
 from .correlations import unit_diagonal
 
-#: A graph keeps them among its covariates, under this name.
-PRIOR_DISTANCES = "prior distances"
 # The test for the same signals looks at so many graphs, and at graphs of so many nodes.
 _GRAPHS_EXAMINED = 3
 _NODES_EXAMINED = (7, 150)

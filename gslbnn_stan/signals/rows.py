@@ -98,21 +98,14 @@ def shared_cycles(scores: Floats) -> Floats:
 def bartlett_factors(first: Floats, second: Floats) -> Floats:
     """Return by how much autocorrelation inflates the variance of two columns' correlation.
 
-    This is Bartlett's formula. Its window is a fifth of the rows, as random walks need. Give it
+    This is Bartlett's formula, over a fifth of the rows as in Pyper and Peterman (1998). Give it
     the nodes' own scores, because regressing a slow node on others makes it look fast.
     """
     lags = max(1, len(first) // 5)
     taper = (1 + np.cos(np.pi * np.arange(1, lags + 1) / (lags + 1))) / 2
-    of_first = _clear_autocorrelations(first, lags)
-    of_second = of_first if second is first else _clear_autocorrelations(second, lags)
+    of_first = autocorrelations(first, lags)
+    of_second = of_first if second is first else autocorrelations(second, lags)
     return np.maximum(1, 1 + 2 * (of_first.T * taper) @ of_second)
-
-
-def _clear_autocorrelations(scores: Floats, lags: int) -> Floats:
-    """Beyond a node's last clear lag there is only noise, which linked nodes would share."""
-    found = autocorrelations(scores, lags)
-    is_clear = np.abs(found) > -ndtri(_LEVEL / 2) / np.sqrt(len(scores))
-    return found * (is_clear[::-1].cumsum(axis=0)[::-1] > 0)
 
 
 def cokurtosis(residuals: Floats, overlap: Floats) -> float:

@@ -69,6 +69,14 @@ def test_each_pair_has_bartletts_number_of_observations():
     np.testing.assert_allclose(sample_of(signals).observations, expected, rtol=0.2)
 
 
+@pytest.mark.parametrize("memory", [0.5, 0.9])
+def test_short_series_with_no_link_have_standard_normal_scores(memory):
+    noise = np.random.default_rng(0).normal(size=(10, 160, 20))
+    series = lfilter([1], [1, -memory], noise, axis=1)[:, 100:]
+    z = np.concatenate([evidence_of(table).z for table in series])
+    assert 0.9 < z.std() < 1.1
+
+
 def test_gaps_do_not_weaken_a_correlation():
     signals = np.random.default_rng(0).multivariate_normal([0, 0, 0], 0.6 + 0.4 * np.eye(3), 4000)
     signals[np.random.default_rng(1).random(signals.shape) < 0.3] = np.nan

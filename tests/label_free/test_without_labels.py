@@ -84,7 +84,10 @@ def test_the_stan_program_has_the_density_that_scipy_gives(ring):
             + stats.norm.logpdf(np.log(D), 0.5, 1).sum()
         )
 
-    found = log_density(builtin_program("signals"), data, draws | {"Lambda": np.empty((3, 20, 0))})
+    # Without distances, the network's parameters add the same to every draw.
+    idle = dict.fromkeys(("theta", "delta", "b", "ceiling"), np.full(3, 0.5))
+    idle |= {"beta": np.empty((3, 0)), "Lambda": np.empty((3, 20, 0))}
+    found = log_density(builtin_program("signals"), data, draws | idle)
     wanted = [expected(**{name: draws[name][at] for name in draws}) for at in range(3)]
     np.testing.assert_allclose(np.diff(found), np.diff(wanted), atol=1e-4)
 

@@ -95,7 +95,7 @@ def test_summing_out_agrees_with_sampling_every_graphs_parameters(fit, tmp_path)
 
 def test_it_refuses_graphs_of_another_size(fit):
     with pytest.raises(gsl.InputError, match="size"):
-        fit.predict(gsl.simulate_graphs(nodes=60, radius=0.25, observations=100, seed=1), draws=40)
+        fit.predict(gsl.simulate_graphs(nodes=60, radius=0.25, seed=1), draws=40)
 
 
 def test_it_learns_a_covariate_with_one_value_a_graph(graphs):
