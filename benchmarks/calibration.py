@@ -23,9 +23,9 @@ from scipy.special import expit
 from scipy.stats import binom, kstest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.inference import accelerator
-from gslbnn_stan.network.network import Network
-from gslbnn_stan.network.parameters import PER_GRAPH, Draws
+from gslbnn_stan.dpg import accelerator
+from gslbnn_stan.dpg.network import Network
+from gslbnn_stan.sampling.draws import PER_GRAPH, Draws
 
 #: Wide enough to give sparse and dense labels, and both narrow and diffuse posteriors.
 PRIOR = gsl.Prior(theta=(-1.2, 0.8), delta=(3.0, 0.7, 0.5), b=(1.0, 0.5), beta=(0.5, 0.8))

@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend.methods import make_settings
 from gslbnn_stan.data.graph import flatten, pair_count, to_square
 from gslbnn_stan.data.subjects import subject_table
-from gslbnn_stan.network.prior import Belief
+from gslbnn_stan.dpg.prior import Belief
+from gslbnn_stan.sampling.methods import make_settings
 from gslbnn_stan.signals.evidence import with_evidence
 from gslbnn_stan.studies.changes import Changes, find_changes
 from gslbnn_stan.studies.comparison import Comparison

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 
 import gslbnn_stan as gsl
 from gslbnn_stan.data.graph import pair_ends
-from gslbnn_stan.network.solver import solve
+from gslbnn_stan.dpg.solver import solve
 
 #: Family, its option, and that option for (20 nodes, 50 nodes, 500 nodes).
 CASES = {

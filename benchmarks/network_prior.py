@@ -21,7 +21,7 @@ from sklearn.metrics import average_precision_score, log_loss
 
 import gslbnn_stan as gsl
 from gslbnn_stan.data.graph import flatten
-from gslbnn_stan.predictive.prediction import fdr_threshold
+from gslbnn_stan.model.prediction import fdr_threshold
 
 RUNS = 10
 ROWS = 80

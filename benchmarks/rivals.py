@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gslbnn_stan as gsl
 from gslbnn_stan.data.graph import Graph, flatten, to_square
-from gslbnn_stan.predictive.specification import built_in_covariates
+from gslbnn_stan.kinds.covariates import built_in_covariates
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from sklearn.linear_model import LassoCV
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
-from gslbnn_stan.predictive.prediction import with_selection
+from gslbnn_stan.model.prediction import with_selection
 from gslbnn_stan.signals.evidence import with_evidence
 
 DATA = Path(__file__).parents[2] / "shared/data"

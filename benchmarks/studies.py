@@ -20,8 +20,8 @@ from harness import Targets, as_files, command, geometric_seconds
 from sklearn.metrics import average_precision_score
 
 import gslbnn_stan as gsl
-from gslbnn_stan.predictive.logits import replicate
-from gslbnn_stan.workflow.checks import degrees_and_triangles
+from gslbnn_stan.checks.predictive import degrees_and_triangles
+from gslbnn_stan.kinds.logits import replicate
 
 DATA = Path(__file__).parents[2] / "shared/data"
 targets = Targets()

@@ -12,20 +12,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from .backend.methods import METHODS, make_settings
 from .data.checks import check_belief_stated, check_trainable
 from .data.graph import PRIOR_DISTANCES
 from .data.graph_data import GraphData
 from .data.signals import check_preprocessing
+from .dpg.layers import DEFAULT_DEPTH, LAYERS, check_layers
+from .dpg.prior import LogNormal, Prior
 from .io.formats import split_part
 from .io.reading import Layout
-from .network.layers import DEFAULT_DEPTH, LAYERS, check_layers
-from .network.parameters import PARAMETERS
-from .network.prior import LogNormal, Prior
+from .sampling.draws import PARAMETERS
+from .sampling.methods import METHODS, make_settings
 from .support.errors import InputError, check_count
 
 if TYPE_CHECKING:
-    from .models.model import Model
+    from .model.model import Model
 
 _RUN_OPTIONS = ("method", "seed", "exact", *METHODS["nuts"])
 
@@ -101,7 +101,7 @@ def add_sections(parser: argparse.ArgumentParser, sections: Iterable[Section]) -
         rivals = section.one_of and group.add_mutually_exclusive_group(required=section.required)
         for option in section.options:
             holder = rivals if rivals and option.key in section.one_of else group
-            flags = ["-o"] * (option.key == "output") + [f"--{option.key}"]
+            flags = ["-o", "--output"] if option.key == "output" else [f"--{option.key}"]
             holder.add_argument(
                 *flags, help=option.help, default=option.default, **_parsing(option)
             )
@@ -177,7 +177,7 @@ INPUT = Section(
             "ORDER",
             choices=("dmy", "mdy", "ymd"),
         ),
-        Option("trust", "doubts in which the plain reading is right", "DOUBT", count="several"),
+        Option("trust", "ambiguities whose plain reading is right", "TOPIC", count="several"),
         COVARIATES,
         Option(
             "decimal",
@@ -491,9 +491,9 @@ def _named_prior(args: argparse.Namespace) -> Prior | None:
 
 def build_model(args: argparse.Namespace, data: GraphData) -> Model:
     """Return the model that the flags describe."""
-    from .models.model import Model
-    from .network.calibration import calibrate_prior, density_belief
-    from .network.network import first_layers
+    from .dpg.calibration import calibrate_prior, density_belief
+    from .dpg.network import first_layers
+    from .model.model import Model
 
     program = {"stan_file": args.stan_file, "extra_data": args.stan_data}
     if args.no_labels:
@@ -547,10 +547,11 @@ def check_input_options(args: argparse.Namespace) -> None:
                 f"--{name.replace('_', '-')} applies to --{' or --'.join(needs)}. Leave it out."
             )
     for name, limit in (("density", 1), ("degree", math.inf)):
-        if isinstance(ends := given.get(name), list) and not 0 < ends[0] <= ends[1] < limit:
+        ends = given.get(name)
+        if isinstance(ends, list) and not 0 < ends[0] <= ends[1] < limit:
             raise InputError(
                 f"The {name} {ends[0]:g} to {ends[1]:g} is not a reachable range. Give low then "
-                f"high, both above 0{' and below 1' * (name == 'density')}."
+                f"high, both above 0{' and below 1' if name == 'density' else ''}."
             )
 
 
@@ -590,7 +591,9 @@ def _words(option: Option, value: Any) -> list[str]:
     if option.kind is bool:
         if not isinstance(value, bool):
             raise InputError(f"{key} must be true or false, not {value!r}.")
-        return [f"--{key}"] if value else [f"--no-{key}"] * (option.default is None)
+        if value:
+            return [f"--{key}"]
+        return [f"--no-{key}"] if option.default is None else []
     if not values:
         raise InputError(f"{key} is an empty list. To take a default back, write false.")
     if option.count == 1 and values is value:

@@ -3,7 +3,7 @@ import importlib
 import re
 import runpy
 
-from support import ROOT
+from helpers import ROOT
 
 
 def test_the_api_reference_is_that_of_the_docstrings():

@@ -5,7 +5,7 @@ import sys
 
 import matplotlib
 import pytest
-from support import ROOT, reference, shared_file
+from helpers import ROOT, reference, shared_file
 
 matplotlib.use("agg")
 

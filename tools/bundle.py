@@ -11,8 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gslbnn_stan.backend import build
-from gslbnn_stan.backend.build import builtin_names, get_program, stan_code
+from gslbnn_stan.sampling import build
+from gslbnn_stan.sampling.build import builtin_names, get_program, stan_code
 from gslbnn_stan.support.parallel import thread_map
 
 # Every Linux has the rest, but its libstdc++ may be too old.

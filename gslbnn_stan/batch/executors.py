@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakSet
 
-from ..backend.build import builtin_program
 from ..options import programs_for
+from ..sampling.build import builtin_program
 from ..support.errors import InputError, RunError, counted, note
 from ..support.parallel import available_cores, kill_children_using, signals_held, thread_map
 from .manifest import Job
@@ -76,7 +76,8 @@ def own_executor(executor: Executor, batch: str, at_once: int | None) -> Iterato
     futures: WeakSet[Future[Outcome]] = WeakSet()
 
     def submit(task: Task) -> Future[Outcome]:
-        futures.add(future := executor.submit(run_task, task))
+        future = executor.submit(run_task, task)
+        futures.add(future)
         if not isinstance(future, Future):
             raise InputError(
                 "The executor is not a concurrent.futures one. For a Dask client, pass "

@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..backend.methods import LARGEST_SEED
 from ..io.formats import reading_errors, split_part
 from ..io.reading import check_bytes
 from ..options import (
@@ -28,6 +27,7 @@ from ..options import (
     check_options,
     split_covariate,
 )
+from ..sampling.methods import LARGEST_SEED
 from ..support.errors import InputError, check_choice, check_count
 from ..support.files import PathLike
 

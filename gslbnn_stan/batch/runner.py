@@ -98,7 +98,8 @@ def fit_batch(
 
     with sigterm_unwinds(), folder.locked():
         steps = plan(jobs, folder, retries)
-        if (skipped := sum(step.action == "skip" for step in steps)) and progress is not False:
+        skipped = sum(step.action == "skip" for step in steps)
+        if skipped and progress is not False:
             note(f"Skipping {skipped:,} of {len(steps):,} jobs: they are finished and unchanged.")
         for reason, count in Counter(s.reason for s in steps if s.action == "fit").items():
             if reason and progress is not False:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..io.writers import check_table_path, read_edge_table, write_table
-from ..network.parameters import PARAMETERS
+from ..sampling.draws import PARAMETERS
 from ..support.errors import InputError, RunError, note
 from ..support.files import (
     PARTIAL_PREFIX,

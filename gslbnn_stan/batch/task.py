@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import __version__
-from ..backend.methods import Settings, raised_adapt_delta
-from ..network.parameters import without_graphs
 from ..options import (
     FIT_FLAGS,
     PREDICT_FLAGS,
@@ -24,6 +22,9 @@ from ..options import (
     read_data,
     run_options,
 )
+from ..sampling import acceptance
+from ..sampling.draws import without_graphs
+from ..sampling.methods import Settings
 from ..support import arviz_compat
 from ..support.errors import InputError, RunError, diverted, note
 from ..support.parallel import scratch_folder, serial_blas, stop_when, use_cores
@@ -31,7 +32,7 @@ from .manifest import Job, Options, map_files
 
 if TYPE_CHECKING:
     from ..data.graph_data import GraphData
-    from ..models.fit import Fit
+    from ..model.fit import Fit
 
 _importing = threading.Lock()
 _stopped_batches: set[str] = set()
@@ -150,7 +151,7 @@ def _import_libraries() -> None:
 
 
 def _work(task: Task, scratch: _Scratch, outcome: Outcome) -> None:
-    from ..models.fit import load_fit
+    from ..model.fit import load_fit
 
     scratch.unpack(task.contents)
     fit_file = scratch.folder / "fit.nc"
@@ -198,7 +199,7 @@ def _more_careful(last: Settings) -> dict[str, Any]:
         "chains": last.chains,
         "warmup": max(2 * last.warmup, 1000),
         "draws": max(2 * last.draws, 1000),
-        "adapt_delta": raised_adapt_delta(last.adapt_delta),
+        "adapt_delta": acceptance.for_new_fit(last.adapt_delta),
         "max_treedepth": min(max(last.max_treedepth + 2, 12), 20),
     }
 
@@ -234,9 +235,9 @@ def fit_columns(fit: Fit, attempts: int) -> Row:
 
 def _elpd(fit: Fit) -> Row:
     """Return PSIS-LOO by pair, so that all jobs on the same labels compare, from some draws."""
-    from ..workflow.cross_validation import quick_elpd, standard_error
+    from ..checks.cross_validation import quick_elpd, standard_error
 
-    if not fit.target:
+    if fit.kind.learns_own_labels:
         with suppress(InputError), diverted(on_warning=lambda _: None):
             elpd = quick_elpd(fit)
             return {"elpd": float(elpd.sum()), "elpd_se": standard_error(elpd, fit.data)}

@@ -19,16 +19,6 @@ import numpy as np
 import gslbnn_stan as gsl
 
 from .. import __version__
-from ..backend import build
-from ..backend.build import builtin_names, bundled_executable, stan_code
-from ..backend.toolchain import (
-    CACHE_VARIABLE,
-    Toolchain,
-    cache_dir,
-    install_obstacle,
-    managed_toolchain,
-    user_toolchains,
-)
 from ..batch.manifest import read_manifest
 from ..batch.store import Folder, plan, tally
 from ..batch.task import FAILED as JOB_FAILED
@@ -36,7 +26,6 @@ from ..batch.task import UNCONVERGED as JOB_UNCONVERGED
 from ..data.graph import Graph
 from ..data.graph_data import GraphData
 from ..io.writers import check_plain_path, check_table_path, write_table
-from ..network.parameters import without_graphs
 from ..options import (
     CARRY_OVER,
     FIT,
@@ -57,6 +46,17 @@ from ..options import (
     switch,
 )
 from ..plots.figures import check_figure_path, check_report_path, save_figure
+from ..sampling import build
+from ..sampling.build import builtin_names, bundled_executable, stan_code
+from ..sampling.draws import without_graphs
+from ..sampling.toolchain import (
+    CACHE_VARIABLE,
+    Toolchain,
+    cache_dir,
+    install_obstacle,
+    managed_toolchain,
+    user_toolchains,
+)
 from ..support import Floats
 from ..support.errors import InputError, check_between, listing, note
 from ..support.files import PathLike, check_writable, guarded_folder
@@ -65,7 +65,7 @@ from ..support.parallel import thread_map, use_cores
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..models.fit import Fit
+    from ..model.fit import Fit
 
 DONE = 0
 FAILED = 1

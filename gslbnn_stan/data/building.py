@@ -12,25 +12,17 @@ import numpy as np
 
 from ..io.cells import as_names, blank_codes, check_unique, is_date, is_numbering, name_text
 from ..io.reading import Layout, Reading, check_pairs
-from ..io.sources import (
-    Source,
-    deeper_than,
-    depth,
-    flat_sources,
-    is_sparse,
-    split,
-    to_table,
-)
+from ..io.sources import Source, deeper_than, depth, flat_sources, is_sparse, split, to_table
 from ..support import Floats
 from ..support.errors import InputError, counted, listing
 from .checks import NodeSet, check_distances, check_size, matrix_distances
-from .codes import doubt_codes, doubt_unusual_codes
+from .codes import flag_codes, flag_unusual_codes
 from .columns import Dropper, Grid, signal_grid, square_grid
 from .covariates import read_covariates
-from .dependence import doubt_relations, find_relations, may_be_chance, named_totals
+from .dependence import find_relations, flag_relations, may_be_chance, named_totals
 from .formula import named_titles
 from .graph import Graph, Preprocessing, pair_count
-from .heuristics import doubt_unnamed_series
+from .heuristics import flag_unnamed_series
 from .labels import label_sources, mentioned, read_labels
 from .rows import ROW, in_time, split_rows, with_columns, with_times
 from .signals import is_flat, signal_distances, unobserved_pairs
@@ -66,28 +58,29 @@ def graphs_from_signals(
             )
             grid = signal_grid(table, builder.dropper, reading, builder.mentioned)
             if source.from_file and request.nodes is None and _may_be_transposed(grid, layout):
-                doubt_unnamed_series(grid.values, grid.origin, reading)
+                flag_unnamed_series(grid.values, grid.origin, reading)
             for key, part in split_rows(with_times(grid, number, reading), reading):
                 name = f"{source.name}/{key}" if key and len(sources) > 1 else key or source.name
                 yield Source(part, part.origin, name)
 
     parts: Iterable[Source] = grids()
     if layout.by:
-        builder.name_graphs(parts := list(parts))
+        parts = list(parts)
+        builder.name_graphs(parts)
     tables = []
     for part in parts:
         grid = in_time(part.content, reading)
         nodes, kept = builder.add_nodes(grid, are_signals=True)
         values = grid.values if kept.all() else grid.values[:, kept]
-        doubt_codes(values, nodes.names, nodes.origin, reading)
+        flag_codes(values, nodes.names, nodes.origin, reading)
         titles = list(map(str, nodes.listed))
         named = [t for t in named_titles(layout.adjust, [*titles, *grid.rows]) if t in titles]
         regressors = grid.values[:, [titles.index(title) for title in named]]
-        doubt_codes(regressors, named, nodes.origin, reading)
+        flag_codes(regressors, named, nodes.origin, reading)
         left_out = {titles[at]: np.unique(grid.values[:, at]) for at in np.flatnonzero(~kept)}
         constants = {name: v[0] for name, v in left_out.items() if np.isfinite(v).sum() == 1}
         tables.append((values, nodes, with_columns(grid.rows, named, regressors), constants))
-    _doubt_together([(values, nodes) for values, nodes, *_ in tables], reading)
+    _flag_in_all([(values, nodes) for values, nodes, *_ in tables], reading)
     # Labels come before distances: a mismatch of names is quick to find, and explains the most.
     graphs = []
     for graph, (values, nodes, rows, constants) in zip(
@@ -124,12 +117,12 @@ def _may_be_transposed(grid: Grid, layout: Layout) -> bool:
     return is_numbering(grid.names or ()) and not (is_settled or is_dated)
 
 
-def _doubt_together(tables: Sequence[tuple[Floats, NodeSet]], reading: Reading) -> None:
+def _flag_in_all(tables: Sequence[tuple[Floats, NodeSet]], reading: Reading) -> None:
     """Look for codes and relations in all the graphs' rows, as a short graph cannot show them."""
     names = list(dict.fromkeys(str(name) for _, nodes in tables for name in nodes.names))
     if len(tables) == 1 or len(names) > 2 * max(len(nodes) for _, nodes in tables):
         for values, nodes in tables:
-            doubt_unusual_codes(values, nodes.names, nodes.origin, reading)
+            flag_unusual_codes(values, nodes.names, nodes.origin, reading)
         return
     places = {name: at for at, name in enumerate(names)}
     pooled = np.full((sum(len(values) for values, _ in tables), len(names)), np.nan)
@@ -137,9 +130,11 @@ def _doubt_together(tables: Sequence[tuple[Floats, NodeSet]], reading: Reading) 
     for values, nodes in tables:
         pooled[start : start + len(values), [places[str(name)] for name in nodes.names]] = values
         start += len(values)
-    doubt_unusual_codes(pooled, names, "the input", reading)
-    if not reading.has_doubt("totals", "dependence") and not reading.layout.trusts("dependence"):
-        doubt_relations(find_relations(pooled, names), names, "the input", reading)
+    flag_unusual_codes(pooled, names, "the input", reading)
+    if not reading.has_ambiguity("totals", "dependence") and not reading.layout.trusts(
+        "dependence"
+    ):
+        flag_relations(find_relations(pooled, names), names, "the input", reading)
 
 
 @np.errstate(all="ignore")
@@ -260,7 +255,8 @@ class _Builder:
             values = grid.values if kept.all() else grid.values[:, kept]
             kept[places[self._totals(values, own, grid.origin)]] = False
         drop_empty = are_signals and (reading.layout.drop_empty or reading.layout.by)
-        if drop_empty and (empty := kept & is_flat(grid.values)).any():
+        empty = kept & is_flat(grid.values) if drop_empty else np.zeros_like(kept)
+        if empty.any():
             names = listing(listed[at] for at in np.flatnonzero(empty))
             reading.note("empty", f"Left out of {grid.origin}, as empty: {names}.")
             kept &= ~empty
@@ -276,7 +272,7 @@ class _Builder:
         return nodes, kept
 
     def _totals(self, values: Floats, names: list[str], origin: str) -> list[int]:
-        """Return the nodes that are totals by their values and names. Doubt other relations."""
+        """Return the nodes that are totals by their values and names. Flag other relations."""
         reading = self.request.reading
         if reading.layout.trusts("totals") and reading.layout.trusts("dependence"):
             return []
@@ -292,7 +288,7 @@ class _Builder:
         if chance:
             alike = listing(names[at] for at in (*chance[0].others, chance[0].node))
             reading.note("chance", f"{alike} in {origin} determine each other, perhaps by chance.")
-        doubt_relations([each for each in relations if each not in chance], names, origin, reading)
+        flag_relations([each for each in relations if each not in chance], names, origin, reading)
         return [each.node for each in totals]
 
     def _given_nodes(self, grid: Grid) -> Sequence[Any] | None:

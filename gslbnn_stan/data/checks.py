@@ -10,13 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..io.cells import (
-    Names,
-    as_names,
-    drop_advice,
-    loose,
-    with_near_matches,
-)
+from ..io.cells import Names, as_names, drop_advice, loose, with_near_matches
 from ..io.reading import Reading, check_nodes
 from ..support import Floats, Ints
 from ..support.errors import InputError, counted, listing, quoted
@@ -130,7 +124,7 @@ class NodeSet:
             fix = TRANSPOSE_ADVICE
         elif self.named:
             fix = f"The nodes are {listing(self.names)}. Correct the names or remove them."
-            fix += " To ignore them, say --extra-nodes (extra_nodes=True)." * may_be_extra
+            fix += " To ignore them, say --extra-nodes (extra_nodes=True)." if may_be_extra else ""
         else:
             fix = (
                 f"Those nodes have no names, so they are numbered from 0 to {len(self.listed) - 1}."
@@ -257,13 +251,13 @@ def matrix_distances(matrix: Floats, nodes: NodeSet, reading: Reading) -> Floats
         if np.abs(diagonal).max() > _ROUNDING * np.abs(distances).max():
             reading.note("diagonal", f"The diagonal of {nodes.origin} is not zero; it is ignored.")
     if _could_be_correlations(distances, len(nodes)):
-        reading.doubt(
+        reading.flag_ambiguity(
             "distances",
             f"The values of {nodes.origin} look like correlations, but distances are small for "
             "nodes that are alike. For 1 - r, say --similarities (similarities=True).",
         )
     elif (np.ptp(distances) and np.mean(distances == 0) > 0.5) or np.isin(distances, (0, 1)).all():
-        reading.doubt(
+        reading.flag_ambiguity(
             "distances",
             f"The distances of {nodes.origin} are mostly 0, or all 0 or 1. If it is an adjacency "
             "matrix, it belongs under --adjacency, and weights need --similarities.",

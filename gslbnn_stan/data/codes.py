@@ -18,26 +18,26 @@ _FEWEST_ROWS = 8
 _MANY_LEVELS = 10
 
 
-def doubt_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
+def flag_codes(values: Floats, names: Sequence[object], origin: str, reading: Reading) -> None:
     """Name the usual codes, such as -99, where they lie far beyond the rest of their node."""
-    _doubt(_usual_codes(values), names, origin, reading)
+    _flag(_usual_codes(values), names, origin, reading)
 
 
-def doubt_unusual_codes(
+def flag_unusual_codes(
     values: Floats, names: Sequence[object], origin: str, reading: Reading
 ) -> None:
     """Name any other whole number, such as -200, that recurs far beyond the rest of its node."""
     found = _unusual_codes(values)
     for code in _usual_codes(values) if found else ():
         found.pop(code, None)
-    _doubt(found, names, origin, reading)
+    _flag(found, names, origin, reading)
 
 
-def _doubt(codes: dict[float, int], names: Sequence[object], origin: str, reading: Reading) -> None:
+def _flag(codes: dict[float, int], names: Sequence[object], origin: str, reading: Reading) -> None:
     if not codes:
         return
     written = [np.format_float_positional(float(f"{code:.9g}"), trim="-") for code in codes][:6]
-    reading.doubt(
+    reading.flag_ambiguity(
         "codes",
         f"{', '.join(written)} in {origin} lies far from the other values (as in "
         f"{quoted(names[next(iter(codes.values()))])}). If it means missing, say "

@@ -28,11 +28,11 @@ from ..support.errors import InputError, counted, listing
 from .formula import named_titles
 from .heuristics import (
     annotation_columns,
-    doubt_stacked,
-    doubt_still_transposed,
-    doubt_survey_columns,
-    doubt_transposed,
     ends_in_total,
+    flag_stacked,
+    flag_still_transposed,
+    flag_survey_columns,
+    flag_transposed,
     id_columns,
     is_counter,
     keep_or_drop,
@@ -153,10 +153,10 @@ def signal_grid(
         )
     table.check_numbers(data)
     if not nodes_in_rows:
-        doubt_transposed(table, data, naming, reading)
-        doubt_survey_columns(table, data, reading)
+        flag_transposed(table, data, naming, reading)
+        flag_survey_columns(table, data, reading)
         if not layout.by:
-            doubt_stacked(table, [at for at in labelling if at not in unwanted], reading)
+            flag_stacked(table, [at for at in labelling if at not in unwanted], reading)
         # Labels may name a dropped node, or count it in their order, so it leaves later.
         late = set(unwanted) - {*labelling, *keys, *(at for at in terms if at in table.unread)}
         data = sorted({*data, *late})
@@ -167,7 +167,7 @@ def signal_grid(
     if nodes_in_rows:
         check_nodes(table.origin, len(values))
         if reading.asked.nodes_in_rows is None:
-            doubt_still_transposed(values, row_names, table.origin, reading)
+            flag_still_transposed(values, row_names, table.origin, reading)
         titles = _texts(header, len(data))
         dates = list(map(str, header)) if header else None
         return Grid(table.origin, values.T, row_names, dropped, titles, dates=dates)
@@ -300,7 +300,8 @@ def column_roles(
     if nodes_in_rows:
         if ids and naming is None and not found and not is_numbering(table.cells(ids[0])):
             cells = set(table.cells(ids[0]))
-            naming = ids.pop(0) if (used := mentioned(cells)) and used <= cells else None
+            used = mentioned(cells)
+            naming = ids.pop(0) if used and used <= cells else None
         if table.header and len(data) > 1:
             if ids and naming is None and not found:
                 first = shlex.quote(titles[ids[0]])
@@ -324,10 +325,10 @@ def column_roles(
         ids = [at for at in ids if titles[at] not in used]
         ids += [at for at in unsure if looks_like_its_neighbours(table, at, data)]
         if advice and not used & certain and not subjects:
-            reading.doubt("long", advice)
+            reading.flag_ambiguity("long", advice)
     if ids and table.header:
         names = [titles[at] for at in ids]
-        reading.doubt(
+        reading.flag_ambiguity(
             "ids",
             f"{listing(names, 8)} in {table.origin} could be a signal, or an id, a count of time "
             f"or an annotation.{looks} {keep_or_drop(names)}",

@@ -40,7 +40,9 @@ def read_confounds(given: Any, graphs: Sequence[Graph], reading: Reading) -> Ite
     first_graphs = [tables.index(table) for table in dict.fromkeys(tables)]
     are_shared = len(sources) == len(first_graphs) < len(graphs)
     if len(sources) != len(graphs) and not are_shared:
-        other = ", or one for each table that --by splits" * (len(first_graphs) < len(graphs))
+        other = (
+            ", or one for each table that --by splits" if len(first_graphs) < len(graphs) else ""
+        )
         raise InputError(
             f"The input has {counted(len(graphs), 'graph')} and "
             f"{counted(len(sources), 'table')} of confounds. Give one for each graph, in the same "

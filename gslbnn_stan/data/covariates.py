@@ -188,7 +188,8 @@ def _table_covariates(table: Records, graphs: Graphs, reading: Reading) -> dict[
             vector = np.full(pair_count(len(nodes)), np.nan)
             vector[pairs] = values
             check_finite(vector, nodes, "value", where)
-            if (clashes := ~np.isclose(vector[pairs], values, rtol=1e-6, atol=0)).any():
+            clashes = ~np.isclose(vector[pairs], values, rtol=1e-6, atol=0)
+            if clashes.any():
                 raise InputError(
                     f"{where} has two values for {nodes.pair(pairs[clashes][0])}. Direction is "
                     "ignored: keep one, or add a graph column if they are for different graphs."

@@ -272,7 +272,7 @@ def may_be_chance(values: Floats, relation: Relation) -> bool:
     return len(terms) <= _SHORT_DIARY and bool(np.mean(terms == terms.round()) > 0.75)
 
 
-def doubt_relations(
+def flag_relations(
     relations: Sequence[Relation], names: Sequence[str], origin: str, reading: Reading
 ) -> None:
     """Name the nodes that follow from others, and the flags that settle it."""
@@ -280,7 +280,7 @@ def doubt_relations(
     totals = [each for each in relations if each.is_total]
     if totals:
         nodes = [names[each.node] for each in totals]
-        reading.doubt(
+        reading.flag_ambiguity(
             "totals",
             f"{listing(nodes)} in {origin} is the sum or the mean of other nodes "
             f"({listing(names[at] for at in totals[0].others)}), which would link them all. Leave "
@@ -298,7 +298,7 @@ def doubt_relations(
             if is_dense
             else "A copy, a rescaled or reverse-scored item, or an interpolated channel does that"
         )
-        reading.doubt(
+        reading.flag_ambiguity(
             "dependence",
             f"Nodes of {origin} follow exactly from others: {shown}. {cause}, and true edges would "
             f"be erased. Leave nodes out with {drop_advice([names[e.node] for e in others])}.",

@@ -52,7 +52,8 @@ def edge_labels(
     parts = records.by_graph(list(graphs))
     for part in dict.fromkeys(parts):
         for at in part.ends():
-            mentioned.update(dict.fromkeys(end := part.names(at)))
+            end = part.names(at)
+            mentioned.update(dict.fromkeys(end))
             if "" in mentioned:
                 raise InputError(
                     f"Pair number {end.index('') + 1} in {source.origin} lacks its source or "
@@ -79,7 +80,8 @@ def edge_records(source: Source, is_node: Callable[[str], bool], reading: Readin
         # With tabs, names may have spaces. A line with one name is an isolated node.
         lines = source.content.head(50)
         has_tabs = source.content.delimiter == "\t" or any("\t" in row[0] for _, row in lines)
-        sample = [row for _, cells in lines if len(row := words(cells)) > 1]
+        split = (words(cells) for _, cells in lines)
+        sample = [row for row in split if len(row) > 1]
         kinds = {row[1] for row in sample}
         is_sif = sample and all(len(row) > 2 for row in sample) and is_node(sample[0][0])
         if is_sif and is_node(sample[0][2]) and not any(is_node(k) or is_value(k) for k in kinds):
@@ -118,7 +120,8 @@ def _labels(records: Records, nodes: NodeSet, reading: Reading) -> Floats:
     rows = rows[known]
     pairs = pairs[known]
     values = values[known]
-    if (other := (values != 0) & (values != 1)).any():
+    other = (values != 0) & (values != 1)
+    if other.any():
         raise InputError(
             f"{records.origin} labels {nodes.pair(pairs[other][0])} with {values[other][0]:g}, but "
             "a label is 1 (edge), 0 (none) or blank. If the edges are weighted, keep those that "

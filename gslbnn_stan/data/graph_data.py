@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..io.reading import Layout, Reading
-from ..io.sources import (
-    to_floats,
-)
+from ..io.sources import to_floats
 from ..support import Floats, Ints
 from ..support.errors import InputError, check_choice, check_count, counted, listing
 from .building import Request, graphs_from_distances, graphs_from_pairs, graphs_from_signals
@@ -154,7 +152,7 @@ class GraphData:
         date_order : {"dmy", "mdy", "ymd"}, optional
             The order of day, month and year in dates, where it cannot be told.
         trust : str or sequence of str
-            Doubts in which the plain reading is right. The error about each one names it.
+            Ambiguities whose plain reading is right. The error about each one names it.
         like : Layout, optional
             Options to fall back on where they apply, such as ``fit.data.layout``. Its `trust`
             and `decimal` never do.
@@ -321,7 +319,8 @@ class GraphData:
                 f"Give one label for each of the {self.offsets[-1]:,} pairs, not an array of shape "
                 f"{values.shape}. Matrices go to the constructors, as adjacency=."
             )
-        if (other := values[(values != 0) & (values != 1) & ~np.isnan(values)]).size:
+        other = values[(values != 0) & (values != 1) & ~np.isnan(values)]
+        if other.size:
             raise InputError(f"Labels are 1 (edge), 0 (none) or NaN (unknown), not {other[0]:g}.")
         parts = np.split(values, self.offsets[1:-1])
         graphs = (replace(g, labels=part) for g, part in zip(self.graphs, parts, strict=True))

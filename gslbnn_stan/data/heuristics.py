@@ -86,11 +86,12 @@ def looks_like_its_neighbours(table: Table, at: int, data: Sequence[int]) -> boo
 
 def long_advice(table: Table, labelling: Sequence[int], data: Sequence[int]) -> str | None:
     """Say how to read the table if two of its columns cross, as nodes and observations do."""
-    keys = {
-        at: cells
-        for at in sorted({*labelling[:4], *data[:2]})
-        if table.header and table.header[at] and 2 < len(set(cells := table.cells(at))) < len(cells)
-    }
+    keys = {}
+    for at in sorted({*labelling[:4], *data[:2]}):
+        if table.header and table.header[at]:
+            cells = table.cells(at)
+            if 2 < len(set(cells)) < len(cells):
+                keys[at] = cells
     for pair in combinations(keys, 2):
         names = [at for at in pair if at in table.unread and not is_date(keys[at][0])]
         values = [at for at in data if at not in pair]
@@ -147,7 +148,7 @@ def ends_in_total(values: Floats) -> bool:
     )
 
 
-def doubt_transposed(
+def flag_transposed(
     table: Table, data: Sequence[int], naming: int | None, reading: Reading
 ) -> None:
     """Name a table whose rows are titled like nodes, or whose columns like observations."""
@@ -160,7 +161,7 @@ def doubt_transposed(
     are_nodes = naming is not None and NODE_WORD.fullmatch(loose(table.title(naming)))
     is_gct = [loose(str(title)) for title in table.header[:2]] == ["name", "description"]
     if are_nodes or is_gct or (are_words and are_observations):
-        reading.doubt(
+        reading.flag_ambiguity(
             "transposed",
             f"The rows of {table.origin} look like nodes ({listing(rows, 3)}), and its columns "
             "like observations. If so, say --nodes-in-rows (in Python, nodes_in_rows=True).",
@@ -181,10 +182,10 @@ def runs_along_rows(values: Floats) -> bool:
     return bool(across > max(_SERIAL, down + _MORE_SERIAL, 4 / np.sqrt(values.size)))
 
 
-def doubt_unnamed_series(values: Floats, origin: str, reading: Reading) -> None:
+def flag_unnamed_series(values: Floats, origin: str, reading: Reading) -> None:
     """Name a file without names whose columns follow each other as times do."""
     if runs_along_rows(values):
-        reading.doubt(
+        reading.flag_ambiguity(
             "transposed",
             f"{origin} has no names, and its {values.shape[1]:,} columns follow each other as the "
             f"times of a series do. If its {len(values):,} rows are the nodes, say --nodes-in-rows "
@@ -192,21 +193,21 @@ def doubt_unnamed_series(values: Floats, origin: str, reading: Reading) -> None:
         )
 
 
-def doubt_still_transposed(
+def flag_still_transposed(
     values: Floats, row_names: Sequence[object] | None, origin: str, reading: Reading
 ) -> None:
     """Name a new file whose rows look like observations, though a fit's files had nodes there."""
     names = [str(name) for name in row_names or ()]
     are_dates = bool(names) and all(map(is_date, names))
     if are_dates or (is_numbering(names) and runs_along_rows(values.T)):
-        reading.doubt(
+        reading.flag_ambiguity(
             "transposed",
             f"The fit's files had a row for each node, but the rows of {origin} look like "
             "observations. If so, say --no-nodes-in-rows (in Python, nodes_in_rows=False).",
         )
 
 
-def doubt_survey_columns(table: Table, data: Sequence[int], reading: Reading) -> None:
+def flag_survey_columns(table: Table, data: Sequence[int], reading: Reading) -> None:
     """Name a survey's filter and its weights, which are no nodes and which no model applies."""
     for at in data:
         title = table.title(at)
@@ -214,14 +215,14 @@ def doubt_survey_columns(table: Table, data: Sequence[int], reading: Reading) ->
         if title in reading.layout.keep:
             continue
         if title.lower() == "filter_$":
-            reading.doubt(
+            reading.flag_ambiguity(
                 "survey",
                 f"{quoted(title)} in {table.origin} is SPSS's filter, which leaves out "
                 f"{counted(int(np.sum(column != 1)), 'row')} while it is on. To use all the rows, "
                 f"say {drop_advice([title])}; otherwise save only the selected cases.",
             )
         elif title == table.weight or (_WEIGHT.fullmatch(loose(title)) and _averages_one(column)):
-            reading.doubt(
+            reading.flag_ambiguity(
                 "survey",
                 f"{quoted(title)} in {table.origin} looks like the weights of the cases, which no "
                 f"model here applies. {keep_or_drop([title])}",
@@ -233,13 +234,14 @@ def _averages_one(column: Floats) -> bool:
     return bool(known.size and known.min() >= 0 and abs(known.mean() - 1) < 0.1)
 
 
-def doubt_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> None:
+def flag_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> None:
     """Name a column that gives several rows to each of several subjects."""
     for at in labelling:
         title = table.title(at)
         cells = [cell.casefold() for cell in table.cells(at)]
         counts = Counter(filter(None, cells))
-        if len(counts) < 2 or (rows := np.median(list(counts.values()))) < 2:
+        rows = np.median(list(counts.values())) if len(counts) > 1 else 0
+        if rows < 2:
             continue
         # Under any title, runs of codes such as P101 are subjects.
         runs = 1 + sum(map(str.__ne__, cells, cells[1:]))
@@ -251,7 +253,7 @@ def doubt_stacked(table: Table, labelling: Sequence[int], reading: Reading) -> N
             # Numbered subjects would otherwise be taken for a quantity.
             name = title if title.isidentifier() else f"`{title}`"
             factor = title if at in table.unread else f"C({name})"
-            reading.doubt(
+            reading.flag_ambiguity(
                 "stacked",
                 f"{table.origin} has several rows for each {quoted(title)}, and pooling them would "
                 f"mix differences between subjects into the edges. Split it with --by {by} (in "

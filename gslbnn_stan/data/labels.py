@@ -105,7 +105,8 @@ def _columns(records: Records, nodes: NodeSet, reading: Reading) -> tuple[int, i
     """Return the columns of nodes and of groups, by their titles or else by their content."""
     node = records.find("node")
     group = records.find("group")
-    if (asked := reading.layout.group_column) and loose(asked) in map(loose, records.titles):
+    asked = reading.layout.group_column
+    if asked and loose(asked) in map(loose, records.titles):
         group = list(map(loose, records.titles)).index(loose(asked))
         reading.found.add(asked)
     titled = [at for at, title in enumerate(records.titles) if title]

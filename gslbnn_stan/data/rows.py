@@ -182,7 +182,8 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         )
     # Such a column, as an age is, describes the subjects.
     constant = np.all([is_flat(grid.values[rows]) for rows in parts.values()], axis=0)
-    if grid.names and (constant := constant & ~is_flat(grid.values)).any():
+    constant &= ~is_flat(grid.values)
+    if grid.names and constant.any():
         about = {
             str(grid.names[at]): np.array([name_text(value) for value in grid.values[:, at]])
             for at in np.flatnonzero(constant).tolist()
@@ -209,7 +210,8 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
         return grid
     if not keys:
         return replace(_taking(grid, np.argsort(times[:, 0])), transposed=grid.transposed)
-    if (undated := ~np.isfinite(times).all(axis=1)).any():
+    undated = ~np.isfinite(times).all(axis=1)
+    if undated.any():
         if not np.isnan(grid.values[undated]).all():
             raise InputError(
                 f"A row of {grid.origin} has no {listing(keys)}. Complete or remove it."
@@ -217,7 +219,8 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
         grid = _taking(grid, np.flatnonzero(~undated))
         times = times[~undated]
     times, first, which = np.unique(times, axis=0, return_index=True, return_inverse=True)
-    if (repeats := len(which) - len(first)) > _MOST_REPEATS * len(which):
+    repeats = len(which) - len(first)
+    if repeats > _MOST_REPEATS * len(which):
         raise InputError(
             f"{repeats:,} of the {len(which):,} rows of {grid.origin} repeat an earlier "
             f"{listing(keys)}. Add the column that tells them apart to --time, or to --by."

@@ -128,7 +128,8 @@ def signal_distances(
     """Return observations × nodes after the transforms, and the distances between its columns."""
     _check_not_a_matrix(values, nodes)
     _refuse_nodes(np.isnan(values).all(axis=0), nodes, "empty", _DROP_EMPTY)
-    if (infinite := np.isinf(values)).any():
+    infinite = np.isinf(values)
+    if infinite.any():
         problem = f"infinite somewhere (first at observation {infinite.any(axis=1).argmax() + 1})"
         _refuse_nodes(infinite.any(axis=0), nodes, problem, ", or leave those cells blank")
     if len(values) > 1:
@@ -204,14 +205,14 @@ def _mean_squared_differences(values: Floats) -> Floats:
         totals = flatten(squares + squares.T)
         overlaps = flatten(weights.T @ weights)
     sums = totals - 2 * flatten(shifted.T @ shifted)
-    doubtful = np.flatnonzero(sums < _CANCELLED * totals)
-    if doubtful.size:
-        first, second = (ends[doubtful] for ends in np.triu_indices(values.shape[1], 1))
+    cancelled = np.flatnonzero(sums < _CANCELLED * totals)
+    if cancelled.size:
+        first, second = (ends[cancelled] for ends in np.triu_indices(values.shape[1], 1))
         step = max(1, _CELLS_PER_BLOCK // len(values))
-        for start in range(0, doubtful.size, step):
+        for start in range(0, cancelled.size, step):
             block = slice(start, start + step)
             gaps = values[:, first[block]] - values[:, second[block]]
-            sums[doubtful[block]] = np.nansum(gaps**2, axis=0)
+            sums[cancelled[block]] = np.nansum(gaps**2, axis=0)
     return sums / overlaps
 
 

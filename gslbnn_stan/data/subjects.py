@@ -29,7 +29,7 @@ from ..io.records import Records, to_records
 from ..io.sources import Source, is_path
 from ..support import Ints
 from ..support.errors import InputError, listing, quoted
-from .codes import doubt_codes, doubt_unusual_codes
+from .codes import flag_codes, flag_unusual_codes
 from .graph_data import GraphData
 from .rows import PLACE, ROW
 
@@ -116,8 +116,8 @@ def _add_column(
                 )
             values = blank_codes(values, layout.missing)
             if not is_index_word(title):
-                doubt_codes(values[:, None], [title], origin, reading)
-                doubt_unusual_codes(values[:, None], [title], origin, reading)
+                flag_codes(values[:, None], [title], origin, reading)
+                flag_unusual_codes(values[:, None], [title], origin, reading)
     except InputError as error:
         table.problems[title] = str(error)
         return

@@ -243,11 +243,12 @@ def choose_decimal(
     if reading.layout.decimal and delimiter != "":
         return reading.layout.decimal
     votes: Counter[str] = Counter()
-    doubtful: dict[str, str] = {}
+    ambiguous: dict[str, str] = {}
     for cells in rows:
         for cell in [cell for cell in cells if "." in cell or "," in cell]:
-            if _EITHER_WAY.fullmatch(text := cell.strip()) or _EITHER_WAY.fullmatch(_plain(cell)):
-                doubtful.setdefault("," if "," in text else ".", text)
+            text = cell.strip()
+            if _EITHER_WAY.fullmatch(text) or _EITHER_WAY.fullmatch(_plain(cell)):
+                ambiguous.setdefault("," if "," in text else ".", text)
                 continue
             votes.update(p.decimal for p in (POINT, COMMA) if p.cell(cell) is not None)
             if votes.total() >= _VOTES:
@@ -257,11 +258,11 @@ def choose_decimal(
     if reading.layout.decimal:
         return reading.layout.decimal
     # Commas separate the cells only where the decimal mark is a point.
-    if delimiter == "," and "," in doubtful:
-        reading.note("thousands", f"{quoted(doubtful[','])} in {origin} is read as thousands.")
-    elif "," in doubtful or (doubtful and delimiter == ";"):
+    if delimiter == "," and "," in ambiguous:
+        reading.note("thousands", f"{quoted(ambiguous[','])} in {origin} is read as thousands.")
+    elif "," in ambiguous or (ambiguous and delimiter == ";"):
         raise InputError(
-            f"Numbers such as {quoted(doubtful.get(',') or doubtful['.'])} in {origin} are "
+            f"Numbers such as {quoted(ambiguous.get(',') or ambiguous['.'])} in {origin} are "
             "ambiguous: the mark could separate decimals or thousands. Say which the decimal "
             "mark is with --decimal . or --decimal , (in Python, decimal=)."
         )

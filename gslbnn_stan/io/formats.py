@@ -17,14 +17,7 @@ from xml.parsers import expat
 from ..support.errors import InputError, listing, muted
 from ..support.files import PathLike
 from .arrays import read_mat, read_matrix_market, read_npy, read_npz
-from .reading import (
-    check_bytes,
-    check_elements,
-    check_nodes,
-    check_shape,
-    choose_part,
-    require,
-)
+from .reading import check_bytes, check_elements, check_nodes, check_shape, choose_part, require
 from .surveys import read_survey
 from .text import Opener, Row, Rows, checked_lines, read_text, read_workbook
 
@@ -241,7 +234,8 @@ def _read_pajek(lines: Callable[[], Iterator[str]], origin: str) -> Any:
         raise InputError(f"{origin} needs one section *Edges or *Arcs. Save it so, or as GraphML.")
     kept = [line.strip() for line in lines() if line.strip() and line[0] != "%"]
     *_, first, last = (at for at, line in enumerate(kept) if line[0] == "*")
-    check_nodes(origin, size := int(kept[first].split()[1]))
+    size = int(kept[first].split()[1])
+    check_nodes(origin, size)
     # A vertex needs no line of its own, but networkx expects one with a label.
     vertices = {line.split()[0]: line for line in kept[first + 1 : last] if line.split()[1:]}
     listed = (vertices.get(str(number), f"{number} {number}") for number in range(1, size + 1))

@@ -498,7 +498,7 @@ def join_levels(
         if prices:
             raise InputError(message)
         summaries = any(len(_SUMMARIES & set(map(str.lower, kind))) > 1 for kind in kinds)
-        say = reading.doubt if summaries else reading.note
+        say = reading.flag_ambiguity if summaries else reading.note
         say("fields", f"{message} Otherwise every column is a node.")
     for at in full if telling else ():
         titles[at] = " ".join(columns[at][index] for index in telling)

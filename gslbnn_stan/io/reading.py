@@ -30,8 +30,8 @@ MAX_BYTES = 2**30
 MAX_SHEET_CELLS = 30_000_000
 MAX_XML_ELEMENTS = 5_000_000
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-#: The doubts that ``trust=`` can settle. The others have options of their own.
-DOUBTS = (
+#: The ambiguities that ``trust=`` can settle. The others have options of their own.
+AMBIGUITIES = (
     "codes",
     "totals",
     "dependence",
@@ -89,7 +89,7 @@ class Layout:
                 f"long takes three columns (node, observation, value), not {listing(self.long)}."
             )
         for topic in self.trust:
-            check_choice("doubt to trust", topic, DOUBTS)
+            check_choice("ambiguity to trust", topic, AMBIGUITIES)
         if self.date_order is not None:
             check_choice("order of dates", self.date_order, DATE_ORDERS)
         if self.decimal is not None:
@@ -115,7 +115,7 @@ class Layout:
         return {name: value for name, value in vars(self).items() if value != usual[name]}
 
     def trusts(self, topic: str) -> bool:
-        """Tell whether the user has vouched for the plain reading in this doubt."""
+        """Tell whether the user has vouched for the plain reading of this ambiguity."""
         return not {topic, "all"}.isdisjoint(self.trust)
 
 
@@ -146,7 +146,7 @@ class Reading:
         self.layout = replace(replace(remembered, **self.asked.given), drop=drop)
         #: The names of columns that options have found.
         self.found: set[str] = set()
-        self._doubts: dict[str, dict[str, None]] = defaultdict(dict)
+        self._ambiguities: dict[str, dict[str, None]] = defaultdict(dict)
         self._notes: dict[str, dict[str, None]] = defaultdict(dict)
         self._warnings: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -175,25 +175,25 @@ class Reading:
             warn(message)
         return notes, warnings
 
-    def doubt(self, topic: str, message: str) -> None:
+    def flag_ambiguity(self, topic: str, message: str) -> None:
         """Record that the plain reading may be wrong, which is an error unless it is trusted."""
-        if topic in DOUBTS:
+        if topic in AMBIGUITIES:
             message += f" If it is right as it is, say --trust {topic} (trust={topic!r})."
         if not self.layout.trusts(topic):
-            self._doubts[topic][message] = None
+            self._ambiguities[topic][message] = None
 
-    def has_doubt(self, *topics: str) -> bool:
-        """Tell whether a doubt of any of these topics has been recorded."""
-        return not self._doubts.keys().isdisjoint(topics)
+    def has_ambiguity(self, *topics: str) -> bool:
+        """Tell whether an ambiguity of any of these topics has been recorded."""
+        return not self._ambiguities.keys().isdisjoint(topics)
 
     @contextmanager
     def underway(self) -> Iterator[None]:
-        """Read within the block. All doubts are named together, as one may explain an error."""
+        """Read within the block. Name all ambiguities at once: one may explain an error."""
         token = _UNDERWAY.set(self)
         try:
             yield
         except InputError as error:
-            others = _shortened([*self._doubts.values(), *self._warnings.values()])
+            others = _shortened([*self._ambiguities.values(), *self._warnings.values()])
             error.args = (" Also: ".join([str(error), *others]),)
             raise
         finally:
@@ -205,8 +205,8 @@ class Reading:
                     f"The input has nothing called {quoted(name)} for --{option.replace('_', '-')} "
                     f"({option}=). Correct it, or leave it out."
                 )
-        if self._doubts:
-            raise InputError(" Also: ".join(_shortened(self._doubts.values())))
+        if self._ambiguities:
+            raise InputError(" Also: ".join(_shortened(self._ambiguities.values())))
 
 
 def current_reading() -> Reading:

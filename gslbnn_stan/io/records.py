@@ -11,14 +11,7 @@ import numpy as np
 
 from ..support import Floats
 from ..support.errors import InputError, listing, quoted
-from .cells import (
-    NumberParser,
-    cell_name,
-    choose_decimal,
-    loose,
-    name_text,
-    with_near_matches,
-)
+from .cells import NumberParser, cell_name, choose_decimal, loose, name_text, with_near_matches
 from .formats import load
 from .header import Expected
 from .reading import Reading
@@ -176,7 +169,8 @@ def graph_table(given: Any, reading: Reading) -> Records | None:
         return None
     source = Source(content, str(given) if is_path(given) else "the table of graphs")
     table = to_records(source, ("graph", "graph"), lambda _: False, reading)
-    if (at := table.find("graph")) is None:
+    at = table.find("graph")
+    if at is None:
         return None
     return replace(table, titles=[*table.titles[:at], "graph", *table.titles[at + 1 :]])
 

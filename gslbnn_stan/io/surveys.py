@@ -114,7 +114,7 @@ def _categories(
                 f" If its codes are a scale, say --keep {shlex.quote(name)} (keep=).",
             )
         elif loose(name) not in map(loose, layout.drop):
-            _doubt_outer_labels(frame[name], labels, origin, reading)
+            _flag_outer_labels(frame[name], labels, origin, reading)
     return found
 
 
@@ -122,7 +122,7 @@ def _family(name: str, labels: Labels) -> tuple[str, tuple[float, ...]]:
     return re.split(r"[\d_]", name.lower())[0], tuple(labels)
 
 
-def _doubt_outer_labels(column: pd.Series, labels: Labels, origin: str, reading: Reading) -> None:
+def _flag_outer_labels(column: pd.Series, labels: Labels, origin: str, reading: Reading) -> None:
     """Name a labelled code that stands apart from a scale, whatever the label's language."""
     seen = set(column.dropna().unique()) - set(map(any_number, reading.layout.missing))
     levels = sorted(seen | set(labels))
@@ -133,7 +133,7 @@ def _doubt_outer_labels(column: pd.Series, labels: Labels, origin: str, reading:
     outer = [code for code in sorted(seen) if code not in scale]
     if outer and set(outer) <= set(labels):
         codes = " ".join(map(name_text, outer))
-        reading.doubt(
+        reading.flag_ambiguity(
             "codes",
             f"{codes} ({listing(labels[code] for code in outer)}) lies outside the scale of "
             f"{quoted(column.name)} in {origin}. If it means missing, say --missing {codes} "

@@ -160,7 +160,7 @@ def settle_totals(table: Table, reading: Reading) -> None:
         # A total may be rounded, or come from numbers that were.
         slack = 0.02 * np.nan_to_num(np.fmax.reduce(np.abs(above)))
         if not any((np.abs(last - each) <= slack)[given].all() for each in (total, mean)):
-            reading.doubt(
+            reading.flag_ambiguity(
                 "totals",
                 f"The last row of {table.origin} is called {quoted(names[-1])}, but is not the sum "
                 "or mean of the others. If it is not data, remove it.",
@@ -199,7 +199,8 @@ def _without_blank_columns(table: Table) -> Table:
 def read_phylip(rows: Rows) -> Table | None:
     """Return the matrix, whole or as either triangle; None if the file is no such matrix."""
     first = next(iter(rows), (0, []))[1]
-    if filled(first) != 1 or not (count := "".join(first).strip()).isdecimal() or len(count) > 9:
+    count = "".join(first).strip()
+    if filled(first) != 1 or not count.isdecimal() or len(count) > 9:
         return None
     size = int(count)
     wraps = sum(1 for _ in rows) > size + 1

@@ -236,8 +236,8 @@ def _choose_delimiter(sample: list[str]) -> str:
         dirty = sum(any_number(cell) is None and not rivals.isdisjoint(cell) for cell in cells)
         numbers = sum(any_number(cell) is not None for cell in cells) / len(cells)
         # Spaces are inside names and dates too, so they have to earn the choice.
-        doubt = 0.6 - 0.55 * numbers if delimiter == " " else 0
-        return round(min(1, alike / len(rows)) - dirty / len(cells) - doubt, 1), numbers
+        penalty = 0.6 - 0.55 * numbers if delimiter == " " else 0
+        return round(min(1, alike / len(rows)) - dirty / len(cells) - penalty, 1), numbers
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(_DELIMITERS, key=lambda delimiter: scores[delimiter][0])

@@ -80,7 +80,7 @@ def to_times(cells: Sequence[str], title: str, origin: str, reading: Reading) ->
 def possible_times(cells: Sequence[str], order: str | None = None) -> dict[str, Floats]:
     """Return the readings of a column that differ in order or in gaps. There may be none.
 
-    The keys are `NUMBERS`, `CLOCK` or an order of day, month and year. `order` settles a doubt.
+    The keys are `NUMBERS`, `CLOCK` or an order of day, month and year. `order` picks among those.
     """
     import pandas as pd
 
@@ -165,7 +165,7 @@ def _day_seconds(days: pd.Series, order: str) -> Floats:
             # Without a year, a leap year holds every day.
             year = "" if re.search("[YyG]", form) else " 2000"
             dates = pd.to_datetime(
-                texts[unread] + year, format=form + " %Y" * bool(year), errors="coerce"
+                texts[unread] + year, format=form + (" %Y" if year else ""), errors="coerce"
             )
             if "%y" in form:
                 dates = dates.mask(

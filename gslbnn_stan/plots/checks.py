@@ -7,12 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..network.calibration import SparsityCurve
-from ..network.network import Network
-from ..network.parameters import PARAMETERS, PER_GRAPH, sample_dataset, scalars_of
-from ..support import Floats, arviz_compat
-from ..support.errors import InputError, check_choice
-from ..workflow.checks import (
+from ..checks.predictive import (
     STATISTICS,
     PredictiveCheck,
     check_fit,
@@ -20,6 +15,11 @@ from ..workflow.checks import (
     check_model_or_fit,
     check_posterior,
 )
+from ..dpg.calibration import SparsityCurve
+from ..dpg.network import Network
+from ..sampling.draws import PARAMETERS, PER_GRAPH, sample_dataset, scalars_of
+from ..support import Floats, arviz_compat
+from ..support.errors import InputError, check_choice
 from .figures import BLUE, GREEN, ORANGE, PALETTE, VERMILION, drawable, literal, panels, short_name
 from .network import MOST_TICKS
 
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from ..models.fit import Fit
-    from ..models.model import Model
+    from ..model.fit import Fit
+    from ..model.model import Model
 
 _BINS = 30
 
@@ -51,7 +51,7 @@ def plot_prior(model: Model | Fit, *, ax: Sequence[Axes] | None = None) -> list[
     -------
     list of Axes
     """
-    from ..models.fit import Fit
+    from ..model.fit import Fit
 
     model = check_model_or_fit(model)
     specification = model.specification

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..checks.decisions import check_prediction
+from ..checks.predictive import check_kind
 from ..data.graph import Graph, pair_ends, to_square
-from ..predictive.prediction import Prediction
+from ..model.learn import LearnedGraph
+from ..model.prediction import Prediction
 from ..studies.study import Study
 from ..support import Floats
 from ..support.errors import InputError, check_between
-from ..workflow.checks import check_kind
-from ..workflow.decisions import check_prediction
-from ..workflow.learn import LearnedGraph
 from .figures import GREY, PALETTE, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:

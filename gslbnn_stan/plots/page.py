@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from ..inference.diagnosis import Diagnosis
+    from ..sampling.diagnosis import Diagnosis
 
 
 @cache
@@ -55,7 +55,8 @@ def table(frame: pd.DataFrame, *, index: bool = True) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Real):
         return str(value)
-    if np.isnan(number := float(value)):
+    number = float(value)
+    if np.isnan(number):
         return "–"
     return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
 

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..checks.decisions import check_prediction
 from ..data.graph import Graph, to_square
-from ..predictive.logits import Logits
-from ..predictive.prediction import Prediction, classification_scores
+from ..kinds.logits import Logits
+from ..model.prediction import Prediction
+from ..model.scores import classification_scores
 from ..signals.distances import as_network_input
 from ..signals.evidence import evidence_in
 from ..signals.normal_means import SpikeAndSlab
 from ..support import Floats
 from ..support.errors import InputError, check_count
-from ..workflow.decisions import check_prediction
 from .figures import BLUE, GREY, VERMILION, drawable, group_members, literal, panels
 
 if TYPE_CHECKING:

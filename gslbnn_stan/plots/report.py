@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..checks.cross_validation import loo, quick_elpd
+from ..checks.decisions import rank_unknown_pairs, select_edges
+from ..checks.predictive import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
+from ..checks.sensitivity import prior_sensitivity
 from ..data.graph_data import GraphData
-from ..network.parameters import PARAMETERS, without_graphs
-from ..predictive.prediction import Prediction, classification_scores
+from ..model.prediction import Prediction
+from ..model.scores import classification_scores
+from ..sampling.draws import PARAMETERS, without_graphs
 from ..studies.study import Study
 from ..support.errors import InputError, diverted
 from ..support.files import PathLike
 from ..support.parallel import tracked
-from ..workflow.checks import STATISTICS, PredictiveCheck, check_fit, posterior_check, prior_check
-from ..workflow.cross_validation import loo, quick_elpd
-from ..workflow.decisions import rank_unknown_pairs, select_edges
-from ..workflow.sensitivity import prior_sensitivity
 from .checks import draw_correlations, plot_chains, plot_check, plot_prior, plot_spread
 from .figures import check_report_path
 from .network import plot_network
@@ -30,16 +31,11 @@ from .predictions import (
     plot_uncertainty,
     plot_z_scores,
 )
-from .strengths import (
-    plot_centrality,
-    plot_edge_intervals,
-    plot_evidence,
-    plot_strengths,
-)
+from .strengths import plot_centrality, plot_edge_intervals, plot_evidence, plot_strengths
 from .study_report import lagged_section, write_study_report
 
 if TYPE_CHECKING:
-    from ..models.fit import Fit
+    from ..model.fit import Fit
 
 _ROWS = 10
 _FDR = 0.1
@@ -103,7 +99,8 @@ def write_report(
         "How it was fitted": report.provenance,
     }
     titles = tracked(fit.kind.sections, "Writing the report")
-    sections = {title: found for title in titles if (found := section(parts[title]))}
+    written = {title: section(parts[title]) for title in titles}
+    sections = {title: part for title, part in written.items() if part}
     cautions = (*own.warnings, *report.findings)
     write_page(path, f"gslbnn report: {own.describe()}", fit.diagnose(), cautions, sections)
 
@@ -221,7 +218,8 @@ class _Report:
         )
 
     def to_label(self) -> Iterator[str]:
-        if np.isnan((prediction := self.prediction).data.labels).any():
+        prediction = self.prediction
+        if np.isnan(prediction.data.labels).any():
             by = "entropy" if self.fit.settings.method == "map" else "information"
             yield paragraph(f"The unknown pairs most worth labelling next, by {by}:")
             yield table(rank_unknown_pairs(prediction, by=by, top=_ROWS), index=False)
@@ -234,7 +232,7 @@ class _Report:
         if not (data.labels == 0).any():
             return
         scores = pd.DataFrame({"value": prediction.score()})
-        flatter = " The fit has seen these labels, so they flatter it." * self._is_training
+        flatter = " The fit has seen these labels, so they flatter it." if self._is_training else ""
         if self._is_training and len(self.fit.draws) > 1:
             elpd = quick_elpd(self.fit)
             labels = data.labels[data.labelled_pairs]
@@ -271,7 +269,7 @@ class _Report:
         yield table(rows, index=False)
 
     def posterior(self) -> Iterator[str]:
-        held_out = None if self.fit.target else self.given
+        held_out = self.given if self.fit.kind.learns_own_labels else None
         data = held_out if held_out and held_out.labelled_graphs else self.fit.data
         draws = self._replicates(_REPLICATED_PAIRS, data, "posterior_check")
         check = posterior_check(self.fit, data, draws=draws, seed=self.fit.settings.seed)
@@ -386,7 +384,7 @@ class _Report:
 
     @property
     def _is_training(self) -> bool:
-        return self.given is None and not self.fit.target
+        return self.given is None and self.fit.kind.learns_own_labels
 
     @cached_property
     def _one_graph(self) -> Prediction:
@@ -402,7 +400,8 @@ class _Report:
         prediction = self._one_graph
         [chosen] = prediction.data
         measures = ["strength", "expected_influence", "predictability"]
-        measures += ["bridge_strength"] * bool(chosen.groups)
+        if chosen.groups:
+            measures.append("bridge_strength")
         yield paragraph(
             f"These are of graph {chosen.name!r}. A strength is the posterior mean of a partial "
             "correlation, with a negligible one counted as zero. "

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import logit
 
+from ..checks.decisions import check_prediction
+from ..checks.predictive import check_kind
 from ..data.graph import Graph, pair_count, pair_ends, pair_index, to_square
 from ..data.graph_data import GraphData
 from ..data.subjects import shared_nodes
-from ..predictive.prediction import STRENGTHS, Prediction
+from ..model.prediction import STRENGTHS, Prediction
 from ..studies.study import Study
 from ..support import Floats
 from ..support.errors import check_between, check_choice, check_count
-from ..workflow.checks import check_kind
-from ..workflow.decisions import check_prediction
 from .figures import BLUE, GREY, ORANGE, VERMILION, drawable, group_members, literal, panels
 from .network import MOST_TICKS, draw_nodes, layout, name_matrix, places_of
 
@@ -366,7 +366,8 @@ def plot_effects(
     """
     effects = check_kind(study, Study, "study(fit, data)").effects
     terms = list(dict.fromkeys(effects["term"]))
-    check_choice("term", term := term or next(iter(terms), ""), terms)
+    term = term or next(iter(terms), "")
+    check_choice("term", term, terms)
     rows = effects[effects["term"] == term].nlargest(check_count("top", top), "probability_differs")
     [ax] = panels(ax, 1, (6, 5))
     rows = rows.sort_values("effect", ascending=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ..predictive.prediction import STRENGTHS, Prediction
+from ..model.prediction import STRENGTHS, Prediction
 from ..studies.study import Study
 from ..studies.windows import is_one_recording
 from ..support.files import PathLike

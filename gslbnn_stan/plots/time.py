@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..checks.decisions import check_prediction
+from ..checks.predictive import check_kind
 from ..data.graph import flatten
-from ..predictive.prediction import Prediction
+from ..model.prediction import Prediction
 from ..studies.study import Study
 from ..studies.windows import is_one_recording
 from ..support import Floats
 from ..support.errors import InputError, listing
-from ..workflow.checks import check_kind
-from ..workflow.decisions import check_prediction
 from .figures import BLUE, PALETTE, drawable, literal, panels
 from .network import draw_nodes, layout, places_of
 from .strengths import Positions, draw_signed, edge_style, pair_names, spaced

@@ -77,7 +77,8 @@ def weigh_changes(values: Floats, precisions: Floats) -> Changes:
 
     def precision(first: int, end: int) -> Floats:
         """Of a stretch's mean, as an estimate of the pair's mean over time."""
-        return (own := weights[end] - weights[first]) / (1 + _LEVEL_SD**2 * own)
+        own = weights[end] - weights[first]
+        return own / (1 + _LEVEL_SD**2 * own)
 
     @lru_cache(maxsize=2000)
     def stretch(first: int, end: int) -> Floats:
@@ -114,7 +115,8 @@ def weigh_changes(values: Floats, precisions: Floats) -> Changes:
     while waiting := [
         c for c in sorted(found, key=found.__getitem__)[-_EXPANDED:] if c not in expanded
     ]:
-        expanded.add(cuts := waiting[-1])
+        cuts = waiting[-1]
+        expanded.add(cuts)
         flipped = [{*cuts} ^ {window} for window in range(1, windows)]
         moved = [{*cuts, cut + step} - {cut, 0, windows} for cut in cuts for step in (-1, 1)]
         for other in sorted({tuple(sorted(each)) for each in flipped + moved} - found.keys()):

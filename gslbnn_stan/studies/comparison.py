@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtri
 
-from ..backend.methods import Settings
 from ..data.graph import Estimates, Evidence, Graph, Sample
 from ..data.graph_data import GraphData
-from ..models.model import model_of_signals
-from ..network.prior import Belief
-from ..predictive.prediction import STRENGTHS, Prediction, fdr_threshold
-from ..predictive.specification import Specification
-from ..predictive.transfer import Request
+from ..dpg.prior import Belief
+from ..kinds.specification import Specification
+from ..kinds.transfer import Request
+from ..model.model import model_of_signals
+from ..model.prediction import STRENGTHS, Prediction, fdr_threshold
+from ..sampling.methods import Settings
 from ..signals.distances import covariates_from, has_prior_distances
 from ..signals.lags import as_strengths, lagged_names
 from ..support import Floats, Ints
@@ -131,7 +131,7 @@ class Comparison:
     def labels(self) -> list[str]:
         """The names of the `terms`."""
         return [
-            self.design.terms[column] + f", {_NETWORKS[network]}" * bool(self.pool.lags)
+            self.design.terms[column] + (f", {_NETWORKS[network]}" if self.pool.lags else "")
             for column, network in self.terms
         ]
 

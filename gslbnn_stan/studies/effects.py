@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp, ndtri
 
-from ..backend.build import builtin_program
-from ..backend.methods import Settings, Start
-from ..inference.sampling import Run, run_once, sample
-from ..predictive.logits import in_blocks
+from ..kinds.logits import in_blocks
+from ..sampling import acceptance
+from ..sampling.build import builtin_program
+from ..sampling.driver import Run, run_once, sample
+from ..sampling.methods import Settings, Start
 from ..signals.normal_means import SpikeAndSlab, binned
 from ..signals.strengths import MixtureStrengths
 from ..support import Floats
@@ -112,5 +113,7 @@ def sample_effects(terms: Sequence[Term], settings: Settings) -> Run:
     program = builtin_program("effects")
     data = stan_data(terms)
     starts = [Start(metric="diag_e")] * (settings.chains or 1)
-    run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.9)
+    run = sample(
+        lambda tried, *_: run_once(program, data, tried, starts), settings, acceptance.SKEWED
+    )
     return run.without(["beta"])

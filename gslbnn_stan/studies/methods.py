@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..models.methods import Paragraph, described, of_prior, of_scores
+from ..kinds.methods import Paragraph, described, of_prior, of_scores
 from .comparison import Comparison
 
 
@@ -22,15 +22,15 @@ def of_comparison(comparison: Comparison, fdr: float) -> Paragraph:
         f"{', '.join(design.terms) or 'an intercept'} by generalised least squares.",
     ]
     if design.has_samples:
-        paired = ", and the errors of those that shared people as correlated" * bool(
-            design.paired_by
+        paired = (
+            ", and the errors of those that shared people as correlated" if design.paired_by else ""
         )
         sentences.append(
             f"The recordings were taken as samples with no spread of their own{paired}."
         )
     else:
         people = design.person.max() + 1
-        paired = f", and one between {people:,} people" * int(people < len(samples))
+        paired = f", and one between {people:,} people" if people < len(samples) else ""
         sentences.append(
             f"It had a spread between the recordings of each group{paired}. Each pair's variance "
             "was a sandwich estimate, moderated towards those of the other pairs."

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from ..backend.build import builtin_program
-from ..backend.methods import Settings, Start
 from ..data.graph import pair_count
 from ..data.subjects import shared_nodes
-from ..inference.sampling import run_once, sample
-from ..network.parameters import Draws
-from ..predictive.prediction import Prediction
+from ..model.prediction import Prediction
+from ..sampling import acceptance
+from ..sampling.build import builtin_program
+from ..sampling.draws import Draws
+from ..sampling.driver import run_once, sample
+from ..sampling.methods import Settings, Start
 from ..support import Floats, Ints
 from ..support.errors import InputError
 from .estimates import pairs_at
@@ -217,7 +218,9 @@ class FromPresence(Prevalences):
         program = builtin_program("study")
         data = self._grid.stan_data(np.random.default_rng(settings.seed))
         starts = [Start()] * (settings.chains or 1)
-        run = sample(lambda tried, *_: run_once(program, data, tried, starts), settings, 0.9)
+        run = sample(
+            lambda tried, *_: run_once(program, data, tried, starts), settings, acceptance.SKEWED
+        )
         scalars = {name: v.ravel() for name, v in run.draws.variables.items() if v.size}
         self.run = replace(run, draws=Draws(scalars, run.draws.chains))
         self._shared, self._own = self._grid.posterior(scalars)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import logit, ndtr
 
 from ..data.graph_data import GraphData
-from ..models.methods import negligible_size
-from ..network.parameters import Draws
-from ..predictive.logits import Logits, in_blocks
+from ..kinds.logits import Logits, in_blocks
+from ..kinds.methods import negligible_size
+from ..sampling.draws import Draws
 from ..support import Floats, Ints
 from .comparison import Comparison
 from .design import Design

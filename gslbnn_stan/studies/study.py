@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend.methods import Settings, make_settings
+from ..checks.predictive import check_fit
 from ..data.graph import pair_count
 from ..data.graph_data import GraphData, check_graph_data
 from ..data.subjects import subject_table
-from ..inference.diagnosis import Diagnosis, diagnose, summarise
-from ..models.fit import Fit
-from ..models.methods import of_sampling, with_references
-from ..models.model import Model
-from ..network.calibration import density_belief
-from ..network.parameters import scalars_of
-from ..network.prior import Belief
-from ..predictive.prediction import STRENGTHS, PairTable, Prediction, fdr_threshold, with_selection
+from ..dpg.calibration import density_belief
+from ..dpg.prior import Belief
+from ..kinds.methods import of_sampling, with_references
+from ..model.fit import Fit
+from ..model.model import Model
+from ..model.prediction import STRENGTHS, PairTable, Prediction, fdr_threshold, with_selection
+from ..sampling.diagnosis import Diagnosis, diagnose, summarise
+from ..sampling.draws import scalars_of
+from ..sampling.methods import Settings, make_settings
 from ..signals.evidence import evidence_in, has_signals, with_evidence
 from ..support import arviz_compat
 from ..support.errors import InputError, check_between, counted, diverted, warn
 from ..support.parallel import serial_blas, sigterm_unwinds, use_cores
-from ..workflow.checks import check_fit
 from .between import between_subjects
 from .changes import Changes, find_changes
 from .comparison import POPULATION, Comparison
@@ -95,7 +95,7 @@ class Study(PairTable):
 
         groups = list(self.groups.values())
         self._prevalences: Prevalences
-        if comparison and not fit.specification.has_labels:
+        if comparison and not fit.kind.has_labels:
             self._prevalences = FromStrengths(comparison, groups)
             run = comparison.run
         else:

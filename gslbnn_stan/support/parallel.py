@@ -40,7 +40,8 @@ def show_progress(wanted: bool | None) -> Iterator[None]:
 
 def is_shown() -> bool:
     """Tell whether bars are wanted. Those of several threads would overwrite each other."""
-    if (wanted := _wanted.get()) is not None:
+    wanted = _wanted.get()
+    if wanted is not None:
         return wanted
     in_main = threading.current_thread() is threading.main_thread()
     return in_main and sys.stderr is not None and sys.stderr.isatty()
@@ -155,7 +156,8 @@ def signals_held() -> Iterator[Callable[[], None]]:
     try:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := signal.getsignal(number)):
+                handler = signal.getsignal(number)
+                if callable(handler):
                     handlers[number] = handler
                     signal.signal(number, lambda number, _frame: held.append(number))
         yield deliver
@@ -189,7 +191,8 @@ def scratch_folder() -> Iterator[Path]:
     # A cluster's machines and containers may share the folder, but not their process ids.
     machine = hashlib.sha256(f"{platform.node()}{_process_namespace()}".encode()).hexdigest()[:6]
     for old in Path(tempfile.gettempdir()).glob(f"gslbnn-{machine}-*-*"):
-        if (owner := old.name.split("-")[2]).isdigit() and not psutil.pid_exists(int(owner)):
+        owner = old.name.split("-")[2]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
             shutil.rmtree(old, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix=f"gslbnn-{machine}-{os.getpid()}-") as name:
         yield Path(name)

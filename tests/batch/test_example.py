@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from batch.harness import read_summary
-from support import ROOT
+from helpers import ROOT
 
 EXAMPLE = ROOT / "examples" / "rolling_windows.py"
 

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend.build import builtin_program
+from gslbnn_stan.sampling.build import builtin_program
 
 RUNS = 8
 

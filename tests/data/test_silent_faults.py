@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from helpers import shared_file
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
-from support import shared_file
 
 from gslbnn_stan import GraphData, InputError
 from gslbnn_stan.cli.main import build_parser

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import shared_file
 from scipy import stats
-from support import shared_file
 
 import gslbnn_stan as gsl
-from gslbnn_stan.backend.build import builtin_program
-from gslbnn_stan.backend.run import log_density
 from gslbnn_stan.cli.main import main
 from gslbnn_stan.data.subjects import subject_table
+from gslbnn_stan.sampling.build import builtin_program
+from gslbnn_stan.sampling.run import log_density
 from gslbnn_stan.studies.design import Design
 from gslbnn_stan.studies.effects import SHARED, stan_data
 from gslbnn_stan.studies.estimates import GraphEstimates, Pool

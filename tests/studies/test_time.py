@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import shared_file
 from scipy.special import comb, logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.metrics import average_precision_score
-from support import shared_file
 
 import gslbnn_stan as gsl
 from gslbnn_stan.cli.main import main

@@ -1,1 +1,0 @@
-"""Finding, building and running CmdStan."""

@@ -1,0 +1,1 @@
+"""Predictive checks, cross-validation, sensitivity and decisions."""

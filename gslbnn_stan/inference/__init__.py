@@ -1,1 +1,0 @@
-"""Sampling and its diagnostics, and the accelerator of the pooled model."""

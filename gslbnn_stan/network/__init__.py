@@ -1,1 +1,0 @@
-"""The unrolled network in NumPy, its parameters and their prior."""

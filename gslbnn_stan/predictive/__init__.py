@@ -1,1 +1,0 @@
-"""From draws to each pair's probability."""

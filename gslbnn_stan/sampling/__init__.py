@@ -1,0 +1,1 @@
+"""Finding, building and running Stan, and judging its draws."""

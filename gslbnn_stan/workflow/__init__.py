@@ -1,1 +1,0 @@
-"""Checks, cross-validation, decisions, studies and export."""
