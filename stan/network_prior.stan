@@ -9,10 +9,12 @@ functions {
   #include functions/spike_and_slab.stan
 }
 data {
+  int<lower=1> B;                              // bins of pairs whose estimates are alike
+  vector[B] estimate;
+  vector<lower=0>[B] error;
   int<lower=1> P;                              // pairs
+  array[P] int<lower=1, upper=B> bin;
   vector<lower=0>[P] count;                    // how many like it each one stands for
-  vector[P] estimate;
-  vector<lower=0>[P] error;
   int<lower=2> K;
   positive_ordered[K] knots;                   // values of theta, which cover its prior
   matrix[P, K] table;                          // the network's weights at each
@@ -21,7 +23,11 @@ data {
   #include blocks/prior_data.stan
 }
 transformed data {
-  vector[P] variance = square(error);
+  vector[B] variance = square(error);
+  vector[B] count_in_bin = zeros_vector(B);
+  for (p in 1:P) {
+    count_in_bin[bin[p]] += count[p];
+  }
   row_vector[K] least_weight;
   for (k in 1:K) {
     least_weight[k] = min(table[:, k]);
@@ -48,9 +54,11 @@ transformed parameters {
 
     vector[P] weight = table[:, k:(k + 1)] * shares;
     vector[P] chance = ceiling * inv_logit(log_odds(weight, x, delta, b, beta));
-    vector[P] if_none = spike_log_densities(estimate, variance, size, spike);
-    vector[P] if_edge = slab_log_densities(estimate, variance, size, size_spread, positive);
-    log_lik = dot_product(count, if_edge + log(chance + (1 - chance) .* exp(if_none - if_edge)));
+    vector[B] if_none = spike_log_densities(estimate, variance, size, spike);
+    vector[B] if_edge = slab_log_densities(estimate, variance, size, size_spread, positive);
+    vector[P] ratio = exp(if_none - if_edge)[bin];
+    log_lik = dot_product(count_in_bin, if_edge)
+              + dot_product(count, log(ratio + chance .* (1 - ratio)));
     edge_share = dot_product(count, chance) / sum(count);
   }
 }

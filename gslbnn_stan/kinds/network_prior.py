@@ -25,6 +25,8 @@ from ..signals.evidence import with_evidence
 from ..signals.normal_means import (
     PARAMETERS,
     SpikeAndSlab,
+    bin_numbers,
+    binned,
     constrained,
     posterior_mode,
     unconstrained,
@@ -128,11 +130,15 @@ class NetworkPriorModel(SignalsModel):
         # Each half unit of z keeps its number of pairs, from which the slab is learned.
         levels = np.round(2 * estimate / error).clip(-10, 10)
         pairs, count = weighted_sample(size, importance, levels, self._network_input.distances)
+        bins = binned(estimate[pairs], error[pairs])
+        numbers = bin_numbers(estimate[pairs], error[pairs])
         data: dict[str, Any] = {
+            "B": len(bins.count),
+            "estimate": bins.estimate,
+            "error": bins.error,
             "P": len(pairs),
+            "bin": np.unique(numbers, return_inverse=True)[1] + 1,
             "count": count,
-            "estimate": estimate[pairs],
-            "error": error[pairs],
             "K": len(self._log_knots),
             "knots": np.exp(self._log_knots),
             "table": np.transpose([network.weights(knot)[pairs] for knot in self._log_knots]),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, gammaln, log_expit, logit
 
-from ..support import Floats
+from ..support import Floats, Ints
 
 #: The five parameters, by their names in Stan.
 PARAMETERS = ("edge_share", "size", "size_spread", "positive", "spike")
@@ -180,11 +180,16 @@ class Bins:
     count: Floats
 
 
-def binned(estimate: Floats, error: Floats) -> Bins:
-    """Return the few hundred bins that hold all that any number of pairs say of the parameters."""
+def bin_numbers(estimate: Floats, error: Floats) -> Ints:
+    """Return a number for each pair, which ascends with the bins of `binned`."""
     by_z = np.round(np.arcsinh(estimate / error / 3) / _Z_BIN).astype(int)
     by_error = np.round(np.log(error / error.min()) / _ERROR_BIN).astype(int)
-    bins = (by_z - by_z.min()) * (by_error.max() + 1) + by_error
+    return (by_z - by_z.min()) * (by_error.max() + 1) + by_error
+
+
+def binned(estimate: Floats, error: Floats) -> Bins:
+    """Return the few hundred bins that hold all that any number of pairs say of the parameters."""
+    bins = bin_numbers(estimate, error)
     counts = np.bincount(bins)
     used = counts > 0
     mean_estimate = np.bincount(bins, estimate)[used] / counts[used]
