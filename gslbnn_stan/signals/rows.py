@@ -98,7 +98,7 @@ def shared_cycles(scores: Floats) -> Floats:
 def bartlett_factors(first: Floats, second: Floats) -> Floats:
     """Return by how much autocorrelation inflates the variance of two columns' correlation.
 
-    This is Bartlett's formula, over a fifth of the rows as in Pyper and Peterman (1998). Give it
+    This is Bartlett's formula, and its window is a fifth of the rows, as random walks need. Give it
     the nodes' own scores, because regressing a slow node on others makes it look fast.
     """
     lags = max(1, len(first) // 5)

@@ -72,9 +72,11 @@ def test_exact_tabulated_and_quadrature_agree_on_a_diffuse_posterior(ten_labels)
         np.testing.assert_allclose(fit.predict().probability, expected, atol=0.03)
 
 
-@pytest.mark.parametrize("options", [{}, {"layers": "accelerated", "covariates": "auto"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"layers": "accelerated", "covariates": "auto"}, marks=pytest.mark.slow)],
+)
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
-@pytest.mark.slow
 def test_exact_and_tabulated_agree_on_graphs_of_different_sizes(options):
     data = gsl.simulate_graphs(graphs=3, nodes=[9, 7], radius=0.5, observations=15, seed=2)
     model = gsl.Model(data, depth=8, **options)

@@ -26,6 +26,12 @@ def calibrate():
     return run
 
 
+def test_a_few_ranks_are_uniform(calibrate):
+    ranks, inside = calibrate("covariates", 20)
+    assert ranks["table"].all()
+    assert inside.all()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "sign"),

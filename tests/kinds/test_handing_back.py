@@ -1,10 +1,12 @@
-"""What needs no new build: the unedited program, and the mistakes found before compiling."""
+"""Fitting the exported program: as it is, with one edit, and with mistakes."""
 
 import json
 
 import numpy as np
 import pytest
 from cmdstanpy import CmdStanModel
+from helpers import textbook_unroll
+from scipy.special import expit
 from scipy.stats import ks_2samp
 
 import gslbnn_stan as gsl
@@ -36,6 +38,21 @@ def test_the_unedited_program_gives_the_same_posterior(small, small_fit, program
     assert fit.specification.program.same_likelihood
     for ours, theirs in zip(small_fit.draws.points.T, fit.draws.points.T, strict=True):
         assert ks_2samp(ours, theirs).statistic < 0.07
+
+
+def test_an_edited_likelihood_is_followed(small, small_fit, program):
+    original = "return delta * weight - b + x * beta;"
+    program.write_text(program.read_text().replace(original, original.replace("- b", "- b - 1")))
+    model = gsl.Model(small[0], varying=False, prior=small_fit.prior, depth=60, stan_file=program)
+    fit = model.fit(seed=1)
+    draws = fit.draws.thin(40)
+    graph = small[1][0]
+    weights = np.array([textbook_unroll(graph.distances, theta, 60) for theta in draws.theta])
+    expected = expit(draws.delta[:, None] * weights - draws.b[:, None] - 1).mean(axis=0)
+    assert fit.diagnose().converged
+    assert small_fit.draws.b.mean() - fit.draws.b.mean() == pytest.approx(1, abs=0.2)
+    found = fit.predict(graph, draws=40, resample=0).probability
+    np.testing.assert_allclose(found, expected, atol=0.005)
 
 
 @pytest.mark.parametrize(
