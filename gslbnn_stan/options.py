@@ -446,13 +446,12 @@ def check_options(args: argparse.Namespace) -> None:
     if args.factors is not None:
         check_count("factors", args.factors, 0)
     if args.no_labels:
-        for option in (
-            *_PRIOR.options,
-            *_NETWORK.options,
-            _TRAINING.options[-1],
-            PREPROCESSING.options[-1],
-        ):
-            if option.key not in _PRIOR.one_of and getattr(args, option.name) != option.default:
+        idle = [option for option in _PRIOR.options if option.key not in _PRIOR.one_of]
+        idle += _NETWORK.options
+        others = (*_TRAINING.options, *PREPROCESSING.options)
+        idle += [option for option in others if option.key in ("positives-only", "metric")]
+        for option in idle:
+            if getattr(args, option.name) != option.default:
                 raise InputError(f"--{option.key} does not apply to --no-labels. Leave it out.")
     if args.prior != "calibrated" and len(_replacements(args)) == len(PARAMETERS):
         raise InputError(
