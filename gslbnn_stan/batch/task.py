@@ -145,7 +145,7 @@ def _import_libraries() -> None:
     # Threads that import one library together can see it half made. And `serial_blas` holds
     # only the BLAS libraries that are loaded by then.
     with _importing:
-        import_module("..models.model", __package__)
+        import_module("..model.model", __package__)
         import_module("cmdstanpy")
         arviz_compat.load_for_fit()
 

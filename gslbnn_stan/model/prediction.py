@@ -419,7 +419,7 @@ class Prediction(PairTable):
         return self.select_lagged(0.1)
 
     def select_lagged(self, fdr: float) -> pd.DataFrame:
-        """Return a row for each `graph`, `source`, `target` and `lag`, from cause to effect.
+        """Return a row for each `graph`, `source`, `target` and `lag`, from earlier to later.
 
         The columns are `probability`, `strength`, `strength_low`, `strength_high` and `selected`.
         A row whose source is its target is that node's own persistence.
