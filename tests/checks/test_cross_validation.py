@@ -42,6 +42,7 @@ def test_loo_by_graph_agrees_with_refits(geometric_fit):
     assert np.corrcoef(estimated.pointwise["elpd"], refitted.pointwise["elpd"])[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_loo_by_pair_survives_saturated_pairs(geometric_fit):
     result = gsl.loo(geometric_fit, by="pair")
     assert np.isfinite(result.pointwise["elpd"]).all()

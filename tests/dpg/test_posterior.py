@@ -120,6 +120,7 @@ def test_several_modes_are_sampled_in_proportion_and_announced(rivals):
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
+@pytest.mark.slow
 def test_cliffs_where_the_last_pairs_lose_their_weight_get_their_mass_with_long_steps():
     data = gsl.simulate_graphs(graphs=2, nodes=14, radius=0.45, observations=60, seed=3)
     data = data.with_labels(np.random.default_rng(3).permutation(data.labels))

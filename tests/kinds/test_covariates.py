@@ -76,7 +76,9 @@ def test_training_covariates_are_standardised(small):
 
 
 @pytest.mark.filterwarnings("ignore::gslbnn_stan.GslWarning")
-@pytest.mark.parametrize(("load", "ratio"), [(sp500, 0.6), (digits, 0.9)])
+@pytest.mark.parametrize(
+    ("load", "ratio"), [(sp500, 0.6), pytest.param(digits, 0.9, marks=pytest.mark.slow)]
+)
 def test_auto_beats_the_papers_model_on_real_data(load, ratio):
     paper, auto = (
         gsl.Model(load("train"), **options).fit(seed=1, chains=2, warmup=200, draws=300)

@@ -73,6 +73,7 @@ def test_mistakes_are_named(small, program, old, new, extra, message):
         )
 
 
+@pytest.mark.slow
 def test_an_export_is_right_beyond_its_table(small, small_fit, program):
     far = gsl.LogNormal(np.log(4 * small_fit.draws.theta.mean()), 0.01)
     prior = gsl.Prior(theta=far, delta=small_fit.prior.delta, b=small_fit.prior.b)

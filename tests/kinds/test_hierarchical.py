@@ -63,6 +63,7 @@ def test_graphs_that_are_alike_raise_no_warning(geometric_fit):
     assert "--varying" not in str(geometric_fit.diagnose())
 
 
+@pytest.mark.slow
 def test_the_workflow_covers_it(fit, graphs, tmp_path):
     assert gsl.loo(fit).by == "pair"
     assert gsl.add_groups(fit, "log_likelihood").log_likelihood["edge"].dims[-1] == "pair"
@@ -98,6 +99,7 @@ def test_it_refuses_graphs_of_another_size(fit):
         fit.predict(gsl.simulate_graphs(nodes=60, radius=0.25, seed=1), draws=40)
 
 
+@pytest.mark.slow
 def test_it_learns_a_covariate_with_one_value_a_graph(graphs):
     distances, rng = [graph.distances for graph in graphs[1][:16]], np.random.default_rng(0)
     age = np.linspace(-1, 1, 16) / np.linspace(-1, 1, 16).std()

@@ -143,6 +143,7 @@ def test_conda_mirrors_are_found(condarc, settings):
     assert toolchain.conda_forge()[0] == "http://127.0.0.1:9/m/conda-forge"
 
 
+@pytest.mark.slow
 def test_a_stalled_mirror_is_given_up_on(condarc, tmp_path, monkeypatch):
     condarc("remote_read_timeout_secs: 1")
     monkeypatch.setenv("GSLBNN_CACHE_DIR", str(tmp_path / "cache"))

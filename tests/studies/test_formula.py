@@ -42,6 +42,7 @@ def test_differences_are_found(kind, fit, designs):
 
 
 @pytest.mark.parametrize("kind", ["unequal lengths", "autocorrelated", "confounded"])
+@pytest.mark.slow
 def test_where_no_pair_differs_few_studies_find_anything(kind, designs):
     studies = (designs.study(kind, seed, 12) for seed in range(7))
     found = [designs.compared(one.data, one.subjects, one.formula) for one in studies]
