@@ -172,9 +172,10 @@ def loo(fit: Fit, *, by: str | None = None, refits: int = 10) -> CrossValidation
         for unit in bad:
             with suppress(InputError), serial_blas():  # It then counts as failed.
                 fit.kind.check_refittable()
-                *scores, converged = _score_fold(fit, data.labelled_pairs[units == unit], by)
+                held = data.labelled_pairs[units == unit]
+                by_graph, by_pair, converged = _score_fold(fit, held, by)
                 if converged:
-                    exact = scores[by == "pair"].item()
+                    exact = (by_pair if by == "pair" else by_graph).item()
                     p[unit] += elpd[unit] - exact
                     elpd[unit] = exact
                     bad = bad[bad != unit]
@@ -250,7 +251,7 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
         name: each if isinstance(each, CrossValidation) else loo(check_fit(each), by=by)
         for name, each in fits.items()
     }
-    (first_name, first), *_ = results.items()
+    first_name, first = next(iter(results.items()))
     for name, each in results.items():
         if each.label_digest != first.label_digest:
             raise InputError(
@@ -263,7 +264,8 @@ def compare(fits: Mapping[str, Fit | CrossValidation], *, by: str | None = None)
             )
     pointwise = np.array([each.pointwise["elpd"] for each in results.values()])
     usable = np.array([not each.failed for each in results.values()])
-    differences = pointwise - pointwise[np.where(usable, pointwise.sum(axis=1), -np.inf).argmax()]
+    best = np.where(usable, pointwise.sum(axis=1), -np.inf).argmax()
+    differences = pointwise - pointwise[best]
     differences[~usable] = np.nan
     weights = np.where(usable, 1.0, np.nan)
     if usable.sum() > 1:
@@ -325,7 +327,7 @@ def kfold(
     names = _node_names(data) if by == "node" else unit_names(data, by)
     folds = min(_DEFAULT_FOLDS, len(names)) if folds is None else folds
     folds = check_count(f"folds (of {len(names):,} labelled {by}s)", folds, 2, len(names))
-    # Dealing within each label, or within each graph's nodes, keeps the folds alike.
+    # The folds are stratified: pairs by their label, and nodes by their graph.
     strata = {"graph": np.zeros(len(names)), "pair": names.get("label"), "node": names["graph"]}[by]
     order = np.lexsort((random_numbers(seed).random(len(names)), np.asarray(strata)))
     fold_of = np.argsort(order) % folds
@@ -344,7 +346,8 @@ def kfold(
     for fold, held in enumerate(hidden):
         with use_cores(cores), serial_blas():
             by_graph, by_pair, converged = _score_fold(fit, pairs[held], by)
-        unconverged += not converged
+        if not converged:
+            unconverged += 1
         if by == "graph":
             elpd[fold_of == fold] = by_graph
             continue
@@ -392,13 +395,12 @@ def _score_fold(fit: Fit, held: np.ndarray, by: str) -> tuple[Floats, Floats, bo
     test = data.with_labels(hidden)
     tested = test.labelled_graphs if by == "graph" else slice(None)
     # The held pairs' covariates may use the labels that were kept, and no others.
-    context = training[tested]
-    test = test[tested]
-    if not fit.kind.graphs_are_optional:
-        context = training
-        test = data.with_labels(hidden)
-    elif by == "graph":
-        training = training[training.labelled_graphs]
+    context = training
+    if fit.kind.graphs_are_optional:
+        context = training[tested]
+        test = test[tested]
+        if by == "graph":
+            training = training[training.labelled_graphs]
     refitted = refit(fit, data=training)
     by_graph, by_pair = log_predictive(refitted.likelihood(context).logits, test.labels)
     return (

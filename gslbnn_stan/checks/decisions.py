@@ -19,9 +19,10 @@ from .predictive import check_kind, choose_draws, random_numbers
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
-# A true value lies beyond 100 replicates once in fifty times.
+
 _GRAPHS_CHECKED = 8
 _COMPLETIONS = 5
+# By chance alone, a true value lies beyond 100 replicates only once in fifty times.
 _MOST_MISSES = 0.25
 
 
@@ -57,7 +58,7 @@ def select_edges(
     probability = check_prediction(prediction).probability
     data = prediction.data
     fdr = check_between("fdr", fdr, 0, 1)
-    allowed = np.isnan(prediction.data.labels) if unknown_only else prediction.data.labels != 0
+    allowed = np.isnan(data.labels) if unknown_only else data.labels != 0
     candidates = np.flatnonzero(allowed & ~data.unobserved)
     cuts = np.searchsorted(candidates, data.offsets[1:-1] if per_graph else [])
     selected = np.zeros(len(probability), dtype=bool)
@@ -131,9 +132,8 @@ def graph_statistic(
     if not callable(function):
         raise InputError(f"function must take a graph, as networkx.density does, not {function!r}.")
     values = _tabled(map(function, _graphs(prediction, graph, draws, keep_labels, seed)))
-    is_random = (
-        not keep_labels or np.isnan(prediction.data.labels[prediction.locate(graph)[1]]).any()
-    )
+    pairs = prediction.locate(graph)[1]
+    is_random = not keep_labels or np.isnan(prediction.data.labels[pairs]).any()
     if check and is_random and prediction.training_logits:
         _check_reproduced(function, prediction.training_logits())
     return values.rename_axis("draw")
@@ -198,11 +198,9 @@ def _graphs(
     if keep_labels:
         labels = prediction.data.labels[pairs]
         edges[:, ~np.isnan(labels)] = labels[~np.isnan(labels)] == 1
-    values = (
-        {"strength": prediction.strength_posterior(graph).if_edges()}
-        if prediction.has_strengths
-        else {}
-    )
+    values = {}
+    if prediction.has_strengths:
+        values["strength"] = prediction.strength_posterior(graph).if_edges()
     return (as_networkx(chosen, present, values) for present in edges)
 
 
@@ -239,15 +237,15 @@ def rank_unknown_pairs(
             "A point estimate cannot tell what a label would teach. Fit with nuts, or rank "
             "by='entropy'."
         )
-    remaining = np.full(len(data.labels), np.nan)
+    conditional_entropy = np.full(len(data.labels), np.nan)
     if len(logits.draws) > 1:
         with serial_blas():
             for pairs, block in logits.blocks(unknown):
-                remaining[pairs] = _entropy(expit(block)).mean(axis=1)
+                conditional_entropy[pairs] = _entropy(expit(block)).mean(axis=1)
     entropy = _entropy(prediction.probability[unknown])
     values = {
         "probability": prediction.probability[unknown],
-        "information": np.maximum(0, entropy - remaining[unknown]),
+        "information": np.maximum(0, entropy - conditional_entropy[unknown]),
         "entropy": entropy,
     }
     best = np.argsort(-values[by], kind="stable")[:top]

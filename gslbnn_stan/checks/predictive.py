@@ -192,7 +192,7 @@ def _check(
     import pandas as pd
 
     data = likelihood.data
-    graphs = likelihood.data.labelled_graphs
+    graphs = data.labelled_graphs
     # Row 0 is the labels; the replicates follow.
     counts = np.zeros((1 + len(likelihood.draws), max(data.sizes)))
     triangles = np.zeros(len(counts))
@@ -210,11 +210,11 @@ def _check(
             pairs += len(known)
             edge_counts.append(edges.sum(axis=1))
     degree = np.arange(counts.shape[1])
-    shares = counts / counts[0].sum()
+    nodes = counts[0].sum()
+    shares = counts / nodes
     # Sums of whole numbers are exact, so equal graphs tie exactly.
     total = counts @ degree
     squares = counts @ degree**2
-    nodes = counts[0].sum()
     table = pd.DataFrame(
         {
             "density": total / 2 / pairs,
@@ -320,6 +320,7 @@ def graph_log_likelihoods(likelihood: Likelihood) -> Floats:
         pairs = data.offsets[index] + np.flatnonzero(~np.isnan(data.graphs[index].labels))
         total = np.zeros(len(likelihood.draws))
         for own, block in likelihood.terms(pairs):
+            # One row may stand for several pairs that share a term.
             total += block.sum(axis=0) * (len(own) // len(block))
         totals.append(total)
     return np.array(totals)

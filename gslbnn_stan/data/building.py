@@ -60,7 +60,9 @@ def graphs_from_signals(
             if source.from_file and request.nodes is None and _may_be_transposed(grid, layout):
                 flag_unnamed_series(grid.values, grid.origin, reading)
             for key, part in split_rows(with_times(grid, number, reading), reading):
-                name = f"{source.name}/{key}" if key and len(sources) > 1 else key or source.name
+                name = key or source.name
+                if key and len(sources) > 1:
+                    name = f"{source.name}/{key}"
                 yield Source(part, part.origin, name)
 
     parts: Iterable[Source] = grids()
@@ -131,9 +133,8 @@ def _flag_in_all(tables: Sequence[tuple[Floats, NodeSet]], reading: Reading) -> 
         pooled[start : start + len(values), [places[str(name)] for name in nodes.names]] = values
         start += len(values)
     flag_unusual_codes(pooled, names, "the input", reading)
-    if not reading.has_ambiguity("totals", "dependence") and not reading.layout.trusts(
-        "dependence"
-    ):
+    is_flagged = reading.has_ambiguity("totals", "dependence")
+    if not is_flagged and not reading.layout.trusts("dependence"):
         flag_relations(find_relations(pooled, names), names, "the input", reading)
 
 

@@ -53,9 +53,8 @@ def _usual_codes(values: Floats) -> dict[float, int]:
     codes: dict[float, int] = {}
     for sign, extremes in ((-1, np.fmin.reduce(values)), (1, np.fmax.reduce(values))):
         like_codes = [value for value in np.unique(extremes) if _CODE.fullmatch(f"{value:.6g}")]
-        for at in np.flatnonzero(
-            np.isin(extremes, like_codes) & (np.abs(extremes) > least)
-        ).tolist():
+        is_suspect = np.isin(extremes, like_codes) & (np.abs(extremes) > least)
+        for at in np.flatnonzero(is_suspect).tolist():
             repeats = np.count_nonzero(values[:, at] == extremes[at])
             if repeats == 1 and 10 < abs(extremes[at]) < 97:
                 continue  # Heavy tails reach a 66 or a 92 once.
@@ -67,7 +66,7 @@ def _usual_codes(values: Floats) -> dict[float, int]:
             for count in (3, 2, 1):
                 rest = levels[:-count]
                 beyond = sign * levels[-count:]
-                if len(rest) < 3 - is_outermost:
+                if len(rest) < (2 if is_outermost else 3):
                     continue
                 # A code may also stand for "missing" at the other end.
                 reach = np.ptp(rest[1:] if len(rest) > 3 else rest) * (1 if repeats > 1 else 4)

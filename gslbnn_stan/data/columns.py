@@ -175,9 +175,10 @@ def signal_grid(
         reading.note("footer", f"Skipped the last row of {table.origin}: the sum of the others.")
         values = values[:-1]
     described = {table.title(at): table.cells(at, None) for at in sorted({*labelling, *unwanted})}
-    rows = {t: np.array(c[: len(values)]) for t, c in described.items() if len(c) >= len(values)}
-    titles = _texts(row_names, len(values))
-    dates = table.dates and table.dates[: len(values)]
+    count = len(values)
+    rows = {key: np.array(cells[:count]) for key, cells in described.items() if len(cells) >= count}
+    titles = _texts(row_names, count)
+    dates = table.dates and table.dates[:count]
     return Grid(table.origin, values, header, dropped, titles, rows, dates)
 
 
@@ -203,6 +204,7 @@ def _grouping_advice(table: Table, left_out: Sequence[int]) -> str:
 
 
 def _texts(names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
+    """Return the names for `Grid.transposed`: blanks if they only count, and none if too many."""
     if count > MAX_NODES:
         return ()
     return tuple(map(str, names)) if names and not is_numbering(names) else ("",) * count
@@ -295,7 +297,7 @@ def column_roles(
         found = found + blank
         data = data[len(blank) :]
     ids = [at for at in id_columns(table, data) if at not in kept]
-    looks = ""
+    id_advice = ""
     titled = list[int]()
     if nodes_in_rows:
         if ids and naming is None and not found and not is_numbering(table.cells(ids[0])):
@@ -305,14 +307,15 @@ def column_roles(
         if table.header and len(data) > 1:
             if ids and naming is None and not found:
                 first = shlex.quote(titles[ids[0]])
-                looks = f" If it names the nodes, say --id-column {first} (id_column=)."
+                id_advice = f" If it names the nodes, say --id-column {first} (id_column=)."
             titled, others = annotation_columns(table, [at for at in data if at != naming])
             titled = [at for at in titled if at not in kept]
             ids = sorted({*ids, *others} - {*titled, *kept})
     elif table.header:
         by_title = [at for at in found if at not in (*table.unread, *asked) and table.header[at]]
         subjects = [at for at in found if SUBJECT_WORD.fullmatch(loose(titles[at]))]
-        subjects = [at for at in subjects if titles[at] != "ID" or at in table.unread]  # Idaho.
+        # Over numbers, ID may be the state of Idaho.
+        subjects = [at for at in subjects if titles[at] != "ID" or at in table.unread]
         terms = _in_terms(table, reading)
         crossing = [at for at in found if at not in terms]
         advice = None if layout.by else long_advice(table, crossing, data)
@@ -331,7 +334,7 @@ def column_roles(
         reading.flag_ambiguity(
             "ids",
             f"{listing(names, 8)} in {table.origin} could be a signal, or an id, a count of time "
-            f"or an annotation.{looks} {keep_or_drop(names)}",
+            f"or an annotation.{id_advice} {keep_or_drop(names)}",
         )
     if naming is None:
         return found + titled, naming_column(table, [at for at in found if at not in unwanted])
@@ -369,6 +372,7 @@ def is_text(table: Table, at: int, leading: bool) -> bool:
 
 
 def _is_index(table: Table, at: int, leading: bool) -> bool:
+    """Tell whether a column of numbers only counts, dates or identifies the rows."""
     if not table.header:
         # Only files have `text`; the columns of an array are all nodes.
         first = table.text.get(0, ()) if at == 0 else ()
@@ -385,14 +389,14 @@ def _is_index(table: Table, at: int, leading: bool) -> bool:
     whole = bool((column == np.round(column)).all() and steps.any())
     if leading and _are_dotted_ids(table, at):
         return True
-    # ID is a state and "reaction time" a measurement, so a name alone never decides.
+    # ID may be Idaho and "reaction time" a measurement, so a title alone never decides.
     if not leading:
-        is_id = whole and (title == "id" or loose(title).endswith(" id"))
+        words = loose(title)
+        is_subject = bool(SUBJECT_WORD.fullmatch(words)) and title != "ID"
+        is_id = whole and (title == "id" or words.endswith(" id") or is_subject)
         counts = is_counter(column, 0.6) or (whole and ordered)
-        is_id |= whole and bool(SUBJECT_WORD.fullmatch(loose(title))) and title != "ID"
-        return bool(title) and (
-            regular or is_id or counts or (ordered and bool(re.search("date|stamp", loose(title))))
-        )
+        is_dated = ordered and bool(re.search("date|stamp", words))
+        return bool(title) and (regular or is_id or counts or is_dated)
     if is_index_word(title):
         if not steps.any() and (column == np.round(column)).all():
             return True
@@ -420,7 +424,9 @@ def _are_dotted_ids(table: Table, at: int) -> bool:
 
 def _is_regular(column: Floats) -> bool:
     steps = np.diff(column)
-    return bool(len(steps) >= 2 and steps[0] != 0 and np.allclose(steps, steps[0], 1e-6, 0))
+    return bool(
+        len(steps) >= 2 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+    )
 
 
 def naming_column(table: Table, candidates: Sequence[int]) -> int | None:

@@ -131,7 +131,7 @@ def _rows(graph: Graph, table: Table, is_shared: bool) -> Ints:
 
 
 def _filled(column: np.ndarray, rows: Ints) -> np.ndarray | Floats:
-    """Give the mean to the first rows, of which a derivative has no value."""
+    """Fill leading missing values with the mean, since a derivative has none in its first rows."""
     if column.dtype.kind != "f" or np.isnan(column).all():
         return column
     known = ~np.isnan(column)

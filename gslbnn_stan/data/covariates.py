@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -67,24 +67,22 @@ def _covariates(given: Any, graphs: Graphs, reading: Reading) -> Iterator[tuple[
 def _graph_covariates(
     table: Records, graphs: Graphs, reading: Reading
 ) -> Iterator[tuple[str, list[Floats]]]:
-    """Yield each column's value for all of a graph's pairs. Text gives a 0/1 a level, but one."""
+    """Yield each column's value for all of a graph's pairs. Text is dummy-coded."""
     rows = table.by_graph(list(graphs))
     if any(len(column) != 1 for row in rows for column in row.columns):
         raise InputError(f"{table.origin} has several rows for one graph. Keep one for each.")
     for at, title in enumerate(rows[0].titles):
         column = replace(table, titles=[title], columns=[[row.columns[at][0] for row in rows]])
         cells = column.names(0)
-        if lacking := [
-            g
-            for g, cell in zip(graphs, cells, strict=True)
-            if not (is_value(cell) or any_number(cell) is None)
-        ]:
+        is_missing = [any_number(cell) is not None and not is_value(cell) for cell in cells]
+        if lacking := list(compress(graphs, is_missing)):
             raise InputError(f"{table.origin} has no {title} for {listing(lacking)}. Fill it in.")
         found = {f"{title}={level}": np.array(cells) == level for level in sorted(set(cells))[1:]}
         if any(map(is_value, cells)):
             found = {title: column.numbers(0, reading)}
-        for name, values in found.items() if title else ():
-            yield name, _repeated(values, graphs)
+        if title:
+            for name, values in found.items():
+                yield name, _repeated(values, graphs)
 
 
 def _repeated(values: Floats, graphs: Graphs) -> list[Floats]:

@@ -20,9 +20,9 @@ from ..support.parallel import serial_blas
 
 _TOTAL = re.compile(r"(.+ )?(totals?|sum|mean|average|score)( .+)?")
 _ROWS_COMPARED = 1000
-# What a relation leaves of a node, as a share of its standard deviation, is none below the first
-# of these. Up to the second it is none if the rounding of the values explains it.
+# A residual below this share of a node's standard deviation counts as zero.
 _EXACT = 3e-4
+# So does one up to this share, if the rounding of the values explains it.
 _ROUNDED = 0.05
 # Many skewed nodes fit each other well through their few large rows.
 _ROUNDED_AMONG_MANY = 0.02
@@ -87,12 +87,12 @@ def find_relations(values: Floats, names: Sequence[str]) -> list[Relation]:
 
 
 def _distinct_rows(values: Floats) -> int:
-    """Count the rows that can add rank. An irrational combination of its cells marks each."""
+    """Count the distinct rows, by hashing each to a sum of its cells with irrational weights."""
     return len(np.unique(np.nansum(values * np.sqrt(np.arange(values.shape[1]) + np.pi), axis=1)))
 
 
 def _free_rows(values: Floats) -> float:
-    """Return the rank that smooth series keep. Past it they are as a table with too few rows."""
+    """Return the effective number of rows, which is smaller where the series are smooth."""
     roughness = np.median(np.sum(np.diff(_scores(values), axis=0) ** 2, axis=0))
     # With a share f of all frequencies, the root of the roughness is just under twice f.
     return len(values) * (np.sqrt(roughness) / 2 if roughness < 1 else 1)
@@ -133,11 +133,11 @@ def _scores(values: Floats) -> Floats:
 
 def _in_full(values: Floats, columns: list[int], names: Sequence[str]) -> Iterator[Relation]:
     """Regress each column on all those before it."""
-    left = np.abs(np.diag(np.linalg.qr(_scores(values[:, columns]), mode="r")))
-    suspects = set(np.argsort(left)[:_MOST_RELATIONS].tolist())
+    residual_sd = np.abs(np.diag(np.linalg.qr(_scores(values[:, columns]), mode="r")))
+    suspects = set(np.argsort(residual_sd)[:_MOST_RELATIONS].tolist())
     basis: list[int] = []
     for place, at in enumerate(columns):
-        if left[place] > _ROUNDED:
+        if residual_sd[place] > _ROUNDED:
             basis.append(at)
         elif place in suspects and np.ptp(values[:, at]):
             relation = _relation(values, at, basis, names)
@@ -156,10 +156,10 @@ def _among_few(values: Floats, columns: np.ndarray, names: Sequence[str]) -> Ite
     taken: set[int] = set()
     for start in range(0, len(columns), block):
         targets = np.arange(start, min(start + block, len(columns)))
-        chosen, left = _best_regressors(scores, targets, terms)
+        chosen, residual_variance = _best_regressors(scores, targets, terms)
         # A gap was filled with the mean, which leaves its share of the variance unexplained.
         slack = _ROUNDED**2 + np.minimum(0.8, 2 * (gaps[targets] + gaps[chosen].sum(axis=1)))
-        for at in np.flatnonzero(left <= slack).tolist():
+        for at in np.flatnonzero(residual_variance <= slack).tolist():
             target = int(columns[targets[at]])
             others = list(dict.fromkeys(columns[chosen[at]].tolist()))
             others = [other for other in others if other not in taken and other != target]
@@ -238,13 +238,14 @@ def _exact_fit(values: Floats) -> tuple[Floats, np.ndarray] | None:
     scores = _scores(values)
     inverse = np.linalg.pinv(scores[:, :-1], rcond=1e-9)
     weights = inverse @ scores[:, -1]
-    left = np.linalg.norm(scores[:, -1] - scores[:, :-1] @ weights) * np.sqrt(len(values) / spare)
+    residuals = scores[:, -1] - scores[:, :-1] @ weights
+    residual_sd = np.linalg.norm(residuals) * np.sqrt(len(values) / spare)
     spreads = values.std(axis=0)
     rounding = np.linalg.norm(np.append(weights, 1) * _last_digit(values) / spreads) / np.sqrt(12)
     most = _ROUNDED if len(weights) <= 2 * _FEW_NODES else _ROUNDED_AMONG_MANY
-    if not left <= np.clip(1.5 * rounding, _EXACT, most):
+    if not residual_sd <= np.clip(1.5 * rounding, _EXACT, most):
         return None
-    errors = max(left, _EXACT) / np.sqrt(len(values)) * np.linalg.norm(inverse, axis=1)
+    errors = max(residual_sd, _EXACT) / np.sqrt(len(values)) * np.linalg.norm(inverse, axis=1)
     return weights * spreads[-1] / spreads[:-1], np.abs(weights) > _SIGNIFICANT * errors
 
 

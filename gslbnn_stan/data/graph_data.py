@@ -405,10 +405,11 @@ class GraphData:
     @cached_property
     def unobserved(self) -> np.ndarray:
         """For each pair, whether its nodes were observed together too seldom to have a distance."""
-        none = (np.zeros(len(graph.distances), dtype=bool) for graph in self)
-        return np.concatenate(
-            [no if g.unobserved is None else g.unobserved for g, no in zip(self, none, strict=True)]
-        )
+        masks = [
+            np.zeros(len(graph.distances), bool) if graph.unobserved is None else graph.unobserved
+            for graph in self
+        ]
+        return np.concatenate(masks)
 
 
 def _span(counts: Sequence[int], noun: str) -> str:

@@ -51,25 +51,26 @@ def _sizes(values: Floats) -> Floats:
 
 def id_columns(table: Table, data: Sequence[int]) -> list[int]:
     """Return the columns of whole numbers that, unlike others, are sorted, cycle or all differ."""
-    edge = sorted({*data[:_COLUMNS_COMPARED], *data[-3:]})
-    values = table.values[:, edge]
-    if len(values) < 4 or len(edge) < 3 or not _whole(values[:_ROWS_COMPARED]).any():
+    compared = sorted({*data[:_COLUMNS_COMPARED], *data[-3:]})
+    values = table.values[:, compared]
+    height, width = values.shape
+    if height < 4 or width < 3 or not _whole(values[:_ROWS_COMPARED]).any():
         return []
     steps = np.diff(values, axis=0)
     whole = _whole(values) & ~np.isnan(values).any(axis=0)
     distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).mean(axis=0)
     rising = (steps > 0).sum(axis=0) / np.maximum(1, (steps != 0).sum(axis=0))
-    is_sorted = whole & (rising == 1) & (len(values) >= _FEWEST_ROWS) & (np.median(rising) < 0.7)
+    is_sorted = whole & (rising == 1) & (height >= _FEWEST_ROWS) & (np.median(rising) < 0.7)
     # A column that is nearly all zeros is often sorted by chance.
-    is_sorted[is_sorted] = information(values[:, is_sorted]) > _LOG_ODDS + np.log(len(edge))
+    is_sorted[is_sorted] = information(values[:, is_sorted]) > _LOG_ODDS + np.log(width)
     sizes = _sizes(values)
     others_differ = whole.mean() < 0.5 or np.median(distinct) < 0.6
-    at_an_end = np.isin(np.arange(len(edge)), (0, 1, len(edge) - 1))
-    whole &= sizes < 1e9  # Larger numbers are whole for want of digits.
+    at_an_end = np.isin(np.arange(width), (0, 1, width - 1))
+    whole &= sizes < 1e9  # Larger numbers may be whole only because their decimals were cut.
     unique = whole & (distinct == 1) & at_an_end & (others_differ | (sizes > 20 * np.median(sizes)))
-    cycles = [len(values) >= _FEWEST_CYCLING and is_counter(column) for column in values.T]
+    cycles = [height >= _FEWEST_CYCLING and is_counter(column) for column in values.T]
     found = np.flatnonzero(is_sorted | unique | cycles)
-    return [edge[at] for at in found] if 2 * len(found) < len(edge) else []
+    return [compared[at] for at in found] if 2 * len(found) < width else []
 
 
 def looks_like_its_neighbours(table: Table, at: int, data: Sequence[int]) -> bool:
@@ -101,7 +102,8 @@ def long_advice(table: Table, labelling: Sequence[int], data: Sequence[int]) -> 
         crossed = 2 * len(rows) >= len(set(keys[pair[0]])) * len(set(keys[pair[1]]))
         if crossed and len(set(rows)) == len(rows):
             node = min(names or pair, key=lambda at: len(set(keys[at])))
-            titles = [table.title(at) for at in (node, sum(pair) - node, values[-1])]
+            [observation] = set(pair) - {node}
+            titles = [table.title(at) for at in (node, observation, values[-1])]
             return (
                 f"{table.origin} looks like a long table, with a row for each {quoted(titles[0])} "
                 f"and {quoted(titles[1])}. If its nodes are {listing(dict.fromkeys(keys[node]), 3)}"

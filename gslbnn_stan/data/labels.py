@@ -40,13 +40,9 @@ Labelled = tuple[Floats, Groups | None]
 
 def holds_several_groupings(given: Any) -> bool:
     """Tell a collection of groupings from a single one."""
-    if (
-        is_frame(given)
-        or is_network(given)
-        or is_sparse(given)
-        or not depth(given)
-        or not len(given)
-    ):
+    if is_frame(given) or is_network(given) or is_sparse(given):
+        return False
+    if not depth(given) or not len(given):
         return False
     first = next(iter(given.values() if isinstance(given, Mapping) else given))
     if isinstance(given, np.ndarray):
@@ -165,7 +161,9 @@ def _node_groups(records: Records, nodes: NodeSet, reading: Reading) -> Groups:
             raise nodes.unmatched(origin, _strays(names, positions) or names)
     groups: list[str | None] = [None] * len(nodes)
     for at, value in zip(positions, _one_spelling(values, origin, reading), strict=True):
-        if at < 0 or (value in NO_NAME and (records.delimiter is not None or not value)):
+        # Only in a file does text such as NA stand for no group.
+        is_missing = not value or (value in NO_NAME and records.delimiter is not None)
+        if at < 0 or is_missing:
             continue
         if groups[at] not in (None, value):
             raise InputError(
@@ -214,8 +212,10 @@ def label_sources(given: Mapping[str, Any], graphs: Sequence[str]) -> tuple[str 
     kinds = [kind for kind, value in given.items() if value is not None]
     if len(kinds) > 1:
         raise InputError(f"Give one kind of labels, not {' and '.join(kinds)}.")
-    if kinds in ([], ["labels"]):
-        return (*kinds, None)[0], given.get("labels")
+    if not kinds:
+        return None, None
+    if kinds == ["labels"]:
+        return "labels", given["labels"]
     several = {
         "adjacency": deeper_than(2),
         "edges": holds_several_edge_lists,
@@ -308,9 +308,8 @@ def _adjacency_labels(source: Source, graphs: Sequence[NodeSet], reading: Readin
     if grid.names:
         strays = np.flatnonzero(np.all([positions == UNKNOWN for positions in located], axis=0))
         if strays.size and not reading.layout.extra_nodes:
-            raise graphs[0].unmatched(
-                grid.origin, [str(grid.names[at]) for at in strays.tolist()], True
-            )
+            names = [str(grid.names[at]) for at in strays.tolist()]
+            raise graphs[0].unmatched(grid.origin, names, may_be_extra=True)
     if loops := np.count_nonzero(np.nan_to_num(np.diagonal(grid.values))):
         reading.note("loops", f"Ignored {counted(int(loops), 'self-loop')} in {grid.origin}.")
     labels = []

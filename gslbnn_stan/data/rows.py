@@ -100,7 +100,10 @@ def _places_in_time(grid: Grid, reading: Reading) -> Floats | None:
 
 def _dated_columns(grid: Grid, reading: Reading) -> list[tuple[str, Floats, bool]]:
     """Return the name and times of each column that could date the rows, and whether it must."""
-    columns = [(quoted(t), c.tolist(), is_time_word(t), t) for t, c in grid.rows.items()]
+    columns = [
+        (quoted(title), cells.tolist(), is_time_word(title), title)
+        for title, cells in grid.rows.items()
+    ]
     if grid.dates:
         are_years = all(re.fullmatch(r"(1[89]|20)\d\d", cell) for cell in grid.dates)
         columns.append(("their dates", grid.dates, are_years, ""))
@@ -143,7 +146,9 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
         written = grid.rows[title].tolist()
         ids = one_spelling(written, short_too=is_subject_word(title))
         if ids != written:
-            other, usual = next(pair for pair in zip(written, ids, strict=True) if len({*pair}) > 1)
+            other, usual = next(
+                pair for pair in zip(written, ids, strict=True) if pair[0] != pair[1]
+            )
             reading.note(
                 "case",
                 f"Values of {quoted(title)} in {grid.origin} that differ only in letter case are "
@@ -180,7 +185,7 @@ def split_rows(grid: Grid, reading: Reading) -> Iterator[tuple[str, Grid]]:
             f"Left out of {grid.origin}, as unnamed or with fewer than {_FEWEST_ROWS} rows: "
             f"{listing(lost)}.",
         )
-    # Such a column, as an age is, describes the subjects.
+    # A column that varies only between graphs, such as age, describes the subjects.
     constant = np.all([is_flat(grid.values[rows]) for rows in parts.values()], axis=0)
     constant &= ~is_flat(grid.values)
     if grid.names and constant.any():
@@ -234,7 +239,7 @@ def in_time(grid: Grid, reading: Reading) -> Grid:
     within = np.count_nonzero(np.diff(times[:, :-1], axis=0), 1) == 0
     gaps = 1 + np.flatnonzero(~(within & _are_even(steps, within, keys[-1], grid.origin)))
     described = {**ordered.rows, ROW: np.arange(len(first)).astype(str)}
-    # The zero of text is blank.
+    # np.zeros gives the empty string for text, so the gaps' cells are blank.
     rows = {
         title: np.insert(cells, gaps, np.zeros((), cells.dtype))
         for title, cells in described.items()

@@ -291,5 +291,7 @@ def _impute(distances: Floats, nodes: NodeSet, reading: Reading) -> None:
 def unobserved_pairs(values: Floats, metric: str) -> np.ndarray | None:
     """Tell of each pair whether it has too few observations for the metric. None if all have."""
     seen = (~np.isnan(values)).astype(np.float32)
-    lacking = None if seen.all() else flatten(seen.T @ seen) < (1 if metric == "sqeuclidean" else 3)
-    return lacking if lacking is not None and lacking.any() else None
+    if seen.all():
+        return None
+    lacking = flatten(seen.T @ seen) < (1 if metric == "sqeuclidean" else 3)
+    return lacking if lacking.any() else None

@@ -55,7 +55,7 @@ def shared_nodes(data: GraphData) -> tuple[tuple[Any, ...], list[Ints]]:
         spellings = [[str(node) for node in graph.nodes] for graph in data]
     nodes: dict[str, Any] = {}
     for graph, own in zip(data, spellings, strict=True):
-        nodes = {**nodes, **{k: n for k, n in zip(own, graph.nodes, strict=True) if k not in nodes}}
+        nodes |= {key: node for key, node in zip(own, graph.nodes, strict=True) if key not in nodes}
     check_nodes("The study", len(nodes))
     places = {key: at for at, key in enumerate(nodes)}
     return tuple(nodes.values()), [np.array([places[key] for key in own]) for own in spellings]
@@ -180,9 +180,10 @@ def _rows_of(graphs: Sequence[str], records: Records, column: str | None) -> lis
         if len(complete) == 1:
             return list(complete.pop())
         best = min(found, key=lambda at: found[at].count(-1), default=None)
-        if best is None or (
-            found[best].count(-1) == len(graphs) and titles[best] != loose(column or "graph")
-        ):
+        if best is None:
+            continue
+        matches_none = found[best].count(-1) == len(graphs)
+        if matches_none and titles[best] != loose(column or "graph"):
             continue
         if lacking := [name for name, row in zip(graphs, found[best], strict=True) if row < 0]:
             raise InputError(
@@ -206,9 +207,11 @@ def _matches(graphs: Sequence[str], ids: Sequence[str]) -> list[int]:
             rows.setdefault(key, []).append(row)
     words = list(map(_words, graphs))
     # What all the names share, such as a folder, cannot tell them apart.
-    start, tail = (_shared(each) for each in (words, [own[::-1] for own in words]))
+    start = _shared(words)
+    tail = _shared([own[::-1] for own in words])
     matches = []
     for name, own in zip(graphs, words, strict=True):
+        # An id that follows "sub" ranks highest, and then the longest.
         parts = {
             (first > 0 and own[first - 1] in ("sub", "subject"), end - first, row)
             for first in range(len(own) - tail)

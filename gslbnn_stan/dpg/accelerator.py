@@ -25,7 +25,8 @@ from .tabulation import Table, place, tabulated
 # a mode often sits on one. A component stretched by this much makes that step about 0.7 posterior
 # standard deviations, so the curvature is the posterior's and not the corner's.
 _LAPLACE_STRETCH = 1.2e5
-# From so many labels on, bins repay the second program; from so many pairs, a shared table does.
+# The reparameterised program pays off with so many labels, through its bins, or with so many
+# pairs, through a table that the chains share.
 _MANY_LABELS = 700
 _MANY_PAIRS = 20_000
 # Beyond this `Marginal.bend`, NUTS diverges in the model's own coordinates.

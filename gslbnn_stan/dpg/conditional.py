@@ -262,8 +262,7 @@ class _Objective:
         # The curvature is that in (delta, b, beta) themselves, where the valley is straight. At
         # the mode it is also the coordinates' own: exp and sinh are their own second derivative.
         slope = self._prior.slopes(coefficients)
-        pull, stiffness = self._prior.derivatives(at.point)
-        hessian = hessian * np.outer(slope, slope) + np.diag(
-            stiffness - pull * coefficients / slope
-        )
-        return gradient * slope + pull, hessian
+        prior_gradient, prior_curvature = self._prior.derivatives(at.point)
+        from_prior = prior_curvature - prior_gradient * coefficients / slope
+        hessian = hessian * np.outer(slope, slope) + np.diag(from_prior)
+        return gradient * slope + prior_gradient, hessian

@@ -28,8 +28,9 @@ _SETTLED = 1e-13
 # How far a dual may rise before the set of candidate pairs is rebuilt.
 _HEADROOM = 1.05
 _NARROW_EVERY = 12
-# A list is cut down only if that drops a fifth. A listed pair costs four times one in a strip.
+# A list of pairs is cut down only if at most this share of it remains.
 _WORTH_CUTTING = 0.8
+# A listed pair costs four times as much as one in a strip, so at most this share are listed.
 _WORTH_LISTING = 0.2
 # The share of the pairs that a list may hold, to be kept for later thetas.
 _SHORT = 0.08
@@ -137,7 +138,8 @@ def unroll(
                 break
         lookahead = duals
         if accelerated:
-            momentum, last = (1 + math.sqrt(1 + 4 * momentum**2)) / 2, momentum
+            last = momentum
+            momentum = (1 + math.sqrt(1 + 4 * last**2)) / 2
             lookahead = duals + (last - 1) / momentum * (duals - previous)
     return np.where(running, duals, result), highest
 
@@ -235,7 +237,7 @@ class WholeGraph:
     def degrees(self, levels: Floats) -> Floats:
         """Return the sum of each node's positive excesses, for one column of levels."""
         levels = levels[:, 0]
-        # An excess is the levels less the smaller of them and the distance: a pass fewer.
+        # max(0, sum - distance) is sum - min(sum, distance), which saves a pass over the strips.
         degrees = self.nodes * levels + levels.sum()
         ones = np.ones(self.nodes)
         for first, strip, sums in self._sums(levels):

@@ -204,7 +204,9 @@ def add_conditionals(posterior: Posterior, marginal: Marginal, log_thetas: Float
         t = (value - left.log_theta) / (right.log_theta - left.log_theta)
         # Neighbours far apart may lie in different basins, with a ridge between them.
         alike = bool(np.abs(right.mode - left.mode).max() < _ALIKE)
-        near = [left.mode + t * (right.mode - left.mode), *[left.mode, right.mode] * (not alike)]
+        near = [left.mode + t * (right.mode - left.mode)]
+        if not alike:
+            near += [left.mode, right.mode]
         return posterior.conditional_at(value, near, trusted=alike)
 
     conditionals += thread_map(

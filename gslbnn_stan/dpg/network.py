@@ -68,7 +68,7 @@ class Network:
         self.depth = depth
         self.layers = layers
         #: The layers that follow `start`.
-        self.steps = depth - (layers == "plain")
+        self.steps = depth - 1 if layers == "plain" else depth
         self._runs: dict[float, Floats] = {}
 
     @staticmethod
@@ -153,7 +153,8 @@ class Network:
 
     def possible(self, log_thetas: Floats, *, in_any_layer: bool = False) -> Ints:
         """Return pairs that include all with weight at these thetas, in the output or before."""
-        duals = self._run(log_thetas)[:, int(in_any_layer)]
+        last, highest = self._run(log_thetas).swapaxes(0, 1)
+        duals = highest if in_any_layer else last
         return self.above((duals / (2 * np.exp(log_thetas))[:, None]).max(axis=0))[0]
 
     def listed(self, pairs: Ints) -> PairList:
@@ -233,13 +234,13 @@ class DualTable:
         largest_delta = np.zeros(len(values))
         np.maximum.at(largest_delta, inverse, delta)
         last = len(values) - 1
-        chosen = set(range(last + 1)) if last < _FEW else {0, last}
-        if last >= _FEW:
+        if last < _FEW:
+            chosen = set(range(last + 1))
+        else:
             # A test point could agree by luck across a wide interval, so start with narrow ones.
             steps = np.arange(log_values[0], log_values[-1], 0.5)
-            chosen |= {int(index) for index in np.searchsorted(log_values, steps)}
-        ordered = sorted(chosen)
-        open_spans = list(pairwise(ordered))
+            chosen = {0, last, *np.searchsorted(log_values, steps).tolist()}
+        open_spans = list(pairwise(sorted(chosen)))
         while open_spans := [(low, high) for low, high in open_spans if high - low > 1]:
             lows, highs = np.array(open_spans).T
             middles = np.searchsorted(values, (values[lows] + values[highs]) / 2)

@@ -1,4 +1,8 @@
-"""The hierarchical model's accelerator: quadratics that stand in for each graph's likelihood."""
+"""The hierarchical model's accelerator: quadratics that stand in for each graph's likelihood.
+
+A graph's *effects* are its (log theta, log delta, log b). The population's parameters form one
+vector: the mean effects, beta, the three log taus, and three unconstrained correlations.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +32,10 @@ THETAS = 32
 _NEWTON_STEPS = 10
 # In nats: how far above 0 a quadratic may peak.
 _OVERSHOOT = 5
+# The parts of the population's vector that follow the mean effects.
+_BETA = slice(3, -6)
+_LOG_TAU = slice(-6, -3)
+_CORRELATIONS = slice(-3, None)
 
 
 @dataclass(frozen=True)
@@ -49,9 +57,9 @@ class Approximation:
     def draws(self, rng: np.random.Generator, count: int) -> Draws:
         """Return so many draws of the population's parameters."""
         points = rng.multivariate_normal(self.mode, self.covariance, count, method="cholesky")
-        draws = Draws.from_points(np.hstack([np.exp(points[:, :3]), points[:, 3:-6]]))
-        roots = np.array(list(map(cholesky_factor, points[:, -3:])))
-        return draws.including(tau=np.exp(points[:, -6:-3]), L_omega=roots)
+        draws = Draws.from_points(np.hstack([np.exp(points[:, :3]), points[:, _BETA]]))
+        roots = np.array(list(map(cholesky_factor, points[:, _CORRELATIONS])))
+        return draws.including(tau=np.exp(points[:, _LOG_TAU]), L_omega=roots)
 
 
 def cholesky_factor(free: Floats) -> Floats:
@@ -92,50 +100,52 @@ class _Graphs:
     def normal(self, effects: Floats, beta: Floats) -> tuple[Floats, Floats]:
         """Return each graph's information on (effects, beta), and that times the mean."""
         logits, slopes = self.logits(effects, beta)
-        chance = expit(logits)
-        weighted = slopes * chance * (1 - chance)
-        misses = self.posterior.labels - chance
+        probability = expit(logits)
+        weighted = slopes * probability * (1 - probability)
+        residuals = self.posterior.labels - probability
         parts = list(map(slice, self.bounds, self.bounds[1:]))
         information = np.array([weighted[:, own] @ slopes[:, own].T for own in parts])
         point = np.column_stack([effects, np.tile(beta, (len(effects), 1))])
-        gradient = np.array([slopes[:, own] @ misses[own] for own in parts])
+        gradient = np.array([slopes[:, own] @ residuals[own] for own in parts])
         return information, np.einsum("gij,gj->gi", information, point) + gradient
 
     def improve(self, effects: Floats, beta: Floats, centre: Floats, precision: Floats) -> Floats:
-        """Take a step of Gauss and Newton towards each graph's mode, as far as it helps."""
+        """Take a Gauss-Newton step towards each graph's mode, with the best of a few lengths."""
 
-        def height(at: Floats) -> Floats:
+        def log_density(at: Floats) -> Floats:
             return self.log_lik(at, beta) - ((at - centre) @ precision * (at - centre)).sum(1) / 2
 
-        information, pull = self.normal(effects, beta)
-        wanted = pull[:, :3] - information[:, :3, 3:] @ beta + precision @ centre
-        step = (
-            np.linalg.solve(information[:, :3, :3] + precision, wanted[..., None])[..., 0] - effects
-        )
+        information, linear = self.normal(effects, beta)
+        given_beta = linear[:, :3] - information[:, :3, 3:] @ beta + precision @ centre
+        step = _solve_each(information[:, :3, :3] + precision, given_beta) - effects
         step /= np.maximum(1, np.abs(step).max(axis=1, keepdims=True))
         tried = np.array([effects + share * step for share in (0, 1, 0.5, 0.2)])
-        return tried[np.argmax([height(each) for each in tried], axis=0), np.arange(len(effects))]
+        best = np.argmax([log_density(each) for each in tried], axis=0)
+        return tried[best, np.arange(len(effects))]
+
+
+def _solve_each(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(matrices, vectors[..., None]), dtype=float)[..., 0]
 
 
 def _minus_log_marginal(
-    point: Floats, posterior: Posterior, information: Floats, pull: Floats
+    point: Floats, posterior: Posterior, information: Floats, linear: Floats
 ) -> float:
-    """Return minus the log density of the population's parameters, with the graphs' summed out."""
-    shared = point[:-6]
-    tau = np.exp(point[-6:-3])
-    root = cholesky_factor(point[-3:])
-    spread = tau[:, None] * root
+    """Return minus the log density of the population's parameters, the effects integrated out."""
+    shared = point[: _BETA.stop]
+    tau = np.exp(point[_LOG_TAU])
+    spread = tau[:, None] * cholesky_factor(point[_CORRELATIONS])
     moved = information @ shared
-    inner = spread.T @ information[:, :3, :3] @ spread + np.eye(3)
-    rest = (pull - moved)[:, :3] @ spread
-    gain = (rest * np.linalg.solve(inner, rest[..., None])[..., 0]).sum()
-    log_lik = (pull - moved / 2).sum(axis=0) @ shared + (
-        gain - np.linalg.slogdet(inner)[1].sum()
-    ) / 2
+    at_mean = (linear - moved / 2).sum(axis=0) @ shared
+    # The Gaussian integral over each graph's standardised effects.
+    precision = spread.T @ information[:, :3, :3] @ spread + np.eye(3)
+    score = (linear - moved)[:, :3] @ spread
+    gain = (score * _solve_each(precision, score)).sum()
+    log_lik = at_mean + (gain - np.linalg.slogdet(precision)[1].sum()) / 2
     coordinates = np.append(shared[:3], np.arcsinh(shared[3:] / posterior.prior.beta.scale))
     # The gammas and LKJ(2), each with the Jacobian of Stan's transform.
     log_prior = 2 * (np.log(tau) - tau / PRIOR_TAU).sum()
-    log_prior -= np.log(np.cosh(point[-3:])) @ [5, 5, 4]
+    log_prior -= np.log(np.cosh(point[_CORRELATIONS])) @ [5, 5, 4]
     return float(posterior.density.penalty(coordinates).sum() - log_lik - log_prior)
 
 
@@ -153,9 +163,9 @@ def approximate(posterior: Posterior, marginal: Marginal, owner: Ints) -> Approx
     heights = [graphs.log_lik(each, beta) - (each[0, 0] - mode[0]) ** 2 / 2 for each in along]
     effects = np.array(along)[np.argmax(heights, axis=0), np.arange(count)]
     for _ in range(_ROUNDS):
-        spread = np.exp(mode[-6:-3, None]) * cholesky_factor(mode[-3:])
+        spread = np.exp(mode[_LOG_TAU, None]) * cholesky_factor(mode[_CORRELATIONS])
         precision = np.linalg.inv(spread @ spread.T)
-        beta = mode[3:-6]
+        beta = mode[_BETA]
         for _ in range(_STEPS):
             effects = graphs.improve(effects, beta, mode[:3], precision)
         given = (posterior, *graphs.normal(effects, beta))
@@ -169,15 +179,16 @@ def approximate(posterior: Posterior, marginal: Marginal, owner: Ints) -> Approx
     # A spread that may be near zero has a long tail, which the curvature at the mode misses.
     covariance[range(-6, -3), range(-6, -3)] *= 1.5
 
-    _, information, pull = given
+    _, information, linear = given
     # The population may be a good deal wider than at its mode.
-    own = np.linalg.inv(
-        information[:, :3, :3] + np.linalg.inv(spread @ spread.T + 0.02 * np.eye(3))
-    )
-    reach = _TABLE_REACH * np.sqrt(own[:, :1, 0] + covariance[0, 0] * (own[:, :1, 0] > 0.01))
+    wide_precision = np.linalg.inv(spread @ spread.T + 0.02 * np.eye(3))
+    theta_variance = np.linalg.inv(information[:, :3, :3] + wide_precision)[:, :1, 0]
+    # A graph whose own labels leave theta loose also moves with the population's mean.
+    from_population = np.where(theta_variance > 0.01, covariance[0, 0], 0)
+    reach = _TABLE_REACH * np.sqrt(theta_variance + from_population)
     log_knots = effects[:, :1] + reach * np.sinh(np.linspace(-2.3, 2.3, _KNOTS)) / np.sinh(2.3)
     guess = np.concatenate(
-        [information[:, :3, :3], pull[:, :3, None], information[:, :3, 3:]], axis=2
+        [information[:, :3, :3], linear[:, :3, None], information[:, :3, 3:]], axis=2
     )
     guess[:, :, :3] = (guess[:, :, :3] + guess[:, :, :3].transpose(0, 2, 1)) / 2
     return Approximation(guess, log_knots, mode, (covariance + covariance.T) / 2)
@@ -188,9 +199,9 @@ def quadratics(
 ) -> tuple[Floats, ...]:
     """Return one graph's part of the data of ``marginalised.stan``.
 
-    `centre` and `covariance` are of a graph's three logarithms and beta. Its thetas are quantiles
-    of a flattened marginal, found in rounds that close in on the peaks. At each, the quadratic is
-    the log likelihood's mean one under the posterior, which beats the expansion at the mode.
+    `centre` and `covariance` are of the graph's effects and beta. The thetas are quantiles of the
+    tempered marginal of theta, refined in rounds. At each theta the quadratic is the log
+    likelihood's expansion averaged over the posterior, which is more accurate than at the mode.
     """
     known = np.flatnonzero(~np.isnan(labels))
     precision = np.linalg.inv(covariance)
@@ -207,48 +218,43 @@ def quadratics(
         move = np.zeros((THETAS, size))
         for step in range(_NEWTON_STEPS):
             at[:, 1:] += move / np.maximum(1, np.abs(move).max(1, keepdims=True) * (1 + step / 4))
-            height, slope, curvature = _derivatives(weights, labels, design, at[:, 1:])
-            total = curvature + precision[1:, 1:]
-            pull = (at - centre) @ precision
-            move = np.linalg.solve(total, (slope - pull[:, 1:])[..., None])[..., 0]
-        density = height - ((pull * (at - centre)).sum(axis=1) + np.linalg.slogdet(total)[1]) / 2
-        seen |= zip(log_theta, density, strict=True)
-        grid, flat = np.transpose(sorted(seen.items()))
-        flat = np.exp((flat - flat.max()) / 3)
-        rising = np.append(0, np.cumsum((flat[1:] + flat[:-1]) * np.diff(grid)))
-        ends = np.interp(np.linspace(0.002, 0.998, len(ends)) * rising[-1], rising, grid)
+            log_lik, score, information = _derivatives(weights, labels, design, at[:, 1:])
+            hessian = information + precision[1:, 1:]
+            prior_gradient = (at - centre) @ precision
+            move = _solve_each(hessian, score - prior_gradient[:, 1:])
+        # Laplace's approximation to the marginal density of each theta.
+        mahalanobis = (prior_gradient * (at - centre)).sum(axis=1)
+        log_density = log_lik - (mahalanobis + np.linalg.slogdet(hessian)[1]) / 2
+        seen |= zip(log_theta, log_density, strict=True)
+        grid, log_density = np.transpose(sorted(seen.items()))
+        tempered = np.exp((log_density - log_density.max()) / 3)
+        cdf = np.append(0, np.cumsum((tempered[1:] + tempered[:-1]) * np.diff(grid)))
+        ends = np.interp(np.linspace(0.002, 0.998, len(ends)) * cdf[-1], cdf, grid)
     move *= 0
     for _ in range(3):
         at[:, 1:] += move
-        axes = np.linalg.cholesky(size * np.linalg.inv(total)).transpose(2, 0, 1)
+        # Average over the sigma points of the normal at each theta.
+        axes = np.linalg.cholesky(size * np.linalg.inv(hessian)).transpose(2, 0, 1)
         around = [_derivatives(weights, labels, design, at[:, 1:] + s) for s in (*axes, *-axes)]
-        height, slope, curvature = (np.mean(each, axis=0) for each in zip(*around, strict=True))
+        log_lik, score, information = (np.mean(each, axis=0) for each in zip(*around, strict=True))
         # The logarithms bend the likelihood too, but the quadratic must stay concave.
-        curvature[:, [0, 1], [0, 1]] -= slope[:, :2]
-        values, vectors = np.linalg.eigh(curvature)
-        curvature = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
-        height += np.einsum("aki,kij,akj->k", axes, curvature, axes) / (2 * size)
-        total = curvature + precision[1:, 1:]
-        gradient = slope - (at - centre) @ precision[:, 1:]
-        move = np.linalg.solve(total, gradient[..., None])[..., 0].clip(-0.3, 0.3)
+        information[:, [0, 1], [0, 1]] -= score[:, :2]
+        values, vectors = np.linalg.eigh(information)
+        information = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
+        log_lik += np.einsum("aki,kij,akj->k", axes, information, axes) / (2 * size)
+        hessian = information + precision[1:, 1:]
+        gradient = score - (at - centre) @ precision[:, 1:]
+        move = _solve_each(hessian, gradient).clip(-0.3, 0.3)
     # No log likelihood exceeds 0. A quadratic that went far beyond could outgrow the prior on tau.
-    rise = np.einsum(
-        "ki,ki->k",
-        slope,
-        np.linalg.solve(curvature + 1e-9 * np.eye(size), slope[..., None])[..., 0],
-    )
-    lacking = np.maximum(0.5 / (_OVERSHOOT - height) - 1 / np.maximum(rise, 1e-12), 0)
-    curvature = curvature + lacking[:, None, None] * slope[:, :, None] * slope[:, None]
-    # Stan measures every quadratic's beta from the population's.
-    back = (centre - at)[:, 1:] * (np.arange(size) > 1)
-    bent = np.einsum("kij,kj->ki", curvature, back)
-    return (
-        at[:, :3],
-        width,
-        height + ((slope - bent / 2) * back).sum(axis=1),
-        slope - bent,
-        curvature,
-    )
+    rise = np.einsum("ki,ki->k", score, _solve_each(information + 1e-9 * np.eye(size), score))
+    lacking = np.maximum(0.5 / (_OVERSHOOT - log_lik) - 1 / np.maximum(rise, 1e-12), 0)
+    information = information + lacking[:, None, None] * score[:, :, None] * score[:, None]
+    # Stan measures beta from the population's, so each quadratic is re-expanded there.
+    is_beta = np.arange(size) > 1
+    shift = (centre - at)[:, 1:] * is_beta
+    score_change = np.einsum("kij,kj->ki", information, shift)
+    log_lik = log_lik + ((score - score_change / 2) * shift).sum(axis=1)
+    return at[:, :3], width, log_lik, score - score_change, information
 
 
 def _derivatives(
@@ -257,8 +263,8 @@ def _derivatives(
     """Return the log likelihood, score and information at rows (log delta, log b, beta...)."""
     delta, b = np.exp(points[:, :2]).T[..., None]
     logits = delta * weights - b + points[:, 2:] @ design
-    chance = expit(logits)
+    probability = expit(logits)
     rows = np.stack(np.broadcast_arrays(delta * weights, -b, *design), axis=1)
-    information = (rows * (chance * (1 - chance))[:, None]) @ rows.swapaxes(1, 2)
-    score = np.einsum("kip,kp->ki", rows, labels - chance)
+    information = (rows * (probability * (1 - probability))[:, None]) @ rows.swapaxes(1, 2)
+    score = np.einsum("kip,kp->ki", rows, labels - probability)
     return log_likelihoods(labels, logits).sum(axis=1), score, information

@@ -31,7 +31,10 @@ _MARGIN = 0.15
 
 @dataclass(frozen=True)
 class Coordinates:
-    """The units of b and beta, and a path through the conditional modes, with a row a theta."""
+    """The units of b and beta, and a path through the conditional modes.
+
+    `path` has a row for each `theta`: the log of delta's unit, the offsets, and then the slopes.
+    """
 
     unit: Floats
     theta: Floats
@@ -65,9 +68,9 @@ class Coordinates:
             return replace(self, path=path).unconstrain(np.column_stack(values))[:, 1:]
 
         # Each coordinate is stretched over a standard deviation, and then they are sheared.
-        units = self.path * np.eye(self.path.shape[1])[0]
+        unsheared = self.path * (np.arange(self.path.shape[1]) == 0)
         sd = np.sqrt(np.einsum("sii->si", covariance))
-        stretch = (convert(mode + sd, units) - convert(mode - sd, units)) / (2 * sd)
+        stretch = (convert(mode + sd, unsheared) - convert(mode - sd, unsheared)) / (2 * sd)
         jacobian = stretch[:, :, None] * np.eye(mode.shape[1])
         jacobian[:, 1:, 0] = -self._at(theta)[2] * np.exp(mode[:, :1])
         return convert(mode, self.path), jacobian @ covariance @ jacobian.transpose(0, 2, 1)
@@ -164,9 +167,9 @@ def _best_cut(cells: Cells, members: np.ndarray) -> tuple[float, list[np.ndarray
     """Return the gain and the parts of the best cut in two along theta."""
     whole = _cost(cells, members)
     best = (0.0, [members])
-    for cut in (
-        np.unique(np.linspace(1, len(members) - 1, 50).astype(int)) if members[1:].size else ()
-    ):
+    if len(members) < 2:
+        return best
+    for cut in np.unique(np.linspace(1, len(members) - 1, 50).astype(int)):
         parts = np.split(members, [cut])
         gain = whole - sum(_cost(cells, part) for part in parts)
         if gain > best[0]:
@@ -204,8 +207,9 @@ def cover(marginal: Marginal, coordinates: Coordinates) -> Components:
     pieces = [members[stretch == index] for index in np.unique(stretch)]
     cuts = [_best_cut(cells, piece) for piece in pieces]
     index = int(np.argmax([gain for gain, _ in cuts]))
-    if cuts[index][0] >= _WORTHWHILE:
-        pieces[index : index + 1] = cuts[index][1]
+    gain, halves = cuts[index]
+    if gain >= _WORTHWHILE:
+        pieces[index : index + 1] = halves
     components = _components(cells, pieces, coordinates)
     on_cliffs = np.searchsorted(cliffs, components.centre[:, 0]) == 1
     return replace(components, mass=components.mass * np.where(on_cliffs, _CLIFF_WEIGHT, 1))

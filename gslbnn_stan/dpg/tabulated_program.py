@@ -102,7 +102,8 @@ def knots_around(draws: Draws, refinement: int) -> Floats:
     low = draws.log_thetas.min(axis=0)
     high = draws.log_thetas.max(axis=0)
     # The errors of several graphs' tables add up.
-    count = max(_FEWEST_KNOTS * (1 + 2 * low.ndim), int(np.max(high - low) / 0.05))
+    fewest = 3 * _FEWEST_KNOTS if low.ndim else _FEWEST_KNOTS
+    count = max(fewest, int(np.max(high - low) / 0.05))
     ramp = np.sinh(np.linspace(-2, 2, count * 2**refinement)) / np.sinh(2)
     reach = np.multiply.outer(1.25 * (high - low) + 0.01, ramp)
     return np.expand_dims((low + high) / 2, -1) + reach

@@ -33,8 +33,9 @@ _FIRST_WIDTH = 1.0
 _PROBE_SLICES = 6
 _PROBES_EACH = 4
 _EARLIER_DRAWS = 12
-# A posterior that is not normal gets more. Under separation most fit badly, and are redrawn.
+# A posterior that is not normal gets more probes at each slice.
 _SKEWED_PROBES = 10
+# Under separation most probes fit the labels badly, so up to so many are drawn.
 _TRIES = 80
 # Probes are spread wider than the posterior, to reach its tails.
 _PROBE_SPREAD = 1.5
@@ -81,7 +82,12 @@ def place(
         passed = thread_map(judge, open_spans, at_most=posterior.threads, stage="Placing knots")
         failed = list(compress(zip(open_spans, middles, strict=True), np.logical_not(passed)))
         knots += [middle for _, middle in failed]
-        open_spans = [half for (a, b), m in failed for half in ((a, m), (m, b)) if b - a > 1e-7]
+        open_spans = [
+            half
+            for (start, end), middle in failed
+            if end - start > 1e-7
+            for half in ((start, middle), (middle, end))
+        ]
     return Table(np.sort(knots), aim, marginal)
 
 
@@ -94,6 +100,7 @@ def _near_middle(marginal: Marginal, low: float, high: float) -> float:
 def _accurate(
     posterior: Posterior, rows: Rows, marginal: Marginal, aim: float, span: tuple[float, float]
 ) -> bool:
+    """Tell whether interpolating the weights across a span keeps the log likelihood accurate."""
     low, high = span
     left = rows.weights(low)
     right = rows.weights(high)
@@ -190,7 +197,7 @@ def _bin_errors(probe: np.ndarray, bins: Ints) -> tuple[Floats, Floats]:
 def _probes(
     posterior: Posterior, rows: Rows, marginal: Marginal, draws: Floats | None
 ) -> Iterator[tuple[Floats, float]]:
-    """Yield logits across the posterior and at some draws, and how much too badly each fits."""
+    """Yield logits across the posterior and at some draws, and each one's excess misfit in nats."""
     rng = np.random.default_rng(0)
     best = marginal.best
 
@@ -209,7 +216,8 @@ def _probes(
         for tried, normal in enumerate(rng.standard_normal((_TRIES, len(at.mode)))):
             point = at.mode + _PROBE_SPREAD * root @ normal
             logits, excess = probe(weights, posterior.coefficients(point))
-            found += excess < 0
+            if excess < 0:
+                found += 1
             if excess < 0 or tried < _PROBES_EACH:
                 yield logits, excess
             if found == wanted:
@@ -273,7 +281,8 @@ def binned(rows: Rows, bins: Ints, weights: Iterable[Floats]) -> dict[str, Any]:
         mean_weight.append(mean[0])
         with_x.append(means(weight * x))
         variance.append(means(weight**2)[0])
-        with_last += [] if last is None else [means(weight * last)[0]]
+        if last is not None:
+            with_last.append(means(weight * last)[0])
         last = weight
     return {
         "B": len(count) + 1,

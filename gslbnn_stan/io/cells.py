@@ -38,7 +38,7 @@ _DATE = re.compile(
     r"\d\d?[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
     re.I,
 )
-# Such as 1,234: a thousand and more, or a little over one.
+# Numbers such as 1,234, whose mark could separate either thousands or decimals.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LONGEST_NUMBER = 400
 _VOTES = 500
@@ -147,8 +147,9 @@ def drop_advice(names: Sequence[Any]) -> str:
     shown = [str(name) for name in names[:8]]
     more = f", and likewise {len(names) - 8:,} more" if len(names) > 8 else ""
     # A name such as -1x would be taken for a flag.
-    flags = [f"--drop={name}" for name in shown] if any(n[:1] == "-" for n in shown) else []
-    return f"{shlex.join(flags or ['--drop', *shown])} (in Python, drop={shown}){more}"
+    has_dash = any(name.startswith("-") for name in shown)
+    flags = [f"--drop={name}" for name in shown] if has_dash else ["--drop", *shown]
+    return f"{shlex.join(flags)} (in Python, drop={shown}){more}"
 
 
 def is_date(cell: str) -> bool:

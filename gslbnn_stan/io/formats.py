@@ -212,15 +212,15 @@ def read_network(opener: Opener, origin: str, kind: str) -> Any:
     if kind in ("gml", "pajek"):
         lines = checked_lines(opener, origin)
         check_elements(origin, sum(len(line.split()) for line in lines()) // 3)
-        # Labels need not be unique or present. They name the nodes later, where they do.
         if kind == "pajek":
             return _read_pajek(lines, origin)
         # Only in a multigraph may an edge be listed both ways.
         text = re.sub(r"(?m)^[ \t]*graph\s*\[", "graph [ multigraph 1", "".join(lines()), count=1)
+        # Labels may be absent or repeated, so nodes go by id. Usable labels name them later.
         return nx.parse_gml(text, label="id")
     if _count_elements(opener, origin)["graph"] != 1:
         raise InputError(f"{origin} must hold exactly one graph. Save each in its own file.")
-    # It warns of ports and untyped attributes, which labels do not use.
+    # networkx warns of ports and untyped attributes, which labels do not use.
     with opener() as stream, muted("networkx"):
         return nx.read_gexf(stream) if kind == "gexf" else nx.read_graphml(stream)
 
@@ -271,12 +271,12 @@ def _count_elements(opener: Opener, origin: str) -> Counter[str]:
 
 def _gct_table(rows: Rows) -> Rows:
     """Return GCT 1.3 without the columns and rows of metadata that its second line counts."""
-    (line, counts), (titles, _) = rows.head(3)[1:]
-    columns, extra = map(int, " ".join(counts).split()[2:4])
+    (counts_line, counts), (header_line, _) = rows.head(3)[1:]
+    extra_columns, extra_rows = map(int, " ".join(counts).split()[2:4])
 
     def scan() -> Iterator[Row]:
-        for number, cells in rows:
-            if number > line and not titles < number <= titles + extra:
-                yield number, [cells[0], *cells[1 + columns :]]
+        for line, cells in rows:
+            if line > counts_line and not header_line < line <= header_line + extra_rows:
+                yield line, [cells[0], *cells[1 + extra_columns :]]
 
     return replace(rows, scan=scan)

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 
 from ..support.errors import InputError, counted, listing
 from .cells import any_number, cell_name, is_dash, is_date, is_numbering, is_value, loose
@@ -40,8 +40,9 @@ _COLUMNS_EXAMINED = 60
 _PRICES = {"open", "high", "low", "close", "adj close", "volume"}
 _SUMMARIES = {"mean", "median", "sd", "std", "se", "sem", "min", "max", "count", "sum"}
 _CELLS_EXAMINED = 20
-# So many rows of numbers are the table. As many as the second could be metadata.
+# So many rows of numbers are taken to be the table itself.
 _TABLE_ROWS = 4
+# Up to so many rows of numbers above the table could be metadata.
 _STRAY_ROWS = 2
 _SAMPLE_ROWS = 60
 _ROWS_SEARCHED = 1000
@@ -181,12 +182,12 @@ def _known_titles(rows: Rows, expected: Expected) -> Top | None:
         if expected.has_titles(titles):
             below = [cells for _, cells in rows.head(1, at + 1) if expected.holds_numbers]
             has_units = any(_is_all_text(row) and filled(row) < filled(titles) for row in below)
-            return Top(at + 1 + has_units, titles, is_titled=True)
+            return Top(at + 2 if has_units else at + 1, titles, is_titled=True)
     return None
 
 
 def _above_names(rows: Rows, expected: Expected, reading: Reading) -> Top:
-    """Take for the header a first full row that names no node."""
+    """Return the top of a table of names. Its first full row is a header if it names no node."""
     sample = [cells for _, cells in rows.head(_ROWS_SEARCHED)]
     usual = min(2, sorted(map(filled, sample))[len(sample) // 2])
     for at, cells in enumerate(sample):
@@ -208,7 +209,7 @@ def _above_names(rows: Rows, expected: Expected, reading: Reading) -> Top:
 
 
 def _above_numbers(rows: Rows, expected: Expected, reading: Reading) -> Top:
-    """Take for the header the best of the rows of text above the numbers, if there are any."""
+    """Return the top of a table of numbers. Its header is the best row of text above them."""
     origin = rows.origin
     start = _first_row(rows)
     sample = rows.head(_SAMPLE_ROWS, start)
@@ -253,28 +254,32 @@ def _above_numbers(rows: Rows, expected: Expected, reading: Reading) -> Top:
 
 def _first_row(rows: Rows) -> int:
     """Return how many titles and lines of metadata precede a table of numbers and its header."""
-    start = length = widest = numeric = strays = 0
+    # Find the first block of rows of about one length that holds numbers.
+    start = last_length = widest = numeric_rows = stray_rows = 0
     is_headed = False
     for at, (_, cells) in enumerate(rows):
         values = sum(map(is_value, cells[:_CELLS_EXAMINED]))
-        if abs(len(cells) - length) > 1:
-            if numeric and (values or filled(cells) <= 2):
+        if abs(len(cells) - last_length) > 1:
+            if numeric_rows and (values or filled(cells) <= 2):
                 break  # A ragged row or a footnote, which is for the reader to judge.
-            strays += numeric
+            stray_rows += numeric_rows
             start = at
-            numeric = widest = 0
+            numeric_rows = widest = 0
             is_headed = not values
-        length = len(cells)
+        last_length = len(cells)
         if values >= 3 or (values == 2 and filled(cells) > 2):
-            numeric += 1
+            numeric_rows += 1
             widest = max(widest, filled(cells))
-        if numeric >= _TABLE_ROWS:
+        if numeric_rows >= _TABLE_ROWS:
             break
-    if not numeric or strays > _STRAY_ROWS:
+    if not numeric_rows or stray_rows > _STRAY_ROWS:
         start = widest = 0
     elif not is_headed:
         start = 0
-    start += sum(1 for _ in takewhile(lambda r: _is_title(r[1], widest), islice(rows, start, None)))
+    for _, cells in islice(rows, start, None):
+        if not _is_title(cells, widest):
+            break
+        start += 1
     sample = [cells for _, cells in rows.head(_SAMPLE_ROWS, start)]
     # Titles may split into more cells than the table has, so the later rows set its width.
     width = max(map(len, sample[len(sample) // 2 :]))
@@ -291,7 +296,8 @@ def _holds_names(rows: Sequence[list[str]], at: int) -> bool:
 
 
 def _best_names(texts: Sequence[Row]) -> list[list[str]]:
-    # An empty line parts a title from the table.
+    """Return the rows that would serve best as the header."""
+    # What lies above an empty line is a title, and no part of the table.
     gaps = [at for at in range(1, len(texts)) if texts[at][0] > texts[at - 1][0] + 1]
     candidates = [cells for _, cells in texts[max(gaps, default=0) :]]
     score = max(map(_score_as_header, candidates))
@@ -299,6 +305,7 @@ def _best_names(texts: Sequence[Row]) -> list[list[str]]:
 
 
 def _header_by_shape(first: Sequence[str], height: int) -> bool | None:
+    """Tell from a matrix's height whether its first row is a header. None if that cannot tell."""
     if any(map(_is_text, first)) or not first[0].strip():
         return None
     if height == filled(first) + 1:
@@ -357,9 +364,9 @@ def _is_names(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     over_numbers = zip(cells[:_COLUMNS_EXAMINED], below[len(below) // 2], strict=False)
     names = [cell.strip() for cell, under in over_numbers if is_value(under)]
     values = list(filter(is_value, names))
-    return len(set(names)) == len(names) > 2 * len(values) > 0 and (
-        all(map(str.isdigit, values)) and sum(map(_is_text, names)) > len(values)
-    )
+    are_distinct = len(set(names)) == len(names)
+    has_few_digits = 0 < 2 * len(values) < len(names) and all(map(str.isdigit, values))
+    return are_distinct and has_few_digits and sum(map(_is_text, names)) > len(values)
 
 
 def _score_as_header(cells: Sequence[str]) -> tuple[bool, int]:
@@ -440,17 +447,19 @@ def _are_labels(column: Sequence[str], row: Sequence[str]) -> bool:
 
 
 def _lies_among(cell: str, column: Sequence[str]) -> bool:
+    """Tell whether a number is no further from a column's values than their own range."""
     values = [any_number(cell) or 0 for cell in column if is_value(cell)]
     reach = max(values) - min(values)
     return min(values) - reach <= float(cell) <= max(values) + reach
 
 
 def _spread(levels: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Return the rows with each merged cell repeated over the blanks after it, but for spacers."""
+    """Return the rows with each merged cell repeated over the blanks after it."""
     rows = [list(row) for row in levels]
     for at in range(1, len(rows[0])):
-        for row in rows if any(row[at] for row in levels) else ():
-            row[at] = row[at] or row[at - 1]
+        if any(row[at] for row in levels):  # A column that is blank throughout is a spacer.
+            for row in rows:
+                row[at] = row[at] or row[at - 1]
     return rows
 
 
@@ -460,12 +469,15 @@ def _joined(
     """Return the names of a header of several rows, and the columns of other fields."""
     corner = [cells[0] for cells in levels]
     # Over an index, pandas writes the levels' names, and then the index's own in a row to itself.
-    indexed = not all(corner) or len(set(corner) & {c for cells in levels for c in cells[1:]}) == 0
-    indexed &= not is_value(row[0]) or row[0].strip().isdigit()
-    named = _spread([list(map(cell_name, cells[indexed:])) for cells in levels if any(cells[1:])])
+    others = {cell for cells in levels for cell in cells[1:]}
+    is_corner_apart = not all(corner) or others.isdisjoint(corner)
+    has_index = is_corner_apart and (not is_value(row[0]) or row[0].strip().isdigit())
+    first = 1 if has_index else 0
+    named = _spread([list(map(cell_name, cells[first:])) for cells in levels if any(cells[1:])])
     names, unwanted = join_levels(named, origin, reading)
-    title = "" if any(levels[-1][1:]) else corner[-1]
-    return [title] * indexed + names, [at + indexed for at in unwanted]
+    if has_index:
+        names.insert(0, "" if any(levels[-1][1:]) else corner[-1])
+    return names, [first + at for at in unwanted]
 
 
 def join_levels(
@@ -490,7 +502,7 @@ def join_levels(
     prices = [kind for kind in kinds if len(_PRICES & set(map(str.lower, kind))) > 1]
     crossed = math.prod(len(kinds[index]) for index in telling) == len(full)
     if len(telling) > 1 and (crossed or prices):
-        fields = [*prices, min((kinds[index] for index in telling), key=len)][0]
+        fields = prices[0] if prices else min((kinds[index] for index in telling), key=len)
         message = (
             f"{origin} has the fields {listing(fields, 8)} for everything in it. To make nodes of "
             f"one field only, say --field {shlex.quote(fields[0])} (in Python, field=)."
@@ -500,6 +512,7 @@ def join_levels(
         summaries = any(len(_SUMMARIES & set(map(str.lower, kind))) > 1 for kind in kinds)
         say = reading.flag_ambiguity if summaries else reading.note
         say("fields", f"{message} Otherwise every column is a node.")
-    for at in full if telling else ():
-        titles[at] = " ".join(columns[at][index] for index in telling)
+    if telling:
+        for at in full:
+            titles[at] = " ".join(columns[at][index] for index in telling)
     return titles, unwanted

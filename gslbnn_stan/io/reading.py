@@ -81,9 +81,9 @@ class Layout:
     def __post_init__(self) -> None:
         for name in ("missing", "keep", "long", "by", "time", "trust", "adjust", "drop"):
             given: Any = getattr(self, name)
-            several = isinstance(given, Iterable) and not isinstance(given, str)
-            words = given if several else [] if given is None else [given]
-            object.__setattr__(self, name, tuple(map(_word, words)))
+            if isinstance(given, str) or not isinstance(given, Iterable):
+                given = [] if given is None else [given]
+            object.__setattr__(self, name, tuple(map(_word, given)))
         if self.long and len(set(self.long)) != 3:
             raise InputError(
                 f"long takes three columns (node, observation, value), not {listing(self.long)}."
@@ -200,7 +200,8 @@ class Reading:
             _UNDERWAY.reset(token)
         for option in ("keep", "id_column", "field", "group_column", "by", "time"):
             given = getattr(self.asked, option) or ()
-            for name in {given} - self.found if isinstance(given, str) else {*given} - self.found:
+            names = {given} if isinstance(given, str) else {*given}
+            for name in names - self.found:
                 raise InputError(
                     f"The input has nothing called {quoted(name)} for --{option.replace('_', '-')} "
                     f"({option}=). Correct it, or leave it out."

@@ -125,8 +125,10 @@ class Records:
 
     def counted_from(self, first: int, columns: Sequence[int]) -> Records:
         """Return the records with the numbers in these columns counted from 0."""
+        if not first:
+            return self
         cells = list(self.columns)
-        for at in columns if first else ():
+        for at in columns:
             cells[at] = [str(int(n) - first) if n.isdecimal() else n for n in self.names(at)]
         return replace(self, columns=cells)
 

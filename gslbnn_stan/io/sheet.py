@@ -181,14 +181,15 @@ def _is_remark(cells: Sequence[str]) -> bool:
 
 def _to_width(row: Row, top: Top, origin: str, may_be_short: bool) -> list[str]:
     line, cells = row
-    # Only cells under no name may be left off: elsewhere a short row may have lost any one.
+    # A row may omit last cells that have no title. Otherwise there is no telling which it lost.
     is_short = len(cells) < top.width and (not top.header or any(top.header[len(cells) :]))
     if (is_short and not may_be_short) or filled(cells[top.width :]):
-        ending = " If rows just end at their last value, say --short-rows (short_rows=True)."
+        advice = " If rows just end at their last value, say --short-rows (short_rows=True)."
+        ending = advice if is_short else ""
         raise InputError(
             f"{origin}, line {line}, has {counted(len(cells), 'cell')} where the table has "
             f"{top.width:,}. Give every row a cell for each column, blank or NA if it is missing, "
-            f"and put cells that contain the separator in double quotes.{ending * is_short}"
+            f"and put cells that contain the separator in double quotes.{ending}"
         )
     return cells[: top.width] + [""] * (top.width - len(cells))
 

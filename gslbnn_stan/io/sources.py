@@ -253,10 +253,11 @@ def _check_width(content: Any, origin: str) -> None:
     if isinstance(content, Rows):
         width = max((filled(cells) for _, cells in content.head(5)), default=0)
     else:
-        width = (0, *getattr(content, "shape", ()))[-1]
+        shape: tuple[int, ...] = getattr(content, "shape", ())
+        width = shape[-1] if len(shape) else 0
     # A table with names may have columns that turn out not to be nodes.
     has_names = isinstance(content, Rows) or is_frame(content)
-    if width > MAX_NODES + _SPARE_COLUMNS * has_names:
+    if width > MAX_NODES + (_SPARE_COLUMNS if has_names else 0):
         check_nodes(origin, width)
 
 

@@ -143,8 +143,9 @@ def _flag_outer_labels(column: pd.Series, labels: Labels, origin: str, reading: 
 
 def _weight_variable(content: bytes, about: Any) -> str | None:
     """Return the variable that WEIGHT BY named, which pyreadstat does not report."""
-    # The header counts the 8-byte slots of a case from 1, and has 2 or 3 to show its byte order.
+    # The integer at byte 64 is 2 or 3, which shows the byte order.
     is_little = content[64] != 0
+    # The one at byte 76 is the weight's place among a case's 8-byte slots, counted from 1.
     slot = int.from_bytes(content[76:80], "little" if is_little else "big")
     for name in about.column_names:
         if slot == 1:

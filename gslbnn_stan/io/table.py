@@ -149,10 +149,11 @@ def _written(value: Any, parser: NumberParser) -> str:
 
 
 def settle_totals(table: Table, reading: Reading) -> None:
-    """Remove last rows that are called Total or Mean and are that. Others are named rows."""
+    """Remove last rows called Total or Mean if their values agree with that, or else flag them."""
     names = table.text.get(0, [])
     while len(names) == len(table.values) > 1 and TOTAL.fullmatch(names[-1]):
-        above = table.values[: -1 - bool(TOTAL.fullmatch(names[-2]))]
+        total_rows = 2 if TOTAL.fullmatch(names[-2]) else 1
+        above = table.values[:-total_rows]
         last = table.values[-1]
         total = np.nansum(above, axis=0)
         given = ~np.isnan(last)
@@ -218,7 +219,8 @@ def read_phylip(rows: Rows) -> Table | None:
     if size < 2 or sum(1 for _ in records()) != size:
         return None
     check_nodes(rows.origin, size)
-    # A name may end in a number, so a row's values are counted from its end: the most that fit.
+    # Try the whole matrix, then each triangle with and without the diagonal. A name may end in a
+    # number, so a row's values are counted from its end.
     for before, diagonal, after in ((1, 1, 1), (1, 1, 0), (0, 1, 1), (1, 0, 0), (0, 0, 1)):
         names = []
         values = np.zeros((size, size))

@@ -31,7 +31,7 @@ _CELLS_IN_HEAD = 500_000
 Opener = Callable[[], IO[bytes]]
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# A few names among numbers cannot tell one single-byte encoding from another, so there is one.
+# A few names among numbers cannot tell similar encodings apart, so each script has only one here.
 _LEGACY = ("cp1252", "cp1251", "gb18030", "shift_jis")
 _NUMBER = re.compile(r"[\t;|, ]\"?[-+]?[\d.]+(?:e[-+]?\d+)?\"?(?=[\t;|, \n]|$)", re.I)
 _LINES_SEARCHED = 100_000
@@ -110,12 +110,15 @@ def read_text(opener: Opener, origin: str) -> Rows:
     except UnicodeError:
         raise _not_text(origin) from None
     declared = re.fullmatch(r'"?sep=(.)"?\W*', sample[0].rstrip("\n")) if sample else None
-    known = declared and declared[1] in _DELIMITERS
-    delimiter = declared[1] if declared and known else _choose_delimiter(table)
-    skipped = int(bool(known))
+    if declared and declared[1] in _DELIMITERS:
+        delimiter = declared[1]
+        skipped = 1
+    else:
+        delimiter = _choose_delimiter(table)
+        skipped = 0
 
     def scan() -> Iterator[Row]:
-        # An open quote swallows the rest of the file without complaint, and then the end mark too.
+        # csv lets an open quote swallow the rest of the file. The end mark shows when one has.
         reader = _split(chain(islice(lines(), skipped, None), [_END]), delimiter)
         line = skipped + 1
         try:
@@ -136,7 +139,7 @@ def read_text(opener: Opener, origin: str) -> Rows:
 
     guessed = not (encoding.lower().startswith("utf") or current_reading().layout.encoding)
     assumed = f"{origin} is read as {encoding}. If its names come out wrong, give --encoding."
-    return Rows(origin, scan, delimiter, assumed * guessed)
+    return Rows(origin, scan, delimiter, assumed if guessed else "")
 
 
 def _not_text(origin: str) -> InputError:
@@ -227,7 +230,8 @@ def _choose_delimiter(sample: list[str]) -> str:
         if not widths:
             return 0, 0
         width, alike = max(widths.items(), key=lambda item: (item[1], item[0]))
-        alike += width - 1 == len(rows[0])  # R's header is one cell short.
+        if len(rows[0]) == width - 1:  # R's header is one cell short.
+            alike += 1
         if alike < (0.8 if delimiter == " " else 0.5) * len(rows):
             return 0, 0
         # A wrong split leaves the true separator, or stray quotes, inside the cells.
@@ -235,7 +239,7 @@ def _choose_delimiter(sample: list[str]) -> str:
         rivals = set('\t;|"' + ("," if delimiter == " " else "")) - {delimiter}
         dirty = sum(any_number(cell) is None and not rivals.isdisjoint(cell) for cell in cells)
         numbers = sum(any_number(cell) is not None for cell in cells) / len(cells)
-        # Spaces are inside names and dates too, so they have to earn the choice.
+        # Spaces are inside names and dates too, so they count fully only between numbers.
         penalty = 0.6 - 0.55 * numbers if delimiter == " " else 0
         return round(min(1, alike / len(rows)) - dirty / len(cells) - penalty, 1), numbers
 
@@ -251,7 +255,7 @@ def read_workbook(opener: Opener, origin: str, part: str | None) -> Rows:
     """Return the rows of the sheet named `part`, or of the only one that holds a table."""
     openpyxl = require("openpyxl", "excel", origin)
     _check_xml(opener, origin)
-    # It warns of styles and validation rules that it skips, which are no data.
+    # openpyxl warns of styles and validation rules that it skips, which are no data.
     with opener() as stream, muted("openpyxl"):
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -275,13 +279,14 @@ def _holds_table(sheet: Any, origin: str) -> bool:
 
 
 def _check_xml(opener: Opener, origin: str) -> None:
+    """Refuse a workbook that defines XML entities, or whose formulas have no results."""
     results = set[bytes]()
     is_stale = False
     with opener() as stream, zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
                 tail = b""
-                while block := member.read(2**20):
+                while block := member.read(_BLOCK):
                     text = tail + block
                     tail = block[-1000:]
                     if b"<!ENTITY" in text.replace(b"\0", b""):

@@ -92,7 +92,7 @@ def possible_times(cells: Sequence[str], order: str | None = None) -> dict[str, 
             return {"ymd": _seconds(stamps.dt.tz_localize(None))[codes]}
     numbers = [any_number(text) for text in texts]
     values = np.array(numbers, dtype=float)
-    is_given = np.array([number is None or number == number for number in numbers])
+    is_given = np.array([number is None or not np.isnan(number) for number in numbers])
     texts = texts[is_given]
     are_numbers = None not in numbers
     if are_numbers:
@@ -110,12 +110,17 @@ def possible_times(cells: Sequence[str], order: str | None = None) -> dict[str, 
 
 def _likeliest(found: dict[str, Floats]) -> dict[str, Floats]:
     """Keep the readings under which the rows are sorted, and then those without gaps."""
-    found = {key: t for key, t in found.items() if len(set(np.sign(np.diff(t)))) < 2} or found
+    found = {key: times for key, times in found.items() if _is_monotonic(times)} or found
     patterns = {key: _pattern(times) for key, times in found.items()}
-    if all(len(set(np.sign(np.diff(times)))) < 2 for times in found.values()):
+    if all(map(_is_monotonic, found.values())):
         patterns = {key: each for key, each in patterns.items() if all(each[1])} or patterns
+    # Of readings with the same pattern, the first is kept.
     distinct = {pattern: key for key, pattern in reversed(patterns.items())}
     return {key: found[key] for key in found if key in distinct.values()}
+
+
+def _is_monotonic(times: Floats) -> bool:
+    return len(set(np.sign(np.diff(times)))) < 2
 
 
 def _pattern(times: Floats) -> tuple[tuple[int, ...], tuple[bool, ...]]:
@@ -184,9 +189,10 @@ def _seconds(dates: pd.Series) -> Floats:
 def _clock_seconds(parts: pd.DataFrame) -> Floats:
     """Return the time of day on one clock, or NaN if the zones' names do not tell that."""
     fields = parts[["hour", "minute", "second", "hours", "minutes"]]
-    hour, minute, second, hours, minutes = fields.where(fields != "", "0").to_numpy(float).T
+    numbers = fields.where(fields != "", "0").to_numpy(float)
+    hour, minute, second, offset_hours, offset_minutes = numbers.T
     hour = np.where(parts["half"] == "", hour, hour % 12 + 12 * (parts["half"] == "p"))
-    ahead = np.where(parts["sign"] == "-", -1, 1) * (hours + minutes / 60)
+    ahead = np.where(parts["sign"] == "-", -1, 1) * (offset_hours + offset_minutes / 60)
     zones = set(parts["zone"][parts["sign"] == ""]) - {"", "z", "utc", "gmt"}
     # Summer time is an hour ahead: EDT of EST, CEST of CET, and BST of GMT.
     summer = {zone for zone in zones if re.fullmatch(r".+dt|[cemw]est|bst", zone)}

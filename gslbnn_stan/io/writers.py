@@ -218,7 +218,7 @@ def _network_frame(network: Any) -> pd.DataFrame:
 
 
 def check_plain_path(path: PathLike) -> None:
-    """Refuse, likewise, a path for a table that is not one of pairs."""
+    """Do as `check_table_path`, and refuse GraphML too, which holds only tables of pairs."""
     if _suffix(path) == ".graphml":
         raise InputError(f"Cannot write this table as GraphML. End {path} in .csv.")
     check_table_path(path)

@@ -80,18 +80,20 @@ def _fonts_for(letters: frozenset[str], families: tuple[str, ...]) -> tuple[str,
     from matplotlib.font_manager import fontManager
 
     lacking = letters.difference(*map(_letters_of, families))
-    found: list[str] = []
+    if not lacking:
+        return ()
+    found = []
     # Matplotlib's font of last resort has a box for every letter.
     usable = {
         f.name
         for f in fontManager.ttflist
         if "Last Resort" not in f.name and (f.weight, f.stretch, f.style) == _REGULAR
     }
-    for family in sorted(usable) if lacking else ():
+    for family in sorted(usable):
         with suppress(RuntimeError, OSError):  # Some fonts hold only pictures.
             if lacking & _letters_of(family):
                 lacking = lacking - _letters_of(family)
-                found = [*found, family]
+                found.append(family)
     return tuple(found)
 
 

@@ -138,9 +138,8 @@ def layout(graph: Graph, probability: Floats) -> Floats:
 
     operator = LinearOperator((size, size), walk, dtype=float)
     places = eigsh(operator, 2, which="LA", v0=rng.random(size), tol=1e-6)[1] / roots[:, None]
-    places = places / np.abs(places).max() + rng.normal(
-        0, 0.03 * min(1, 300 / size) ** 0.5, places.shape
-    )
+    jitter = rng.normal(0, 0.03 * min(1, 300 / size) ** 0.5, places.shape)
+    places = places / np.abs(places).max() + jitter
     if graph.size > _MOST_NODES_FOR_FORCES:
         return places
     network = nx.from_numpy_array(to_square(probability - floor + faint, size))

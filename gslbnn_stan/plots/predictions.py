@@ -60,7 +60,9 @@ def plot_prediction(
         ("Label (grey: unknown)" if unknown.any() else "Label", chosen.labels, 1.0, "Blues"),
         ("Predictive mean", prediction.probability[pairs], 1.0, "Blues"),
         ("Predictive standard deviation", prediction.predictive_sd[pairs], 0.5, "Oranges"),
-    ][int(unknown.all()) :]
+    ]
+    if unknown.all():
+        del contents[0]
     if ax is not None and len(contents) == 2 and np.size(np.array(ax, dtype=object)) == 3:
         spare, *ax = panels(ax, 3)
         spare.set_visible(False)
@@ -189,9 +191,8 @@ def plot_uncertainty(prediction: Prediction, *, bins: int = 10, ax: Axes | None 
     _, centres, means = _bin_means(spread, 0.5, bins, miss)
     [ax] = panels(ax, 1)
     # Pairs that would be drawn on top of each other are drawn once.
-    distinct = miss[
-        np.unique(np.round(1000 * np.sqrt(miss)).astype(np.int16), return_index=True)[1]
-    ]
+    places = np.round(1000 * np.sqrt(miss)).astype(np.int16)
+    distinct = miss[np.unique(places, return_index=True)[1]]
     ax.scatter(np.sqrt(distinct * (1 - distinct)), distinct, s=6, color=GREY, label="Pairs")
     grid = np.linspace(0, 0.5, 50)
     ax.plot(grid, 2 * grid**2, "--", color=VERMILION, label="Mean if calibrated")
@@ -236,10 +237,9 @@ def plot_z_scores(prediction: Prediction, *, ax: Sequence[Axes] | None = None) -
     histogram.set(xlabel="z", ylabel="Pairs", yscale="log", ylim=(0.3, 3 * np.max(highest)))
     histogram.legend(fontsize=8)
     # Pairs that would be drawn on top of each other are drawn once.
-    places = np.round(300 * (z - low) / (high - low)) + 1000 * np.round(
-        200 * prediction.probability
-    )
-    shown = np.unique(places, return_index=True)[1]
+    columns = np.round(300 * (z - low) / (high - low))
+    rows = np.round(200 * prediction.probability)
+    shown = np.unique(columns + 1000 * rows, return_index=True)[1]
     scatter.scatter(z[shown], prediction.probability[shown], 9, BLUE, alpha=0.5, linewidth=0)
     scatter.set(xlabel="z", ylabel="Edge probability", xlim=(low, high), ylim=(-0.02, 1.02))
     return axes

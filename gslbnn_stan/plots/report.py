@@ -159,15 +159,16 @@ class _Report:
 
     def strongest(self) -> Iterator[str]:
         prediction = self.prediction
-        unknown = (prediction.data.labels != 1) | (prediction.data.labels == 0).any()
+        # Where only edges are labelled, those are known already and so are ranked last.
+        eligible = (prediction.data.labels != 1) | (prediction.data.labels == 0).any()
         selected = select_edges(prediction, fdr=_FDR)
         yield paragraph(
             f"At a false discovery rate of {_FDR}, {selected.sum():,} of {len(selected):,} pairs "
-            f"are selected. These are the likeliest edges{'' if unknown.all() else ' not listed'}:"
+            f"are selected. These are the likeliest edges{'' if eligible.all() else ' not listed'}:"
         )
         # Many probabilities round to 1, so the evidence breaks their ties.
         evidence = prediction.columns.get("log_bayes_factor", prediction.probability)
-        best = np.lexsort((-evidence, -prediction.probability.round(6) * unknown))[: 2 * _ROWS]
+        best = np.lexsort((-evidence, -prediction.probability.round(6) * eligible))[: 2 * _ROWS]
         shown = {"probability": prediction.probability} | prediction.columns
         rows = prediction.data.pair_frame(best).assign(**{n: v[best] for n, v in shown.items()})
         yield table(rows, index=False)
@@ -253,7 +254,8 @@ class _Report:
             "Reliability diagram, and error against uncertainty",
         )
         miss = np.nan_to_num(np.abs(data.labels - prediction.probability), copy=False, nan=-1)
-        cut = max(0, np.partition(miss, -min(_ROWS, len(miss)))[-min(_ROWS, len(miss))])
+        count = min(_ROWS, len(miss))
+        cut = max(0, np.partition(miss, -count)[-count])
         worst = np.flatnonzero(miss >= cut)
         worst = worst[np.argsort(-miss[worst], kind="stable")[:_ROWS]]
         rows = data.pair_frame(worst)
@@ -264,7 +266,7 @@ class _Report:
         )
         yield paragraph(
             "The labels that the fit expects least, which are worth a second look"
-            f"{ties * (tied > 1)}:"
+            f"{ties if tied > 1 else ''}:"
         )
         yield table(rows, index=False)
 

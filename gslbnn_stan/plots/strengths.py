@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Positions = Mapping[Any, tuple[float, float]]
-# An edge is drawn solid from the first probability. Its width in points is this times its strength.
+# An edge is drawn solid from this probability up.
 SURE = 0.9
+# An edge's width in points is this times its strength.
 WIDTH = 12
 _MOST_EDGES = 20_000
 
@@ -57,16 +58,18 @@ def network_layout(*predictions: Prediction) -> dict[Any, tuple[float, float]]:
             ties[pair_index(first, second, len(nodes))] += part
     found = spaced(layout(Graph("", nodes, ties, ties), ties / max(ties.max(), 1e-9)))
     return {
-        n: tuple(found[at])
-        for g, own in zip(graphs, places, strict=True)
-        for n, at in zip(g.nodes, own, strict=True)
+        node: tuple(found[at])
+        for graph, own in zip(graphs, places, strict=True)
+        for node, at in zip(graph.nodes, own, strict=True)
     }
 
 
 def spaced(places: Floats) -> Floats:
     """Return the places with crowded nodes pushed apart, so that their edges can be seen."""
+    if len(places) > MOST_TICKS:
+        return places
     least = 1.1 / np.sqrt(len(places))
-    for _ in range(60 if len(places) <= MOST_TICKS else 0):
+    for _ in range(60):
         gaps = places[:, None] - places
         lengths = np.linalg.norm(gaps, axis=2, keepdims=True) + 1e-9
         places = places + (gaps / lengths * np.maximum(least - lengths, 0)).sum(axis=1) / 4
@@ -226,7 +229,8 @@ def plot_evidence(
     chance = prediction.probability[pairs]
     own = prediction.columns.get("log_bayes_factor")
     evidence = logit(chance) - logit(chance.mean()) if own is None else own[pairs]
-    verdicts, colours = np.digitize(evidence, [-limit, limit]), [ORANGE, "#E8E8E8", BLUE]
+    verdicts = np.digitize(evidence, [-limit, limit])
+    colours = [ORANGE, "#E8E8E8", BLUE]
     order = np.concatenate(list(group_members(chosen).values()))
     matrix = to_square(verdicts, chosen.size, np.nan)[np.ix_(order, order)]
     ax.imshow(matrix, cmap=ListedColormap(colours), vmin=0, vmax=2, interpolation="nearest")
@@ -235,11 +239,10 @@ def plot_evidence(
         "Undecided",
         f"Present: BF over {bayes_factor:g}",
     ]
+    counts = np.bincount(verdicts, minlength=3)
     handles = [
         Patch(color=colour, label=f"{word} ({count:,})")
-        for colour, word, count in zip(
-            colours, words, np.bincount(verdicts, minlength=3), strict=True
-        )
+        for colour, word, count in zip(colours, words, counts, strict=True)
     ]
     ax.legend(
         handles=handles[::-1],

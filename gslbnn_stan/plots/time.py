@@ -37,7 +37,7 @@ def plot_lagged(
     positions: Positions | None = None,
     ax: Sequence[Axes] | None = None,
 ) -> list[Axes]:
-    """Draw the lagged network, with arrows from cause to effect, beside the same-time one.
+    """Draw the lagged network, with arrows from earlier to later, beside the same-time one.
 
     Parameters
     ----------
@@ -67,12 +67,9 @@ def plot_lagged(
     strength, probability = (
         np.nan_to_num(each[pairs]) for each in (result.strength, result.probability)
     )
-    ties = (
-        np.abs(lagged["strength"].fillna(0).to_numpy())
-        .reshape(-1, chosen.size, chosen.size)
-        .sum(axis=0)
-    )
-    ties = np.abs(strength) + flatten(ties + ties.T)
+    by_lag = np.abs(lagged["strength"].fillna(0).to_numpy()).reshape(-1, chosen.size, chosen.size)
+    directed = by_lag.sum(axis=0)
+    ties = np.abs(strength) + flatten(directed + directed.T)
     places = (
         places_of(chosen, positions)
         if positions
@@ -81,11 +78,8 @@ def plot_lagged(
     first, second = axes = panels(ax, 2, (6.5, 6.5))
     draw_signed(second, chosen, strength, probability, places, threshold)
     at = dict(zip(chosen.nodes, places, strict=True))
-    for row in (
-        lagged[(lagged["selected"] == 1) & (lagged["probability"] >= threshold)]
-        .nlargest(_MOST_ARROWS, "probability")
-        .itertuples()
-    ):
+    shown = lagged[(lagged["selected"] == 1) & (lagged["probability"] >= threshold)]
+    for row in shown.nlargest(_MOST_ARROWS, "probability").itertuples():
         if row.source == row.target:
             style = edge_style(row.strength, row.probability)
             first.scatter(
@@ -102,8 +96,6 @@ def plot_lagged(
             "shrinkA": 9,
             "shrinkB": 10,
             "mutation_scale": 12,
-        }
-        shape |= {
             "connectionstyle": f"arc3,rad={0.12 * row.lag}",
             **edge_style(_WIDER * row.strength, row.probability),
         }
@@ -177,9 +169,8 @@ def plot_edges_over_time(
     table = study.strengths
     own = {frozenset(ends): part for ends, part in table.groupby(["source", "target"], sort=False)}
     if pairs is None:
-        chosen = sorted(own, key=lambda ends: -np.nan_to_num(own[ends]["strength"].var()))[
-            :_EDGES_SHOWN
-        ]
+        by_variance = sorted(own, key=lambda ends: -np.nan_to_num(own[ends]["strength"].var()))
+        chosen = by_variance[:_EDGES_SHOWN]
     else:
         chosen = list(map(frozenset, pairs))
     if strays := [tuple(ends) for ends in chosen if ends not in own]:
