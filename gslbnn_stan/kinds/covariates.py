@@ -32,9 +32,10 @@ def known_edge_covariates(labels: Floats, guess: Floats) -> Floats:
     known = edge + absent
     # At (i, j): what node i has apart from j, and what the graph has apart from both.
     edges, counts = (each.sum(axis=1)[:, None] - each for each in (edge, known))
-    density = (edge.sum() / 2 - edges - edges.T - edge + 0.5) / (
-        known.sum() / 2 - counts - counts.T - known + 1
-    )
+    other_edges = edge.sum() / 2 - edges - edges.T - edge
+    other_labels = known.sum() / 2 - counts - counts.T - known
+    np.fill_diagonal(other_labels, 0)  # No pair lies there, and its count could be -1.
+    density = (other_edges + 0.5) / (other_labels + 1)
     excess = (edges - density * counts) / (counts + _PRIOR_LABELS)
     triads = edge @ edge
     clashes = edge @ absent
