@@ -92,11 +92,13 @@ def test_the_stan_program_has_the_density_that_scipy_gives(ring):
     np.testing.assert_allclose(np.diff(found), np.diff(wanted), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_expectation_propagation_agrees_with_the_whole_model(networks, tmp_path):
     rng = np.random.default_rng(0)
     data = gsl.GraphData.from_signals(networks.signals(networks.network("star", rng), 300, rng))
     model = gsl.Model.without_labels(data)
-    model.fit(seed=1, exact=True, chains=2, draws=500).save(tmp_path / "fit.nc")
+    # With 500 draws, a doubtful pair's strength has a Monte Carlo error of 0.003.
+    model.fit(seed=1, exact=True, chains=2, draws=2000).save(tmp_path / "fit.nc")
     whole = gsl.load_fit(tmp_path / "fit.nc")
     found, expected = model.fit(seed=1).predict().to_frame(), whole.predict().to_frame()
     assert np.abs(found["probability"] - expected["probability"]).mean() < 0.02
