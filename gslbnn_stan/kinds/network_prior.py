@@ -18,7 +18,7 @@ from ..dpg.prior import Belief, Prior, PriorDensity
 from ..sampling import acceptance
 from ..sampling.build import builtin_program
 from ..sampling.draws import Draws
-from ..sampling.driver import Run, run_once, sample
+from ..sampling.driver import Run, sample_program
 from ..sampling.methods import Settings, Start
 from ..signals.distances import as_network_input, check_other_source, covariates_from
 from ..signals.evidence import with_evidence
@@ -151,9 +151,7 @@ class NetworkPriorModel(SignalsModel):
         coordinates = {"log_theta": self.prior.theta.mu, "delta": 1.0}
         starts = [Start(v | coordinates | {"free_b": -logit(v["edge_share"])}) for v in values]
         program = builtin_program("network_prior")
-        run = sample(
-            lambda tried, *_: run_once(program, data, tried, starts), settings, acceptance.CURVED
-        )
+        run = sample_program(program, data, settings, starts, acceptance.CURVED)
         return run.without(["log_theta", "free_b"])
 
     def stan_inits(self, chains: int, seed: int) -> list[dict[str, Any]]:

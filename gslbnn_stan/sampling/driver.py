@@ -165,3 +165,14 @@ def sample(
             retries -= 1
             settings = replace(settings, adapt_delta=adapt_delta)
             note(f"The run failed its diagnostics. Retrying with adapt_delta {adapt_delta}.")
+
+
+def sample_program(
+    program: Program,
+    data: dict[str, Any],
+    settings: Settings,
+    starts: list[Start],
+    adapt_delta: float,
+) -> Run:
+    """Do as `sample`, for a program whose data and starts are the same in every attempt."""
+    return sample(lambda tried, *_: run_once(program, data, tried, starts), settings, adapt_delta)

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp, ndtri
 from ..kinds.logits import in_blocks
 from ..sampling import acceptance
 from ..sampling.build import builtin_program
-from ..sampling.driver import Run, run_once, sample
+from ..sampling.driver import Run, sample_program
 from ..sampling.methods import Settings, Start
 from ..signals.normal_means import SpikeAndSlab, binned
 from ..signals.strengths import MixtureStrengths
@@ -113,7 +113,5 @@ def sample_effects(terms: Sequence[Term], settings: Settings) -> Run:
     program = builtin_program("effects")
     data = stan_data(terms)
     starts = [Start(metric="diag_e")] * (settings.chains or 1)
-    run = sample(
-        lambda tried, *_: run_once(program, data, tried, starts), settings, acceptance.SKEWED
-    )
+    run = sample_program(program, data, settings, starts, acceptance.SKEWED)
     return run.without(["beta"])

@@ -15,7 +15,7 @@ from ..model.prediction import Prediction
 from ..sampling import acceptance
 from ..sampling.build import builtin_program
 from ..sampling.draws import Draws
-from ..sampling.driver import run_once, sample
+from ..sampling.driver import sample_program
 from ..sampling.methods import Settings, Start
 from ..support import Floats, Ints
 from ..support.errors import InputError
@@ -218,9 +218,7 @@ class FromPresence(Prevalences):
         program = builtin_program("study")
         data = self._grid.stan_data(np.random.default_rng(settings.seed))
         starts = [Start()] * (settings.chains or 1)
-        run = sample(
-            lambda tried, *_: run_once(program, data, tried, starts), settings, acceptance.SKEWED
-        )
+        run = sample_program(program, data, settings, starts, acceptance.SKEWED)
         scalars = {name: v.ravel() for name, v in run.draws.variables.items() if v.size}
         self.run = replace(run, draws=Draws(scalars, run.draws.chains))
         self._shared, self._own = self._grid.posterior(scalars)
